@@ -1,0 +1,34 @@
+#include "common/hash.h"
+
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <string.h>
+
+Hash hash_bytes(const void *data, size_t size)
+{
+    Hash hash;
+    SHA256(data, size, hash.bytes);
+    return hash;
+}
+
+Hash hash_extend(Hash earlier, const void *data, size_t size)
+{
+    Hash pair[] = {earlier, hash_bytes(data, size)};
+    return hash_bytes(pair, sizeof pair);
+}
+
+Hash hash_extend_string(Hash earlier, const char *text)
+{
+    return hash_extend(earlier, text, strlen(text));
+}
+
+bool hash_equal(Hash a, Hash b)
+{
+    return memcmp(a.bytes, b.bytes, HASH_BYTES) == 0;
+}
+
+void hash_to_hex(Hash hash, char out_hex[HASH_HEX_SIZE])
+{
+    for (size_t i = 0; i < HASH_BYTES; i++)
+        snprintf(out_hex + 2 * i, 3, "%02x", hash.bytes[i]);
+}

@@ -1,0 +1,53 @@
+/* A function as its callers see it: its source, its signature, and one call of it. */
+#pragma once
+
+#include "common/tensor.h"
+
+typedef enum { FUNCTION_ONNX, FUNCTION_OP } FunctionKind;
+
+typedef struct {
+    const char *name;  /* for messages */
+    const char *bytes; /* not terminated */
+    size_t size;
+} SourceFile;
+
+enum { ANY_RANK = -1, ANY_SIZE = -1 };
+
+typedef struct {
+    const char *name;
+    DType type;
+    bool any_type;                    /* an op's type variable; `type` is then f32 */
+    int rank;                         /* or ANY_RANK */
+    int64_t shape[MAX_RANK];          /* or ANY_SIZE */
+    const char *size_names[MAX_RANK]; /* NULL where a size has no name */
+} Parameter;
+
+typedef enum { ATTRIBUTE_INTEGER, ATTRIBUTE_FLOAT, ATTRIBUTE_BOOL } AttributeKind;
+
+typedef struct {
+    const char *name;
+    AttributeKind kind;
+    int64_t integer; /* also a bool's value */
+    double real;
+} Attribute;
+
+typedef struct {
+    const char *name;
+    LIST(Parameter) inputs, outputs;
+    LIST(Attribute) attributes; /* with their defaults */
+} Signature;
+
+typedef LIST(Signature) Signatures;
+
+/* The values of an input this small may decide a size, so the compiler is shown them. */
+enum { SMALL_TENSOR_BYTES = 512 };
+
+typedef struct {
+    FunctionKind kind;
+    SourceFile file;
+    const char *name;
+    const Tensor *inputs; /* in the signature's order; only small ones need data */
+    int input_count;
+    const Attribute *attributes;
+    int attribute_count;
+} FunctionCall;

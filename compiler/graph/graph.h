@@ -1,0 +1,63 @@
+/* A function as stages, built for one request and valid for all that pass its guards. */
+#pragma once
+
+#include "compiler/graph/stage.h"
+
+/* One computed stage can be several outputs, and an input or constant can be one too. */
+typedef struct {
+    const char *name;
+    Stage *stage;
+} GraphOutput;
+
+typedef struct {
+    const char *name;
+    const Expr *size;
+} NamedSize;
+
+typedef struct {
+    Arena *arena;
+    ExprPool *pool;
+    const char *name;
+    Stages stages; /* each after those it reads */
+    Stages inputs;
+    LIST(GraphOutput) outputs;
+    LIST(NamedSize) sizes; /* what a schedule's `when` may mention */
+    Exprs guards;          /* conditions on dimensions that the graph relies on */
+    int node;              /* given to new stages; a front end advances it */
+    int stage_ids;
+    struct NameSet *names;
+} Graph;
+
+Graph *graph_new(Arena *arena, const char *name);
+
+/* The size for an input's axis that has `value` in this request. Within a graph, one name with one value is
+ * one size; `name` may be NULL. Sizes 0 and 1 become constants, and any other a dimension of at least 2, so
+ * that broadcasting needs no further guards. */
+const Expr *graph_dim(Graph *graph, const char *name, int64_t value);
+
+/* These add a stage. A name that is taken gets a suffix. Axes are called i0, i1... unless `axis_names` is
+ * given. Each size of an input is a constant or comes from `graph_dim`. */
+Stage *graph_input(Graph *graph, const Tensor *tensor, const Expr *const *shape,
+                   const char *const *axis_names);
+Stage *graph_constant(Graph *graph, const Tensor *tensor);
+
+/* A computed stage is made in two steps, since its body needs its axes. It joins the graph at the second, so
+ * the stages that it reads may be made in between. The body is cast to the stage's type. */
+Stage *graph_declare(Graph *graph, const char *name, DType type, int rank, const Expr *const *shape,
+                     const char *const *axis_names);
+void graph_define(Graph *graph, Stage *stage, const Expr *body);
+
+void graph_output(Graph *graph, const char *name, Stage *stage);
+bool graph_is_output(const Graph *graph, const Stage *stage);
+
+/* The value of a size in the request being planned. Whatever relies on it for correctness needs a guard. */
+int64_t graph_value(const Expr *size);
+
+/* Whether a condition on sizes holds in this request. Records the guard that keeps the answer true. */
+bool graph_decide(Graph *graph, const Expr *condition);
+
+/* The value of a size, guarded to stay so. */
+int64_t graph_fix(Graph *graph, const Expr *size);
+
+/* Whether a condition holds for every request that passes the guards, wherever `facts` hold. */
+bool graph_prove(const Graph *graph, const Expr *condition, const Expr *const *facts, int fact_count);

@@ -1,0 +1,40 @@
+/* A stage is one tensor of a function: an input, a constant, or an expression of its own indices. */
+#pragma once
+
+#include "common/tensor.h"
+#include "compiler/graph/expr.h"
+
+typedef enum { STAGE_INPUT, STAGE_CONSTANT, STAGE_COMPUTED } StageKind;
+
+struct Stage {
+    StageKind kind;
+    const char *name; /* unique in the graph */
+    int id;           /* dense, and never reused */
+    int node;         /* the ONNX node or statement that it came from */
+    DType type;
+    int rank;
+    const Expr *shape[MAX_RANK]; /* sizes: indices over dimensions alone */
+    const Expr *axes[MAX_RANK];  /* a variable for each */
+
+    /* COMPUTED. It holds at most one REDUCE, which is evaluated even if it stands under a SELECT. */
+    const Expr *body;
+
+    /* A CONSTANT's elements, and those of a small INPUT. They may be unaligned. */
+    const void *data;
+    bool is_opaque; /* a constant whose value must stay out of kernels' source */
+    bool is_pinned; /* an input whose values decided a size */
+};
+
+typedef LIST(Stage *) Stages;
+
+/* The product of the shape. */
+const Expr *stage_count(const Stage *stage, ExprPool *pool);
+
+/* Its REDUCE node, or NULL. */
+const Expr *stage_reduction(const Stage *stage);
+
+/* A computed stage's body at those indices. */
+const Expr *stage_body_at(const Stage *stage, const Expr *const *indices);
+
+/* A load, widened to the type that arithmetic uses. */
+const Expr *stage_read(Stage *stage, const Expr *const *indices);

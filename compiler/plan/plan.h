@@ -1,0 +1,102 @@
+/* A plan is what the compiler makes of a function: kernels, buffers and a list of launches.
+ *
+ * It serves every request that passes its guards. All that varies between such requests is in one table
+ * of sizes, which is evaluated from the inputs' shapes; a `SizeId` is a place in that table. */
+#pragma once
+
+#include "common/hash.h"
+#include "common/tensor.h"
+
+typedef int32_t SizeId;
+
+typedef enum {
+    SIZE_CONSTANT,   /* a */
+    SIZE_INPUT_AXIS, /* axis b of input a */
+    /* In the rest, a and b are earlier entries. Division rounds down, and by zero both give 0. */
+    SIZE_ADD,
+    SIZE_MUL,
+    SIZE_DIV,
+    SIZE_MOD,
+    SIZE_MIN,
+    SIZE_MAX,
+    SIZE_LESS,
+    SIZE_EQUAL,
+} SizeOp;
+
+typedef struct {
+    SizeOp op;
+    int64_t a, b;
+} PlanSize;
+
+/* An input or output, in the order of the function's signature. */
+typedef struct {
+    const char *name;
+    DType type;
+    int rank;
+    SizeId shape[MAX_RANK]; /* a request's input must have exactly this shape */
+    const void *pinned;     /* if set, the input's values decided a size, and must be these bytes */
+    size_t pinned_size;
+} PlanTensor;
+
+typedef enum {
+    BUFFER_INPUT,    /* `index` among the inputs; never written */
+    BUFFER_OUTPUT,   /* `index` among the outputs */
+    BUFFER_SLAB,     /* at byte `slab_offset` of the run's slab */
+    BUFFER_SOURCE,   /* at byte `index` of the function's own bytes; may be unaligned */
+    BUFFER_LITERAL,  /* at byte `index` of the plan's literals */
+    BUFFER_PREPARED, /* written once by a prepare launch; the function's plans share it by `key` */
+} BufferHome;
+
+typedef struct {
+    BufferHome home;
+    int64_t index;
+    SizeId bytes, slab_offset;
+    Hash key;
+} PlanBuffer;
+
+/* What a kernel found when an index that it read from data was out of range. */
+typedef struct {
+    int64_t index, size;
+} KernelFault;
+
+/* Runs tasks [first, last) of a launch. Tasks are independent, and neighbours share data. `scratch` is the
+ * calling thread's own, aligned to 64 bytes. Returns 0, or 1 having filled in `fault`. */
+typedef int KernelFunction(void *const *buffers, const int64_t *sizes, int64_t first, int64_t last,
+                           void *scratch, KernelFault *fault);
+#define KERNEL_SYMBOL "kernel"
+
+typedef struct {
+    const char *source; /* a whole translation unit, with no includes; it may call libm */
+    const char *label;  /* the first stage that uses it, for people */
+    Hash key;           /* its name in the kernel cache; filled in by whoever runs the toolchain */
+} PlanKernel;
+
+typedef struct {
+    const char *stage; /* for messages and profiles */
+    int32_t kernel;
+    LIST(int32_t) buffers; /* it writes the first, and only reads the others */
+    LIST(SizeId) sizes;
+    SizeId tasks, scratch_bytes;
+} PlanLaunch;
+
+typedef LIST(PlanLaunch) PlanLaunches;
+
+typedef struct {
+    LIST(PlanSize) sizes;
+    LIST(SizeId) guards; /* none may be zero */
+    LIST(PlanTensor) inputs, outputs;
+    LIST(PlanBuffer) buffers;
+    LIST(PlanKernel) kernels;
+    /* Each writes one prepared buffer, and is skipped if that key is held already. Their sizes are constants.
+     */
+    PlanLaunches prepare;
+    PlanLaunches launches;
+    SizeId slab_bytes;
+    const void *literals;
+    size_t literals_size;
+} Plan;
+
+/* Evaluates the table into `out_sizes`, which has room for `sizes.count` values. Returns whether the plan
+ * serves these inputs: their types, shapes and pinned values, and the guards. Arithmetic saturates, so an
+ * absurd request asks for an absurd slab and never for a small one. */
+bool plan_bind(const Plan *plan, const Tensor *inputs, int64_t *out_sizes);
