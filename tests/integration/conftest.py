@@ -1,0 +1,31 @@
+"""Fixtures that start real daemons. COMPUTED_BUILD names the build folder, when it is not `build`."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from harness import Daemon
+
+
+def daemon_factory():
+    with ExitStack() as cleanup:
+
+        def start(models=None, **settings):
+            daemon = cleanup.enter_context(Daemon(models, **settings))
+            # pytest shows what a fixture printed only for a test that failed.
+            cleanup.callback(lambda: print(daemon.log))
+            return daemon
+
+        yield start
+
+
+@pytest.fixture
+def serve():
+    """`serve({"m.onnx": model}, cache={...})` gives a ready `Daemon`, which lasts until the test ends."""
+    yield from daemon_factory()
+
+
+@pytest.fixture(scope="module")
+def serve_for_module():
+    """Like `serve`, for a module-scoped fixture whose daemon many tests share."""
+    yield from daemon_factory()
