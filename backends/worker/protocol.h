@@ -1,0 +1,58 @@
+/* What the daemon and a worker say to one another, over a channel (common/channel.h).
+ *
+ * A new worker sends one reply unasked, which says whether its device opened. After that every command gets
+ * one reply. The daemon sends the next command only when it has that reply, and so never blocks. */
+#pragma once
+
+#include "backends/worker/region.h"
+#include "compiler/plan/plan.h"
+
+typedef enum { COMMAND_LOAD, COMMAND_RUN, COMMAND_DROP } CommandKind;
+
+/* Loads the kernels, and runs those prepare launches whose results the worker does not hold. */
+typedef struct {
+    Bytes executable; /* from `executable_encode` */
+    Hash function;    /* plans that agree on this share their source and their prepared buffers */
+    int source;       /* a memfd of the function's bytes; -1 will do if no buffer lies in it */
+} LoadCommand;
+
+typedef struct {
+    const int64_t *sizes; /* from `plan_bind` */
+    int size_count;
+    const Region *region;
+    const int64_t *offsets; /* in the region, from `region_place`: the plan's inputs, then its outputs */
+    int offset_count;
+    /* Launches [first, last). A run that starts past 0 goes on from the worker's previous run. */
+    int first, last;
+    int repeats;        /* if not 0, runs that many times, and reports each time */
+    bool profile;       /* reports each launch's time */
+    int64_t time_limit; /* if not 0, a repeat that takes longer is the last, and DEADLINE_EXCEEDED */
+} RunCommand;
+
+typedef struct {
+    CommandKind kind;
+    uint64_t plan; /* the daemon's name for it, given when it is loaded */
+    LoadCommand load;
+    RunCommand run;
+} WorkerCommand;
+
+enum { MAX_REPEATS = 1000000 };
+
+/* Times are in nanoseconds. */
+typedef struct {
+    /* CANCELLED if it was stopped, RESOURCE_EXHAUSTED if it does not fit the device's memory, and
+     * INVALID_ARGUMENT if an index in the data was out of range. The worker is sound after any of them. */
+    Status status;
+    int64_t held_time;
+    int64_t memory_used; /* on the device, afterwards */
+    LIST(int64_t) repeat_times;
+    LIST(int64_t) launch_times; /* of each launch in [first, last): its median over the repeats */
+} WorkerReply;
+
+/* These fail only if the connection does, with UNAVAILABLE when the peer has gone. A sender keeps all that it
+ * passes. What is received lives in `arena`, but the receiver frees a reply's `status`, and closes
+ * `*out_file`, which is the command's source or region, or -1. A received region is not mapped. */
+MUST_USE Status worker_send_command(int socket, const WorkerCommand *command);
+MUST_USE Status worker_receive_command(Arena *arena, int socket, WorkerCommand *out_command, int *out_file);
+MUST_USE Status worker_send_reply(int socket, const WorkerReply *reply);
+MUST_USE Status worker_receive_reply(Arena *arena, int socket, WorkerReply *out_reply);

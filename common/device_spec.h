@@ -1,0 +1,17 @@
+/* A device as the configuration asks for it. A back end says what the machine really has. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MAX_DEVICES = 64 };
+
+typedef struct {
+    const char *name;    /* "cpu:0" */
+    const char *backend; /* "cpu" */
+    int64_t memory;      /* in bytes; 0 for as much as it has */
+    const char *isa;     /* NULL for the best that it has */
+    const int *cores;
+    int core_count;    /* 0 for all */
+    bool shares_cores; /* with another device */
+} DeviceSpec;

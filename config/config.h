@@ -1,0 +1,32 @@
+/* The daemon's configuration, which docs/configuration.md describes. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/device_spec.h"
+
+#define DEFAULT_CONFIG_PATH "/etc/computed/computed.yaml"
+
+typedef struct {
+    const char *unix_path; /* short enough for a socket address */
+} Listener;
+
+/* Sizes are in bytes, and times in nanoseconds. All are positive, but the grace may be 0. */
+typedef struct {
+    int64_t max_request, max_buffered, max_compile_memory;
+    int64_t max_run_time, max_compile_time, shutdown_grace;
+} Limits;
+
+/* Every default is filled in, and every path is absolute. The folders need not exist. */
+typedef struct {
+    const char *path; /* the file that was read, or NULL */
+    LIST(Listener) listeners;
+    const char *state_dir;
+    const char *model_dir; /* NULL for none */
+    int64_t cache_max_size;
+    Limits limits;
+    LIST(DeviceSpec) devices; /* from 1 to MAX_DEVICES */
+} Config;
+
+/* With a NULL `path`, reads the default file if there is one. A mistake in the file is reported as
+ * "FILE:LINE: ...". The result lives in `arena`. */
+MUST_USE Status config_load(Arena *arena, const char *path, Config *out_config);
