@@ -17,8 +17,8 @@ typedef enum {
     SIZE_MUL,
     SIZE_DIV,
     SIZE_MOD,
-    SIZE_MIN,
-    SIZE_MAX,
+    SIZE_MINIMUM,
+    SIZE_MAXIMUM,
     SIZE_LESS,
     SIZE_EQUAL,
 } SizeOp;
