@@ -17,6 +17,7 @@ MUST_USE Status file_write_open(int file, const char *name, Bytes bytes);
 
 /* Writes a hidden file beside `path` and renames it, so that readers see all or nothing. Its mode is 0600. */
 MUST_USE Status file_publish(const char *path, Bytes bytes);
+#define FILE_DRAFT_PREFIX ".draft-" /* of that hidden file, which a killed process leaves behind */
 
 /* Like `mkdir -p`. */
 MUST_USE Status file_make_folders(const char *path, unsigned mode);
