@@ -42,8 +42,8 @@ void arena_free(Arena *arena);
     } while (0)
 
 /* `item` points at each element in turn. The list must not grow meanwhile. */
-#define FOR_EACH(item, list)                                                                           \
-    for (__typeof__((list).items) item = (list).items; (item) && (item) < (list).items + (list).count; \
+#define FOR_EACH(item, list)                                                                             \
+    for (__typeof__(*(list).items) *item = (list).items; (item) && (item) < (list).items + (list).count; \
          (item)++)
 
 __attribute__((returns_nonnull)) void *arena_grow(Arena *arena, void *items, int count, int *capacity,
