@@ -13,3 +13,9 @@ const Expr *bounds_highest(const Expr *index, const Expr *const *vars, int var_c
 /* The same as every variable ranges, so in terms of dimensions alone. */
 const Expr *bounds_least(const Expr *index);
 const Expr *bounds_greatest(const Expr *index);
+
+/* Whether a + gap <= b can be proved. */
+bool bounds_ordered(const Expr *a, const Expr *b, int64_t gap);
+
+/* For a comparison of indices, the index that is at least 0 exactly when it holds. Otherwise NULL. */
+const Expr *bounds_slack(const Expr *condition);

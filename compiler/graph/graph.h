@@ -22,8 +22,9 @@ typedef struct {
     Stages inputs;
     LIST(GraphOutput) outputs;
     LIST(NamedSize) sizes; /* what a schedule's `when` may mention */
-    Exprs guards;          /* conditions on dimensions that the graph relies on */
-    int node;              /* given to new stages; a front end advances it */
+    Exprs dims;
+    Exprs guards; /* conditions on dimensions that the graph relies on */
+    int node;     /* given to new stages; a front end advances it */
     int stage_ids;
     struct NameSet *names;
 } Graph;
@@ -61,3 +62,6 @@ int64_t graph_fix(Graph *graph, const Expr *size);
 
 /* Whether a condition holds for every request that passes the guards, wherever `facts` hold. */
 bool graph_prove(const Graph *graph, const Expr *condition, const Expr *const *facts, int fact_count);
+
+/* The stage of that name, or NULL. */
+Stage *graph_find(const Graph *graph, const char *name);

@@ -11,6 +11,7 @@ struct Stage {
     const char *name; /* unique in the graph */
     int id;           /* dense, and never reused */
     int node;         /* the ONNX node or statement that it came from */
+    ExprPool *pool;
     DType type;
     int rank;
     const Expr *shape[MAX_RANK]; /* sizes: indices over dimensions alone */

@@ -1,0 +1,125 @@
+#include "compiler/graph/intern.h"
+
+#include <string.h>
+
+#include "compiler/graph/interval.h"
+
+struct ExprPool {
+    Arena *arena;
+    const Expr **slots; /* open addressing, at most half full */
+    size_t capacity, used;
+    int ids;
+};
+
+ExprPool *expr_pool_new(Arena *arena)
+{
+    ExprPool *pool = NEW(arena, ExprPool);
+    pool->arena = arena;
+    pool->capacity = 1024;
+    pool->slots = NEW_ARRAY(arena, const Expr *, pool->capacity);
+    return pool;
+}
+
+Arena *expr_arena(const Expr *expr)
+{
+    return expr->pool->arena;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 29;
+}
+
+static bool matches(const Expr *node, const Expr *pattern, const Expr *const *args, int count)
+{
+    return node->kind == pattern->kind && node->type == pattern->type && node->lanes == pattern->lanes &&
+           node->value.integer == pattern->value.integer && node->combiner == pattern->combiner &&
+           node->from_end == pattern->from_end && node->stage == pattern->stage &&
+           node->buffer == pattern->buffer && node->count == count &&
+           (!count || memcmp(node->args, args, sizeof(const Expr *) * (size_t)count) == 0);
+}
+
+static const Expr **find_slot(ExprPool *pool, const Expr *pattern, const Expr *const *args, int count)
+{
+    uint64_t hash = mix(mix(pattern->kind * 64U + pattern->type, (uint64_t)pattern->value.integer),
+                        (uintptr_t)pattern->stage ^ (uintptr_t)pattern->buffer);
+    for (int i = 0; i < count; i++)
+        hash = mix(hash, (uint64_t)args[i]->id);
+    for (;; hash++) {
+        const Expr **slot = &pool->slots[hash & (pool->capacity - 1)];
+        if (!*slot || matches(*slot, pattern, args, count))
+            return slot;
+    }
+}
+
+static void grow(ExprPool *pool)
+{
+    const Expr **old = pool->slots;
+    size_t old_capacity = pool->capacity;
+    pool->capacity *= 4;
+    pool->slots = NEW_ARRAY(pool->arena, const Expr *, pool->capacity);
+    for (size_t i = 0; i < old_capacity; i++)
+        if (old[i])
+            *find_slot(pool, old[i], old[i]->args, old[i]->count) = old[i];
+}
+
+static void derive_properties(Expr *node)
+{
+    bool is_access = node->kind == EXPR_LOAD || node->kind == EXPR_READ;
+    node->is_total = is_access ? node->is_total : node->kind != EXPR_CHECKED;
+    node->has_loads = is_access;
+    node->has_reduce = node->kind == EXPR_REDUCE;
+    node->has_vars = false;
+    node->depth = 0;
+    for (int i = 0; i < node->count; i++) {
+        const Expr *arg = node->args[i];
+        node->is_total &= arg->is_total;
+        node->has_vars |= arg->has_vars;
+        node->has_loads |= arg->has_loads;
+        node->has_reduce |= arg->has_reduce;
+        node->depth = arg->depth >= node->depth ? arg->depth + 1 : node->depth;
+    }
+    node->range = interval_of(node);
+}
+
+const Expr *expr_intern(ExprPool *pool, Expr pattern, const Expr *const *args, int count)
+{
+    for (int i = 0; i < count && !pattern.lanes; i++)
+        pattern.lanes = args[i]->lanes > 1 ? args[i]->lanes : 0;
+    pattern.lanes = pattern.lanes ? pattern.lanes : 1;
+    const Expr **slot = find_slot(pool, &pattern, args, count);
+    if (*slot)
+        return *slot;
+    Expr *node = arena_alloc(pool->arena, sizeof *node + sizeof(const Expr *) * (size_t)count);
+    *node = pattern;
+    node->pool = pool;
+    node->id = pool->ids++;
+    node->count = count;
+    for (int i = 0; i < count; i++)
+        node->args[i] = args[i];
+    derive_properties(node);
+    *slot = node;
+    if (++pool->used * 2 > pool->capacity)
+        grow(pool);
+    return node;
+}
+
+const Expr *expr_intern_pair(ExprKind kind, DType type, bool is_index, const Expr *a, const Expr *b)
+{
+    Expr pattern = {.kind = kind, .type = type, .is_index = is_index};
+    return expr_intern(a->pool, pattern, (const Expr *[]){a, b}, 2);
+}
+
+Expr *expr_fresh(ExprPool *pool, ExprKind kind)
+{
+    Expr *node = NEW(pool->arena, Expr);
+    *node = (Expr){.kind = kind,
+                   .type = DTYPE_I64,
+                   .lanes = 1,
+                   .id = pool->ids++,
+                   .pool = pool,
+                   .is_index = true,
+                   .is_total = true};
+    return node;
+}

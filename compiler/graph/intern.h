@@ -1,0 +1,12 @@
+/* The pool that makes equal expressions one pointer. Only constructors use it: it simplifies nothing. */
+#pragma once
+
+#include "compiler/graph/expr.h"
+
+/* The node with the pattern's kind, type and payload over these operands. It works out the rest, except that
+ * the pattern says whether an operator is an index, and whether a load is total. */
+const Expr *expr_intern(ExprPool *pool, Expr pattern, const Expr *const *args, int count);
+const Expr *expr_intern_pair(ExprKind kind, DType type, bool is_index, const Expr *a, const Expr *b);
+
+/* A node that equals no other. */
+Expr *expr_fresh(ExprPool *pool, ExprKind kind);

@@ -1,0 +1,79 @@
+/* Loops: the compiler's second level. Statements over flat buffers, with explicit vectors. */
+#pragma once
+
+#include "compiler/graph/stage.h"
+
+typedef enum {
+    STORAGE_ARGUMENT,  /* a whole stage, passed to the kernel */
+    STORAGE_SCRATCH,   /* part of the thread's scratch memory */
+    STORAGE_REGISTERS, /* accumulators: indices are constants once loops are unrolled */
+} Storage;
+
+struct Buffer {
+    const char *name;
+    Storage storage;
+    DType type;
+    const Expr *count;  /* of elements; a size */
+    const Stage *stage; /* ARGUMENT */
+    const Expr *offset; /* SCRATCH, in bytes; a size */
+    int lanes;          /* REGISTERS: elements to a register */
+    bool lanes_combine; /* lanes hold partial results, so an idle lane must keep its value */
+};
+
+typedef enum { LOOP_SERIAL, LOOP_UNROLLED, LOOP_VECTOR, LOOP_PARALLEL } LoopMode;
+
+typedef enum {
+    STMT_BLOCK,    /* children */
+    STMT_FOR,      /* for var in [0, value): body. A kernel's one PARALLEL loop is its outermost. */
+    STMT_LET,      /* var = value; body */
+    STMT_IF,       /* if value: body, else otherwise (which may be NULL) */
+    STMT_ALLOCATE, /* buffer exists within body */
+    STMT_STORE,    /* buffer[index] = value; a vector writes `active` elements from there */
+    STMT_PREFETCH, /* buffer[index], which need not be in range */
+} StmtKind;
+
+/* Statements are immutable. NULL is the statement that does nothing. */
+typedef struct Stmt Stmt;
+typedef LIST(const Stmt *) Stmts;
+
+struct Stmt {
+    StmtKind kind;
+    LoopMode mode;
+    const Expr *var, *value, *index, *active;
+    Buffer *buffer;
+    const Stmt *body, *otherwise;
+    Stmts children;
+};
+
+typedef struct {
+    const Stage *stage; /* the one it writes */
+    const Stmt *body;
+    const Expr *tasks, *scratch_bytes;
+} Kernel;
+
+typedef LIST(Kernel) Kernels;
+
+/* These simplify: a loop of one turn is its body, and an `if` on a constant is one of its sides. */
+const Stmt *stmt_then(const Stmt *first, const Stmt *second, Arena *arena);
+const Stmt *stmt_for(LoopMode mode, const Expr *var, const Expr *extent, const Stmt *body);
+const Stmt *stmt_let(const Expr *var, const Expr *value, const Stmt *body);
+const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwise);
+const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);
+const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active);
+const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
+
+const Expr *expr_read(Buffer *buffer, const Expr *index);
+
+/* The same statement, with `transform` applied to each statement directly inside it. */
+typedef const Stmt *StmtTransform(const Stmt *stmt, void *context);
+const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context);
+
+/* `expr_substitute`, on every expression in it. */
+const Stmt *stmt_substitute(const Stmt *stmt, const Expr *const *from, const Expr *const *to, int count);
+const Stmt *stmt_replace(const Stmt *stmt, const Expr *from, const Expr *to);
+
+/* Every statement in it, each before those it holds. */
+Stmts stmt_list(Arena *arena, const Stmt *stmt);
+
+/* Every distinct expression node in it, operands first. */
+Exprs stmt_exprs(Arena *arena, const Stmt *stmt);
