@@ -1,0 +1,150 @@
+/* libcompute: the C client of computed. Link with -lcompute.
+ *
+ * A call that can fail returns NULL on success, and otherwise an error that the caller frees; its `out_`
+ * argument is then NULL. Calls block until the daemon answers. Threads may share a client, and a request or
+ * result that none of them is changing. Every `_free` function, and `compute_disconnect`, accepts NULL. Like
+ * gRPC beneath it, the library ends the process if memory runs out. */
+#ifndef COMPUTE_H
+#define COMPUTE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COMPUTE_API __attribute__((visibility("default")))
+#define COMPUTE_CHECKED __attribute__((visibility("default"), warn_unused_result))
+
+typedef struct ComputeError ComputeError;
+typedef struct ComputeClient ComputeClient;
+typedef struct ComputeRequest ComputeRequest;
+typedef struct ComputeResult ComputeResult;
+typedef struct ComputeTensor ComputeTensor;
+
+/* Errors */
+
+/* gRPC's status codes. */
+typedef enum {
+    COMPUTE_OK = 0,
+    COMPUTE_CANCELLED = 1,
+    COMPUTE_UNKNOWN = 2,
+    COMPUTE_INVALID_ARGUMENT = 3,
+    COMPUTE_DEADLINE_EXCEEDED = 4,
+    COMPUTE_NOT_FOUND = 5,
+    COMPUTE_ALREADY_EXISTS = 6,
+    COMPUTE_PERMISSION_DENIED = 7,
+    COMPUTE_RESOURCE_EXHAUSTED = 8,
+    COMPUTE_FAILED_PRECONDITION = 9,
+    COMPUTE_ABORTED = 10,
+    COMPUTE_OUT_OF_RANGE = 11,
+    COMPUTE_UNIMPLEMENTED = 12,
+    COMPUTE_INTERNAL = 13,
+    COMPUTE_UNAVAILABLE = 14,
+    COMPUTE_DATA_LOSS = 15,
+    COMPUTE_UNAUTHENTICATED = 16
+} ComputeCode;
+
+COMPUTE_API ComputeCode compute_error_code(const ComputeError *error);
+COMPUTE_API const char *compute_error_message(const ComputeError *error);
+COMPUTE_API void compute_error_free(ComputeError *error);
+
+/* Clients */
+
+/* The one setting is "address": "unix:PATH" or "HOST:PORT". A NULL value leaves a setting unset. */
+typedef struct {
+    const char *name, *value;
+} ComputeSetting;
+
+/* What `settings` leaves unset comes from COMPUTED_ADDRESS, then ~/.config/computed/client.yaml, then the
+ * daemon's default socket. The connection opens at the first call, and again after the daemon restarts. */
+COMPUTE_CHECKED ComputeError *compute_connect(const ComputeSetting *settings, size_t setting_count,
+                                              ComputeClient **out_client);
+COMPUTE_API const char *compute_client_address(const ComputeClient *client);
+COMPUTE_API void compute_disconnect(ComputeClient *client);
+
+/* Requests: a function, its inputs and its parameters. One can be sent any number of times. Setting a name
+ * again replaces its value. */
+
+COMPUTE_API ComputeRequest *compute_request_new(const char *function);
+COMPUTE_API void compute_request_free(ComputeRequest *request);
+
+/* `type` is spelled as in the op language: "f32", "i64", "bool". `data` is dense and row-major. It is not
+ * copied, but read each time the request is sent. It may be NULL if the tensor is empty, or if the request is
+ * only for `compute_explain`. */
+COMPUTE_CHECKED ComputeError *compute_request_set_input(ComputeRequest *request, const char *name,
+                                                        const char *type, int rank, const int64_t *shape,
+                                                        const void *data);
+
+/* A parameter is an option of the run, such as "device", "fuse" or "timeout", or an op's attribute. */
+COMPUTE_API void compute_request_set_bool(ComputeRequest *request, const char *name, bool value);
+COMPUTE_API void compute_request_set_integer(ComputeRequest *request, const char *name, int64_t value);
+COMPUTE_API void compute_request_set_float(ComputeRequest *request, const char *name, double value);
+COMPUTE_API void compute_request_set_string(ComputeRequest *request, const char *name, const char *value);
+
+/* Running. A result owns its tensors and strings, and may outlive its request and its client. */
+
+COMPUTE_CHECKED ComputeError *compute_run(ComputeClient *client, const ComputeRequest *request,
+                                          ComputeResult **out_result);
+COMPUTE_API void compute_result_free(ComputeResult *result);
+
+COMPUTE_API const char *compute_result_device(const ComputeResult *result);
+COMPUTE_API int64_t compute_result_launches(const ComputeResult *result);
+COMPUTE_API size_t compute_result_output_count(const ComputeResult *result);
+
+/* These give NULL if there is no such output. */
+COMPUTE_API const ComputeTensor *compute_result_output(const ComputeResult *result, size_t index);
+COMPUTE_API const ComputeTensor *compute_result_find(const ComputeResult *result, const char *name);
+
+COMPUTE_API const char *compute_tensor_name(const ComputeTensor *tensor);
+COMPUTE_API const char *compute_tensor_type(const ComputeTensor *tensor);
+COMPUTE_API int compute_tensor_rank(const ComputeTensor *tensor);
+COMPUTE_API const int64_t *compute_tensor_shape(const ComputeTensor *tensor);
+COMPUTE_API size_t compute_tensor_bytes(const ComputeTensor *tensor);
+/* Aligned for its type. */
+COMPUTE_API const void *compute_tensor_data(const ComputeTensor *tensor);
+
+/* Reports. `out_json` receives one JSON object, which has the fields of the call's response in
+ * proto/compute.proto, and gains fields as that does. Pass NULL to do without it. */
+
+/* Frees an `out_json` or an `out_text`. */
+COMPUTE_API void compute_text_free(char *text);
+
+/* Flags. Each has its own bit, and a call refuses those that are not its own. */
+enum {
+    COMPUTE_EXPLAIN_COMPILE = 1 << 0, /* also build the kernels */
+    COMPUTE_BENCH_PROFILE = 1 << 1,   /* also time each launch */
+    COMPUTE_LOAD_TEMPORARY = 1 << 2   /* under new, unlisted names, which the report gives */
+};
+
+/* `stage` is "graph", "schedule", "loops" or "source". `target` is such as "cpu:avx2", or NULL for the device
+ * that the request would run on. */
+COMPUTE_CHECKED ComputeError *compute_explain(ComputeClient *client, const ComputeRequest *request,
+                                              const char *stage, const char *target, unsigned flags,
+                                              char **out_text);
+
+/* Times the request on its device. With `runs` 0, the daemon chooses how often. */
+COMPUTE_CHECKED ComputeError *compute_bench(ComputeClient *client, const ComputeRequest *request,
+                                            uint32_t runs, unsigned flags, char **out_json);
+
+/* Uploads the bytes of a file called NAME.onnx or NAME.op. `only` picks one op, or is NULL for all. */
+COMPUTE_CHECKED ComputeError *compute_load(ComputeClient *client, const char *file_name, const void *data,
+                                           size_t size, const char *only, unsigned flags, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_unload(ComputeClient *client, const char *function);
+
+/* `function` picks one, or is NULL for all. */
+COMPUTE_CHECKED ComputeError *compute_list_functions(ComputeClient *client, const char *function,
+                                                     char **out_json);
+COMPUTE_CHECKED ComputeError *compute_list_devices(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_get_status(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_list_cache(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_clear_cache(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_reload(ComputeClient *client);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

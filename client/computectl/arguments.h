@@ -1,0 +1,48 @@
+/* The command line, sorted into options and operands. Options may stand anywhere before a bare `--`. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/arena.h"
+
+/* enumerator, short spelling, long spelling, what its value is called (NULL for a switch), help */
+#define OPTIONS(X)                                                                                           \
+    X(OUTPUT, "-o", "--output", "DIR", "write each output to DIR/NAME.npy")                                  \
+    X(RUNS, "-n", "--runs", "COUNT", "how many runs to time (default 400)")                                  \
+    X(PROFILE, NULL, "--profile", NULL, "also time each launch")                                             \
+    X(STAGE, NULL, "--stage", "STAGE", "graph, schedule (the default), loops or source")                     \
+    X(TARGET, NULL, "--target", "TARGET", "plan for cpu:avx512, cpu:avx2, cpu:neon or cpu:generic")          \
+    X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \
+    X(DEVICE, NULL, "--device", "DEVICE", "where to run, such as cpu:1")                                     \
+    X(SCHEDULE, NULL, "--schedule", "FILE", "use the schedules in FILE")                                     \
+    X(NO_AUTO_SCHEDULE, NULL, "--no-auto-schedule", NULL, "run stages that have no schedule as plain loops") \
+    X(NO_FUSE, NULL, "--no-fuse", NULL, "run op by op")                                                      \
+    X(ADDRESS, NULL, "--address", "ADDRESS", "unix:PATH or HOST:PORT; also from COMPUTED_ADDRESS")           \
+    X(JSON, NULL, "--json", NULL, "print one JSON value")                                                    \
+    X(HELP, "-h", "--help", NULL, "print this help")
+
+typedef enum {
+#define X(id, short_name, long_name, value_name, help) OPTION_##id,
+    OPTIONS(X)
+#undef X
+        OPTION_COUNT
+} Option;
+
+/* A set of options has one bit for each. */
+#define OPTION_BIT(id) (1U << OPTION_##id)
+#define GLOBAL_OPTIONS (OPTION_BIT(ADDRESS) | OPTION_BIT(JSON) | OPTION_BIT(HELP))
+
+typedef struct {
+    const char *short_name, *long_name, *value_name, *help;
+} OptionInfo;
+
+extern const OptionInfo OPTION_INFO[OPTION_COUNT];
+
+typedef struct {
+    const char *options[OPTION_COUNT]; /* NULL where not given; "" for a switch that was */
+    const char *command;               /* NULL if there is none */
+    LIST(const char *) operands;
+} Arguments;
+
+/* `words` leaves out the program's name, and ends with NULL. The result points into it. */
+MUST_USE Status arguments_parse(Arena *arena, const char *const *words, Arguments *out_arguments);

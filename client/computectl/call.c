@@ -1,0 +1,121 @@
+#include "client/computectl/call.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/computectl/function_file.h"
+#include "client/computectl/input.h"
+#include "common/file.h"
+
+/* Even where only shapes are needed, a small input's values may decide a size. */
+enum { SMALL_INPUT = 4096, LARGEST_SCHEDULE = 64 << 20 };
+
+typedef LIST(Input) Inputs;
+
+static Status parse_inputs(Session *session, Inputs *inputs)
+{
+    for (int index = 1; index < session->arguments.operands.count; index++) {
+        Input input;
+        TRY(input_parse(session->arena, session->arguments.operands.items[index], &input));
+        FOR_EACH (earlier, *inputs)
+            if (!strcmp(earlier->name, input.name))
+                return status_error(STATUS_INVALID_ARGUMENT, "\"%s\" is given twice", input.name);
+        LIST_PUSH(session->arena, *inputs, input);
+    }
+    return OK;
+}
+
+static Status add_tensor(Arena *arena, ComputeRequest *request, const Input *input, CallNeeds needs)
+{
+    Tensor tensor;
+    TRY(input_tensor(arena, input, needs == CALL_WITH_DATA ? INT32_MAX : SMALL_INPUT, &tensor));
+    if (needs == CALL_WITH_DATA && !tensor.data)
+        return status_error(STATUS_RESOURCE_EXHAUSTED,
+                            "input \"%s\" has %" PRId64 " bytes; a request holds 2 GiB", tensor.name,
+                            tensor_bytes(&tensor));
+    return status_from_client(compute_request_set_input(request, tensor.name, dtype_name(tensor.type),
+                                                        tensor.rank, tensor.shape, tensor.data));
+}
+
+static Status add_inputs(Arena *arena, ComputeRequest *request, Inputs inputs, CallNeeds needs)
+{
+    FOR_EACH (input, inputs) {
+        switch (input->kind) {
+        case INPUT_BOOL: compute_request_set_bool(request, input->name, input->truth); break;
+        case INPUT_INTEGER: compute_request_set_integer(request, input->name, input->integer); break;
+        case INPUT_FLOAT: compute_request_set_float(request, input->name, input->real); break;
+        case INPUT_FILE:
+        case INPUT_RANDOM: TRY(add_tensor(arena, request, input, needs)); break;
+        }
+    }
+    return OK;
+}
+
+static Status add_schedule(Arena *arena, ComputeRequest *request, const char *path)
+{
+    Bytes text;
+    TRY(file_read(arena, path, LARGEST_SCHEDULE, &text));
+    if (strlen(text.data) != text.size)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s is not text; a schedule is UTF-8", path);
+    compute_request_set_string(request, "compute_schedule", text.data);
+    compute_request_set_string(request, "compute_schedule_name", path);
+    return OK;
+}
+
+static Status add_options(Session *session, ComputeRequest *request)
+{
+    const char *const *options = session->arguments.options;
+    if (options[OPTION_DEVICE])
+        compute_request_set_string(request, "device", options[OPTION_DEVICE]);
+    if (options[OPTION_NO_FUSE])
+        compute_request_set_bool(request, "fuse", false);
+    if (options[OPTION_NO_AUTO_SCHEDULE])
+        compute_request_set_bool(request, "compute_automatic_schedule", false);
+    return options[OPTION_SCHEDULE] ? add_schedule(session->arena, request, options[OPTION_SCHEDULE]) : OK;
+}
+
+static Status call_function(Session *session, const char *function, Inputs inputs, CallNeeds needs,
+                            CallAction *action)
+{
+    ComputeRequest *request = compute_request_new(function);
+    Status status = add_inputs(session->arena, request, inputs, needs);
+    if (!status)
+        status = add_options(session, request);
+    if (!status)
+        status = action(session, request);
+    compute_request_free(request);
+    return status;
+}
+
+static Status refuse_choice(Session *session, FunctionFile file, const json_t *upload)
+{
+    Text names = {.arena = session->arena};
+    const json_t *function;
+    FOR_EACH_JSON (function, upload, "functions")
+        text_format(&names, " %s", field_text(function, "declared_name"));
+    if (!names.length)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s has no op", file.path);
+    return status_error(STATUS_INVALID_ARGUMENT, "%s has several ops; write %s:NAME with one of:%s",
+                        file.path, file.path, text_string(&names));
+}
+
+Status call_perform(Session *session, CallNeeds needs, CallAction *action)
+{
+    Inputs inputs = {0};
+    TRY(session_misuse(session, parse_inputs(session, &inputs)));
+    const char *operand = session->arguments.operands.items[0];
+    FunctionFile file;
+    if (!function_file_parse(session->arena, operand, &file))
+        return call_function(session, operand, inputs, needs, action);
+
+    json_t *upload = NULL;
+    TRY(function_file_upload(session, file, COMPUTE_LOAD_TEMPORARY, &upload));
+    const json_t *functions = json_object_get(upload, "functions"), *function = json_array_get(functions, 0);
+    Status status = json_array_size(functions) == 1
+                        ? call_function(session, field_text(function, "name"), inputs, needs, action)
+                        : refuse_choice(session, file, upload);
+    /* One that cannot be unloaded expires by itself. */
+    FOR_EACH_JSON (function, upload, "functions")
+        compute_error_free(compute_unload(session->client, field_text(function, "name")));
+    return status;
+}

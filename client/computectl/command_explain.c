@@ -1,0 +1,36 @@
+#include <string.h>
+
+#include "client/computectl/call.h"
+#include "client/computectl/commands.h"
+#include "client/computectl/progress.h"
+#include "client/json_text.h"
+
+static const char *const STAGES[] = {"graph", "schedule", "loops", "source"};
+
+static Status explain(Session *session, const ComputeRequest *request)
+{
+    const char *const *options = session->arguments.options;
+    unsigned flags = options[OPTION_COMPILE] ? COMPUTE_EXPLAIN_COMPILE : 0;
+    char *text = NULL;
+    progress_start("compiling");
+    TRY(status_from_client(compute_explain(session->client, request, options[OPTION_STAGE],
+                                           options[OPTION_TARGET], flags, &text)));
+    json_t *report =
+        json_pack("{ss so}", "stage", options[OPTION_STAGE], "text", json_text(text, strlen(text)));
+    if (!session_print_json(session, session_keep(session, report)))
+        fputs(text, stdout);
+    compute_text_free(text);
+    return OK;
+}
+
+Status command_explain(Session *session)
+{
+    const char **stage = &session->arguments.options[OPTION_STAGE];
+    if (!*stage)
+        *stage = "schedule";
+    for (int index = 0; index < COUNT_OF(STAGES); index++)
+        if (!strcmp(*stage, STAGES[index]))
+            return call_perform(session, CALL_WITH_SHAPES, explain);
+    return session_misuse(session, status_error(STATUS_INVALID_ARGUMENT, "--stage: expected %s, got \"%s\"",
+                                                OPTION_INFO[OPTION_STAGE].help, *stage));
+}

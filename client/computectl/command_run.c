@@ -1,0 +1,106 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/computectl/call.h"
+#include "client/computectl/commands.h"
+#include "client/computectl/outputs.h"
+#include "client/computectl/progress.h"
+#include "client/computectl/table.h"
+#include "client/json_text.h"
+#include "common/file.h"
+
+typedef struct {
+    int count;
+    Tensor *tensors;
+    const char **paths; /* NULL unless they were saved */
+} Outputs;
+
+static Status view_output(const ComputeTensor *output, Tensor *tensor)
+{
+    tensor->name = compute_tensor_name(output);
+    tensor->rank = compute_tensor_rank(output);
+    tensor->data = (void *)compute_tensor_data(output);
+    if (!dtype_from_name(compute_tensor_type(output), &tensor->type) || tensor->rank > MAX_RANK)
+        return status_error(STATUS_UNIMPLEMENTED, "output \"%s\" needs a newer computectl", tensor->name);
+    memcpy(tensor->shape, compute_tensor_shape(output), sizeof *tensor->shape * (size_t)tensor->rank);
+    return OK;
+}
+
+static Status save_outputs(Arena *arena, const char *folder, Outputs *outputs)
+{
+    TRY(file_make_folders(folder, 0777));
+    const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    outputs->paths = output_file_names(arena, outputs->tensors, outputs->count);
+    for (int index = 0; index < outputs->count; index++) {
+        outputs->paths[index] = arena_format(arena, "%s%s%s", folder, separator, outputs->paths[index]);
+        TRY(output_write(arena, outputs->paths[index], &outputs->tensors[index]));
+    }
+    return OK;
+}
+
+static json_t *outputs_to_json(const Outputs *outputs)
+{
+    json_t *list = json_array();
+    for (int index = 0; index < outputs->count; index++) {
+        const Tensor *tensor = &outputs->tensors[index];
+        const char *path = outputs->paths ? outputs->paths[index] : NULL;
+        json_t *shape = json_array();
+        for (int axis = 0; axis < tensor->rank; axis++)
+            json_array_append_new(shape, json_integer(tensor->shape[axis]));
+        json_array_append_new(list, json_pack("{so ss so so*}", "name",
+                                              json_text(tensor->name, strlen(tensor->name)), "type",
+                                              dtype_name(tensor->type), "shape", shape, "file",
+                                              path ? json_text(path, strlen(path)) : NULL));
+    }
+    return list;
+}
+
+static void print_outputs(Arena *arena, const Outputs *outputs)
+{
+    Table table = {.arena = arena};
+    for (int index = 0; index < outputs->count; index++) {
+        Text cells = {.arena = arena};
+        tensor_print_type(&cells, &outputs->tensors[index]);
+        text_format(&cells, "\t%s", outputs->paths ? outputs->paths[index] : "");
+        if (!outputs->paths)
+            output_summarise(&cells, &outputs->tensors[index]);
+        table_add(&table, "%s\t%s", outputs->tensors[index].name, text_string(&cells));
+    }
+    table_print(&table, stdout);
+}
+
+static Status present_result(Session *session, const ComputeResult *result)
+{
+    Outputs outputs = {.count = (int)compute_result_output_count(result)};
+    outputs.tensors = NEW_ARRAY(session->arena, Tensor, outputs.count);
+    for (int index = 0; index < outputs.count; index++)
+        TRY(view_output(compute_result_output(result, (size_t)index), &outputs.tensors[index]));
+    const char *folder = session->arguments.options[OPTION_OUTPUT];
+    if (folder)
+        TRY(save_outputs(session->arena, folder, &outputs));
+
+    const char *device = compute_result_device(result);
+    int64_t launches = compute_result_launches(result);
+    json_t *report = json_pack("{ss sI so}", "device", device, "kernels", (json_int_t)launches, "outputs",
+                               outputs_to_json(&outputs));
+    if (session_print_json(session, session_keep(session, report)))
+        return OK;
+    print_outputs(session->arena, &outputs);
+    printf("ran %" PRId64 " kernel%s on %s\n", launches, launches == 1 ? "" : "s", device);
+    return OK;
+}
+
+static Status run(Session *session, const ComputeRequest *request)
+{
+    ComputeResult *result = NULL;
+    progress_start("compiling and running");
+    TRY(status_from_client(compute_run(session->client, request, &result)));
+    Status status = present_result(session, result);
+    compute_result_free(result);
+    return status;
+}
+
+Status command_run(Session *session)
+{
+    return call_perform(session, CALL_WITH_DATA, run);
+}

@@ -1,0 +1,91 @@
+#include "client/computectl/commands.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "client/computectl/call.h"
+#include "client/computectl/table.h"
+
+static const Command COMMANDS[] = {
+    {"run", command_run, "F INPUT...", 1, INT_MAX, CALL_OPTIONS | OPTION_BIT(OUTPUT),
+     "run a function, and print or save its outputs",
+     "  computectl run resnet50 x=image.npy -o results\n"
+     "  computectl run ops.op:conv1d 'x=f32[100]' 'w=f32[5]' stride=2\n"},
+    {"bench", command_bench, "F INPUT...", 1, INT_MAX, CALL_OPTIONS | OPTION_BIT(RUNS) | OPTION_BIT(PROFILE),
+     "time a function on its device, without the transport",
+     "  computectl bench model.onnx 'x=f32[1,3,224,224]' -n 50 --profile\n"},
+    {"explain", command_explain, "F INPUT...", 1, INT_MAX,
+     CALL_OPTIONS | OPTION_BIT(STAGE) | OPTION_BIT(TARGET) | OPTION_BIT(COMPILE),
+     "print what the compiler makes of a function",
+     "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' > tiles.op\n"
+     "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' --schedule tiles.op --stage loops\n"},
+    {"models", command_models, "[NAME]", 0, 1, 0, "list the functions, with their inputs and outputs",
+     "  computectl models resnet50\n"},
+    {"load", command_load, "FILE", 1, 1, 0, "upload a model or a file of ops, to call by name",
+     "  computectl load resnet50.onnx\n"
+     "  computectl load ops.op:softmax\n"},
+    {"unload", command_unload, "NAME", 1, 1, 0, "remove an uploaded function",
+     "  computectl unload resnet50\n"},
+    {"status", command_status, "", 0, 0, 0, "show versions, uptime and counters",
+     "  computectl status --json\n"},
+    {"devices", command_devices, "", 0, 0, 0, "list the devices", "  computectl devices\n"},
+    {"cache", command_cache, "list|clear", 1, 1, 0, "show or empty the kernel cache",
+     "  computectl cache list\n"},
+    {"reload", command_reload, "", 0, 0, 0, "reread the configuration and model_dir",
+     "  computectl reload\n"},
+};
+
+static const char OPERAND_HELP[] =
+    "\nF is a function's name, or a file: model.onnx, ops.op or ops.op:NAME.\n"
+    "INPUT is name=file.npy, name=f32[2,3] for seeded random data, or name=3 for an op's attribute.\n";
+
+const Command *command_find(const char *name)
+{
+    for (int index = 0; index < COUNT_OF(COMMANDS); index++)
+        if (!strcmp(COMMANDS[index].name, name))
+            return &COMMANDS[index];
+    return NULL;
+}
+
+static void print_options(Arena *arena, unsigned options)
+{
+    Table table = {.arena = arena};
+    for (int index = 0; index < OPTION_COUNT; index++) {
+        const OptionInfo *option = &OPTION_INFO[index];
+        const char *short_name = option->short_name ? arena_format(arena, "%s,", option->short_name) : "";
+        if (options & 1U << index)
+            table_add(&table, "  %-3s %s %s\t%s", short_name, option->long_name,
+                      option->value_name ? option->value_name : "", option->help);
+    }
+    puts("\nOptions:");
+    table_print(&table, stdout);
+}
+
+static void print_overview(Arena *arena)
+{
+    puts("Usage: computectl COMMAND [OPTION...]\n\nRuns functions on a computed daemon, and looks after "
+         "it.\n\n"
+         "Commands:");
+    Table table = {.arena = arena};
+    for (const Command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++)
+        table_add(&table, "  %s %s\t%s", command->name, command->operands, command->summary);
+    table_print(&table, stdout);
+    fputs(OPERAND_HELP, stdout);
+    print_options(arena, GLOBAL_OPTIONS);
+    printf("\nExamples:\n%s  computectl bench --help\n\nExit status: 0 done, 1 failed, 2 bad usage.\n",
+           COMMANDS[0].examples);
+}
+
+void command_print_help(Arena *arena, const Command *command)
+{
+    if (!command) {
+        print_overview(arena);
+        return;
+    }
+    printf("Usage: computectl %s%s%s [OPTION...]\n  %s\n", command->name, *command->operands ? " " : "",
+           command->operands, command->summary);
+    if (command->options & CALL_OPTIONS)
+        fputs(OPERAND_HELP, stdout);
+    print_options(arena, command->options | GLOBAL_OPTIONS);
+    printf("\nExamples:\n%s", command->examples);
+}

@@ -1,0 +1,32 @@
+/* The commands. Each is handed a session whose options and number of operands suit it. */
+#pragma once
+
+#include "client/computectl/session.h"
+
+typedef struct {
+    const char *name;
+    Status (*perform)(Session *session);
+    const char *operands; /* as the help shows them */
+    int fewest_operands, most_operands;
+    unsigned options; /* besides GLOBAL_OPTIONS */
+    const char *summary, *examples;
+} Command;
+
+/* NULL if there is none of that name. */
+const Command *command_find(const char *name);
+
+/* For one command, or with NULL for the whole program. */
+void command_print_help(Arena *arena, const Command *command);
+
+Status command_run(Session *session);
+Status command_bench(Session *session);
+Status command_explain(Session *session);
+
+Status command_models(Session *session);
+Status command_load(Session *session);
+Status command_unload(Session *session);
+
+Status command_status(Session *session);
+Status command_devices(Session *session);
+Status command_cache(Session *session);
+Status command_reload(Session *session);

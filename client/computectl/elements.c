@@ -1,0 +1,83 @@
+#include "client/computectl/elements.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef union {
+    uint64_t bits; /* little-endian, as tensors are, so a narrow element lies at its low end */
+    uint16_t half;
+    float f32;
+    double f64;
+} Element;
+
+static Element load(const Tensor *tensor, int64_t index)
+{
+    Element element = {0};
+    size_t size = (size_t)dtype_size(tensor->type);
+    memcpy(&element, (const char *)tensor->data + (size_t)index * size, size);
+    return element;
+}
+
+static int64_t sign_extended(DType type, Element element)
+{
+    int spare_bits = 64 - 8 * dtype_size(type);
+    return (int64_t)(element.bits << spare_bits) >> spare_bits;
+}
+
+double element_value(const Tensor *tensor, int64_t index)
+{
+    Element element = load(tensor, index);
+    switch (tensor->type) {
+    case DTYPE_F16: return f16_to_float(element.half);
+    case DTYPE_BF16: return bf16_to_float(element.half);
+    case DTYPE_F32: return element.f32;
+    case DTYPE_F64: return element.f64;
+    default: break;
+    }
+    return dtype_kind(tensor->type) == NUMBER_SIGNED ? (double)sign_extended(tensor->type, element)
+                                                     : (double)element.bits;
+}
+
+void element_print(Text *text, const Tensor *tensor, int64_t index)
+{
+    Element element = load(tensor, index);
+    switch (dtype_kind(tensor->type)) {
+    case NUMBER_BOOL: text_format(text, "%s", element.bits ? "true" : "false"); break;
+    case NUMBER_SIGNED: text_format(text, "%" PRId64, sign_extended(tensor->type, element)); break;
+    case NUMBER_UNSIGNED: text_format(text, "%" PRIu64, element.bits); break;
+    case NUMBER_FLOAT: text_format(text, "%g", element_value(tensor, index)); break;
+    }
+}
+
+/* Steele, Lea and Flood's SplitMix64. */
+static uint64_t next_random(uint64_t *state)
+{
+    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
+}
+
+static Element random_element(DType type, uint64_t bits)
+{
+    float value = (float)(bits >> 40) * 0x1p-23F - 1;
+    switch (type) {
+    case DTYPE_F16: return (Element){.half = f16_from_float(value)};
+    case DTYPE_BF16: return (Element){.half = bf16_from_float(value)};
+    case DTYPE_F32: return (Element){.f32 = value};
+    case DTYPE_F64: return (Element){.f64 = value};
+    default: return (Element){.bits = bits >> 63};
+    }
+}
+
+void elements_fill_random(Tensor *tensor)
+{
+    uint64_t state = 0;
+    for (const char *letter = tensor->name; *letter; letter++)
+        state = next_random(&state) + (unsigned char)*letter;
+    size_t size = (size_t)dtype_size(tensor->type), bytes = (size_t)tensor_bytes(tensor);
+    for (size_t offset = 0; offset < bytes; offset += size) {
+        Element element = random_element(tensor->type, next_random(&state));
+        memcpy((char *)tensor->data + offset, &element, size);
+    }
+}

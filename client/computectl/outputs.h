@@ -1,0 +1,14 @@
+/* What `run` does with outputs: a summary for people, or one .npy file each. */
+#pragma once
+
+#include "common/tensor.h"
+
+/* Appends all the values of a small tensor, nested by axis; of a large one, the first few and their range. */
+void output_summarise(Text *text, const Tensor *tensor);
+
+/* One file name for each tensor, all different. None leads out of its folder, whatever the tensors are
+ * called. */
+const char **output_file_names(Arena *arena, const Tensor *tensors, int count);
+
+/* Replaces whatever is at `path`, and does not follow a link there. */
+MUST_USE Status output_write(Arena *arena, const char *path, const Tensor *tensor);

@@ -1,0 +1,217 @@
+#include "client/lib/client.h"
+
+#include <grpc/byte_buffer_reader.h>
+#include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
+#include <string.h>
+
+#include "client/lib/address.h"
+#include "client/lib/error.h"
+#include "client/lib/settings.h"
+
+struct ComputeClient {
+    Arena arena; /* holds the client itself */
+    Settings settings;
+    grpc_channel *channel;
+    void *methods[METHOD_COUNT]; /* registered once, which saves each call some work */
+};
+
+static const char *const METHOD_PATHS[] = {
+#define X(id, service, name) "/" service "/" name,
+    METHODS(X)
+#undef X
+};
+
+static grpc_channel *open_channel(const char *uri)
+{
+#define INTEGER_ARGUMENT(name, number) {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
+    grpc_arg arguments[] = {
+        INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
+        INTEGER_ARGUMENT(GRPC_ARG_MINIMAL_STACK, 1),
+        INTEGER_ARGUMENT(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        INTEGER_ARGUMENT(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+        /* A new client must not inherit another's wait before redialling. */
+        INTEGER_ARGUMENT(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
+        INTEGER_ARGUMENT(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
+        INTEGER_ARGUMENT(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
+    };
+#undef INTEGER_ARGUMENT
+    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    grpc_channel *channel =
+        grpc_channel_create(uri, credentials, &(grpc_channel_args){COUNT_OF(arguments), arguments});
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
+ComputeError *compute_connect(const ComputeSetting *settings, size_t setting_count,
+                              ComputeClient **out_client)
+{
+    Arena arena = {0};
+    ComputeClient *client = NEW(&arena, ComputeClient);
+    const char *uri = NULL;
+    Status status = settings_resolve(&arena, settings, setting_count, &client->settings);
+    if (!status)
+        status = address_to_uri(&arena, compute_client_address(client), &uri);
+    if (status) {
+        arena_free(&arena);
+        *out_client = NULL;
+        return error_from_status(status);
+    }
+    grpc_init();
+    client->arena = arena;
+    client->channel = open_channel(uri);
+    for (int method = 0; method < METHOD_COUNT; method++)
+        client->methods[method] =
+            grpc_channel_register_call(client->channel, METHOD_PATHS[method], NULL, NULL);
+    *out_client = client;
+    return NULL;
+}
+
+const char *compute_client_address(const ComputeClient *client)
+{
+    return client->settings.values[SETTING_ADDRESS];
+}
+
+void compute_disconnect(ComputeClient *client)
+{
+    if (!client)
+        return;
+    grpc_channel_destroy(client->channel);
+    grpc_shutdown();
+    Arena arena = client->arena;
+    arena_free(&arena);
+}
+
+/* One call in flight. It has a queue of its own, so that threads can share a client. */
+typedef struct {
+    grpc_call *call;
+    grpc_completion_queue *queue;
+    grpc_op batch[6];
+    size_t batch_size;
+    grpc_byte_buffer *sent, *received;
+    grpc_metadata_array headers, trailers;
+    grpc_status_code code;
+    grpc_slice details;
+} Exchange;
+
+static grpc_op *add_operation(Exchange *exchange, grpc_op_type type)
+{
+    grpc_op *operation = &exchange->batch[exchange->batch_size++];
+    *operation = (grpc_op){.op = type};
+    return operation;
+}
+
+static void add_message(Exchange *exchange, const ProtobufCMessage *message)
+{
+    grpc_slice packed = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(packed));
+    exchange->sent = grpc_raw_byte_buffer_create(&packed, 1);
+    grpc_slice_unref(packed);
+    add_operation(exchange, GRPC_OP_SEND_MESSAGE)->data.send_message.send_message = exchange->sent;
+}
+
+static void add_ending(Exchange *exchange)
+{
+    add_operation(exchange, GRPC_OP_SEND_CLOSE_FROM_CLIENT);
+    add_operation(exchange, GRPC_OP_RECV_INITIAL_METADATA)->data.recv_initial_metadata.recv_initial_metadata =
+        &exchange->headers;
+    add_operation(exchange, GRPC_OP_RECV_MESSAGE)->data.recv_message.recv_message = &exchange->received;
+    grpc_op *status = add_operation(exchange, GRPC_OP_RECV_STATUS_ON_CLIENT);
+    status->data.recv_status_on_client.trailing_metadata = &exchange->trailers;
+    status->data.recv_status_on_client.status = &exchange->code;
+    status->data.recv_status_on_client.status_details = &exchange->details;
+}
+
+/* False if the call has ended, which its status then explains. */
+static bool run_batch(Exchange *exchange)
+{
+    bool done =
+        grpc_call_start_batch(exchange->call, exchange->batch, exchange->batch_size, exchange, NULL) ==
+            GRPC_CALL_OK &&
+        grpc_completion_queue_pluck(exchange->queue, exchange, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL)
+            .success;
+    grpc_byte_buffer_destroy(exchange->sent);
+    exchange->sent = NULL;
+    exchange->batch_size = 0;
+    return done;
+}
+
+/* The last request shares a batch with the ending, so a unary call is one write and one wait. */
+static void run_exchange(Exchange *exchange, const Rpc *rpc)
+{
+    size_t stride = ((const ProtobufCMessage *)rpc->requests)->descriptor->sizeof_message;
+    add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
+    for (size_t index = 0; index < rpc->request_count; index++) {
+        add_message(exchange, (const ProtobufCMessage *)((const char *)rpc->requests + index * stride));
+        if (index + 1 < rpc->request_count && !run_batch(exchange))
+            break;
+    }
+    add_ending(exchange);
+    run_batch(exchange);
+}
+
+static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
+{
+    Status status =
+        status_error((StatusCode)exchange->code, "%.*s", (int)GRPC_SLICE_LENGTH(exchange->details),
+                     GRPC_SLICE_START_PTR(exchange->details));
+    bool connected = grpc_channel_check_connectivity_state(client->channel, false) == GRPC_CHANNEL_READY;
+    if (exchange->code != GRPC_STATUS_UNAVAILABLE || connected)
+        return status;
+    return status_context(status, "no daemon answers at %s; start computed, or give another address",
+                          compute_client_address(client));
+}
+
+static void *allocate_in_arena(void *arena, size_t size)
+{
+    return arena_alloc(arena, size);
+}
+
+static void leave_in_arena(void *arena, void *data)
+{
+    (void)arena, (void)data;
+}
+
+static Status unpack_response(const Rpc *rpc, grpc_byte_buffer *received, Arena *arena, void **out_response)
+{
+    grpc_byte_buffer_reader reader;
+    *out_response = NULL;
+    if (received && grpc_byte_buffer_reader_init(&reader, received)) {
+        grpc_slice packed = grpc_byte_buffer_reader_readall(&reader);
+        ProtobufCAllocator allocator = {allocate_in_arena, leave_in_arena, arena};
+        *out_response = protobuf_c_message_unpack(rpc->response_type, &allocator, GRPC_SLICE_LENGTH(packed),
+                                                  GRPC_SLICE_START_PTR(packed));
+        grpc_slice_unref(packed);
+        grpc_byte_buffer_reader_destroy(&reader);
+    }
+    return *out_response ? OK
+                         : status_error(STATUS_INTERNAL, "the reply is not a %s", rpc->response_type->name);
+}
+
+static void exchange_free(Exchange *exchange)
+{
+    grpc_byte_buffer_destroy(exchange->received);
+    grpc_slice_unref(exchange->details);
+    grpc_metadata_array_destroy(&exchange->headers);
+    grpc_metadata_array_destroy(&exchange->trailers);
+    grpc_call_unref(exchange->call);
+    grpc_completion_queue_destroy(exchange->queue);
+}
+
+Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response)
+{
+    size_t size = protobuf_c_message_get_packed_size(rpc->requests);
+    if (size > INT32_MAX)
+        return status_error(STATUS_RESOURCE_EXHAUSTED,
+                            "the request has %zu bytes, and gRPC carries under 2 GiB", size);
+    Exchange exchange = {.queue = grpc_completion_queue_create_for_pluck(NULL), .code = GRPC_STATUS_INTERNAL};
+    exchange.call = grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS,
+                                                        exchange.queue, client->methods[rpc->method],
+                                                        gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    run_exchange(&exchange, rpc);
+    Status status = exchange.code == GRPC_STATUS_OK
+                        ? unpack_response(rpc, exchange.received, arena, out_response)
+                        : exchange_failure(client, &exchange);
+    exchange_free(&exchange);
+    return status;
+}

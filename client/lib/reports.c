@@ -1,0 +1,179 @@
+/* The calls of compute.v1, which answer in JSON or plain text. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/client.h"
+#include "client/lib/error.h"
+#include "client/lib/message_json.h"
+#include "client/lib/request.h"
+#include "proto/compute.pb-c.h"
+
+enum { UPLOAD_PART_BYTES = 1 << 20 };
+
+void compute_text_free(char *text)
+{
+    free(text);
+}
+
+static Status check_flags(unsigned flags, unsigned known)
+{
+    return flags & ~known ? status_error(STATUS_INVALID_ARGUMENT, "this call has no flag %#x", flags & ~known)
+                          : OK;
+}
+
+static Status check_allocated(const char *text)
+{
+    return text ? OK : status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
+}
+
+/* Makes the call, unless preparing it has failed already, and frees `arena`. */
+static ComputeError *finish_report(ComputeClient *client, Arena *arena, Status status, const Rpc *rpc,
+                                   char **out_json)
+{
+    void *response = NULL;
+    if (out_json)
+        *out_json = NULL;
+    if (!status)
+        status = client_call(client, rpc, arena, &response);
+    if (!status && out_json) {
+        json_t *object = message_to_json(response);
+        *out_json = json_dumps(object, JSON_COMPACT);
+        json_decref(object);
+        status = check_allocated(*out_json);
+    }
+    arena_free(arena);
+    return error_from_status(status);
+}
+
+static ComputeError *report(ComputeClient *client, Method method, const void *request,
+                            const ProtobufCMessageDescriptor *response_type, char **out_json)
+{
+    return finish_report(client, &(Arena){0}, OK, &(Rpc){method, request, 1, response_type}, out_json);
+}
+
+static Status parse_stage(const char *name, Compute__V1__ExplainRequest__Stage *out_stage)
+{
+    static const char *const NAMES[] = {
+        [COMPUTE__V1__EXPLAIN_REQUEST__STAGE__STAGE_GRAPH] = "graph",
+        [COMPUTE__V1__EXPLAIN_REQUEST__STAGE__STAGE_SCHEDULE] = "schedule",
+        [COMPUTE__V1__EXPLAIN_REQUEST__STAGE__STAGE_LOOPS] = "loops",
+        [COMPUTE__V1__EXPLAIN_REQUEST__STAGE__STAGE_SOURCE] = "source",
+    };
+    for (int stage = 0; stage < COUNT_OF(NAMES); stage++) {
+        if (NAMES[stage] && !strcmp(NAMES[stage], name)) {
+            *out_stage = stage;
+            return OK;
+        }
+    }
+    return status_error(STATUS_INVALID_ARGUMENT, "no stage \"%s\"; expected graph, schedule, loops or source",
+                        name);
+}
+
+static Status explain(Arena *arena, ComputeClient *client, const ComputeRequest *request, const char *stage,
+                      const char *target, unsigned flags, char **out_text)
+{
+    Compute__V1__ExplainRequest message = COMPUTE__V1__EXPLAIN_REQUEST__INIT;
+    message.target = (char *)target;
+    message.compile = (flags & COMPUTE_EXPLAIN_COMPILE) != 0;
+    TRY(check_flags(flags, COMPUTE_EXPLAIN_COMPILE));
+    TRY(parse_stage(stage, &message.stage));
+    TRY(request_to_message(arena, request, SEND_DECIDING_DATA, &message.call));
+
+    void *response = NULL;
+    TRY(client_call(client, &(Rpc){METHOD_EXPLAIN, &message, 1, &compute__v1__explain_response__descriptor},
+                    arena, &response));
+    ProtobufCBinaryData text = ((Compute__V1__ExplainResponse *)response)->text;
+    *out_text = strndup(text.len ? (const char *)text.data : "", text.len);
+    return check_allocated(*out_text);
+}
+
+ComputeError *compute_explain(ComputeClient *client, const ComputeRequest *request, const char *stage,
+                              const char *target, unsigned flags, char **out_text)
+{
+    Arena arena = {0};
+    *out_text = NULL;
+    Status status = explain(&arena, client, request, stage, target, flags, out_text);
+    arena_free(&arena);
+    return error_from_status(status);
+}
+
+ComputeError *compute_bench(ComputeClient *client, const ComputeRequest *request, uint32_t runs,
+                            unsigned flags, char **out_json)
+{
+    Arena arena = {0};
+    Compute__V1__BenchRequest message = COMPUTE__V1__BENCH_REQUEST__INIT;
+    message.runs = runs;
+    message.profile = (flags & COMPUTE_BENCH_PROFILE) != 0;
+    Status status = check_flags(flags, COMPUTE_BENCH_PROFILE);
+    if (!status)
+        status = request_to_message(&arena, request, SEND_ALL_DATA, &message.call);
+    Rpc rpc = {METHOD_BENCH, &message, 1, &compute__v1__bench_response__descriptor};
+    return finish_report(client, &arena, status, &rpc, out_json);
+}
+
+ComputeError *compute_load(ComputeClient *client, const char *file_name, const void *data, size_t size,
+                           const char *only, unsigned flags, char **out_json)
+{
+    Arena arena = {0};
+    size_t count = size ? (size - 1) / UPLOAD_PART_BYTES + 1 : 1;
+    Compute__V1__UploadRequest *parts = NEW_ARRAY(&arena, Compute__V1__UploadRequest, count);
+    for (size_t index = 0, offset = 0; index < count; index++, offset += UPLOAD_PART_BYTES) {
+        compute__v1__upload_request__init(&parts[index]);
+        parts[index].data.len = index + 1 < count ? UPLOAD_PART_BYTES : size - offset;
+        parts[index].data.data = size ? (uint8_t *)data + offset : NULL;
+    }
+    parts->file_name = (char *)file_name;
+    parts->only = (char *)only;
+    parts->temporary = (flags & COMPUTE_LOAD_TEMPORARY) != 0;
+    Rpc rpc = {METHOD_UPLOAD, parts, count, &compute__v1__upload_response__descriptor};
+    return finish_report(client, &arena, check_flags(flags, COMPUTE_LOAD_TEMPORARY), &rpc, out_json);
+}
+
+ComputeError *compute_unload(ComputeClient *client, const char *function)
+{
+    Compute__V1__UnloadRequest message = COMPUTE__V1__UNLOAD_REQUEST__INIT;
+    message.name = (char *)function;
+    return report(client, METHOD_UNLOAD, &message, &compute__v1__unload_response__descriptor, NULL);
+}
+
+ComputeError *compute_list_functions(ComputeClient *client, const char *function, char **out_json)
+{
+    Compute__V1__ListFunctionsRequest message = COMPUTE__V1__LIST_FUNCTIONS_REQUEST__INIT;
+    message.name = (char *)function;
+    return report(client, METHOD_LIST_FUNCTIONS, &message, &compute__v1__list_functions_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_list_devices(ComputeClient *client, char **out_json)
+{
+    Compute__V1__ListDevicesRequest message = COMPUTE__V1__LIST_DEVICES_REQUEST__INIT;
+    return report(client, METHOD_LIST_DEVICES, &message, &compute__v1__list_devices_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_get_status(ComputeClient *client, char **out_json)
+{
+    Compute__V1__GetStatusRequest message = COMPUTE__V1__GET_STATUS_REQUEST__INIT;
+    return report(client, METHOD_GET_STATUS, &message, &compute__v1__get_status_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_list_cache(ComputeClient *client, char **out_json)
+{
+    Compute__V1__ListCacheRequest message = COMPUTE__V1__LIST_CACHE_REQUEST__INIT;
+    return report(client, METHOD_LIST_CACHE, &message, &compute__v1__list_cache_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_clear_cache(ComputeClient *client, char **out_json)
+{
+    Compute__V1__ClearCacheRequest message = COMPUTE__V1__CLEAR_CACHE_REQUEST__INIT;
+    return report(client, METHOD_CLEAR_CACHE, &message, &compute__v1__clear_cache_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_reload(ComputeClient *client)
+{
+    Compute__V1__ReloadRequest message = COMPUTE__V1__RELOAD_REQUEST__INIT;
+    return report(client, METHOD_RELOAD, &message, &compute__v1__reload_response__descriptor, NULL);
+}

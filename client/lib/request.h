@@ -1,0 +1,15 @@
+/* A ComputeRequest, as the message that carries it. */
+#pragma once
+
+#include "client/compute.h"
+#include "common/arena.h"
+#include "proto/inference.pb-c.h"
+
+typedef enum {
+    SEND_ALL_DATA,
+    SEND_DECIDING_DATA, /* only that of inputs small enough to decide a size */
+} DataPolicy;
+
+/* The message lives in `arena`, and points into the request and at its inputs' data. */
+MUST_USE Status request_to_message(Arena *arena, const ComputeRequest *request, DataPolicy policy,
+                                   Inference__ModelInferRequest **out_message);
