@@ -1,0 +1,262 @@
+#include "compiler/onnx/model.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/onnx/elements.h"
+#include "compiler/onnx/operator.h"
+#include "compiler/onnx/unpack.h"
+
+/* More than ONNX has operators, and more than a message has room for. */
+enum { MAX_LACKS = 256 };
+
+/* What we lack is gathered, so that one message names it all. Any other failure ends the reading. */
+typedef struct {
+    Arena *arena;
+    OnnxModel *model;
+    LIST(const char *) lacks;
+} ModelReader;
+
+static void note_lack(ModelReader *reader, const char *lack)
+{
+    FOR_EACH (noted, reader->lacks)
+        if (strcmp(*noted, lack) == 0)
+            return;
+    if (reader->lacks.count < MAX_LACKS)
+        LIST_PUSH(reader->arena, reader->lacks, arena_string(reader->arena, lack, strlen(lack)));
+}
+
+static Status defer_lack(ModelReader *reader, Status status)
+{
+    if (status_code(status) != STATUS_UNIMPLEMENTED)
+        return status;
+    note_lack(reader, status_message(status));
+    status_free(status);
+    return OK;
+}
+
+static Status report_lacks(const ModelReader *reader)
+{
+    if (reader->lacks.count == 0)
+        return OK;
+    Text list = {.arena = reader->arena};
+    FOR_EACH (lack, reader->lacks)
+        text_format(&list, "%s%s", list.length ? ", " : "", *lack);
+    return status_error(STATUS_UNIMPLEMENTED, "not implemented: %s", text_string(&list));
+}
+
+static Status read_opset(const Onnx__Model *file, int *out_opset)
+{
+    for (size_t i = 0; i < file->n_opsets; i++) {
+        int64_t version = file->opsets[i]->version;
+        if (!onnx_is_default_domain(file->opsets[i]->domain))
+            continue;
+        if (version < OLDEST_OPSET || version > NEWEST_OPSET)
+            return status_error(STATUS_UNIMPLEMENTED,
+                                "opset %" PRId64 " (convert the model to one from %d to %d)", version,
+                                OLDEST_OPSET, NEWEST_OPSET);
+        *out_opset = (int)version;
+    }
+    return OK;
+}
+
+static Status check_nodes(ModelReader *reader, const Onnx__Graph *graph);
+
+static Status check_node(ModelReader *reader, const Onnx__Node *node)
+{
+    const Operator *row = NULL;
+    TRY(defer_lack(reader, operator_find(node, &row)));
+    if (row)
+        TRY(defer_lack(reader, operator_check_counts(row, node)));
+    for (size_t i = 0; i < node->n_attributes; i++) {
+        const Onnx__Attribute *attribute = node->attributes[i];
+        Tensor tensor;
+        if (row)
+            TRY(defer_lack(reader, operator_check_attribute(reader->arena, row, attribute)));
+        if (attribute->tensor)
+            TRY(defer_lack(reader,
+                           onnx_read_tensor(reader->arena, reader->model->file, attribute->tensor, &tensor)));
+        if (attribute->graph) {
+            note_lack(reader, "subgraphs");
+            TRY(check_nodes(reader, attribute->graph));
+        }
+    }
+    return OK;
+}
+
+static Status check_nodes(ModelReader *reader, const Onnx__Graph *graph)
+{
+    for (size_t i = 0; i < graph->n_nodes; i++)
+        TRY(onnx_node_context(check_node(reader, graph->nodes[i]), graph->nodes[i]));
+    return OK;
+}
+
+static Status read_initializers(ModelReader *reader)
+{
+    OnnxModel *model = reader->model;
+    if (model->graph->n_sparse_initializers > 0)
+        note_lack(reader, "sparse initializers");
+    for (size_t i = 0; i < model->graph->n_initializers; i++) {
+        const Onnx__Tensor *stored = model->graph->initializers[i];
+        Tensor tensor = {0};
+        Status status = defer_lack(reader, onnx_read_tensor(reader->arena, model->file, stored, &tensor));
+        TRY(status_context(status, "initializer \"%s\"", stored->name));
+        LIST_PUSH(reader->arena, model->initializers, tensor);
+    }
+    return OK;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const ModelValue *)a)->name, ((const ModelValue *)b)->name);
+}
+
+static int compare_values(const void *a, const void *b)
+{
+    int order = compare_names(a, b);
+    return order ? order : ((const ModelValue *)a)->source - ((const ModelValue *)b)->source;
+}
+
+static void list_values(Arena *arena, OnnxModel *model)
+{
+    const Onnx__Graph *graph = model->graph;
+    for (size_t i = 0; i < graph->n_initializers; i++)
+        LIST_PUSH(arena, model->values, (ModelValue){graph->initializers[i]->name, FROM_INITIALIZER});
+    for (size_t i = 0; i < graph->n_inputs; i++)
+        LIST_PUSH(arena, model->values, (ModelValue){graph->inputs[i]->name, FROM_INPUT});
+    for (size_t i = 0; i < graph->n_nodes; i++)
+        for (size_t k = 0; k < graph->nodes[i]->n_outputs; k++)
+            if (*graph->nodes[i]->outputs[k])
+                LIST_PUSH(arena, model->values, (ModelValue){graph->nodes[i]->outputs[k], (int)i});
+}
+
+/* Leaves one value for each name. An input that is also an initializer is a constant. */
+static Status sort_values(OnnxModel *model)
+{
+    ModelValue *values = model->values.items;
+    if (!values)
+        return OK;
+    qsort(values, (size_t)model->values.count, sizeof *values, compare_values);
+    int kept = 1;
+    for (int i = 1; i < model->values.count; i++) {
+        if (compare_names(&values[kept - 1], &values[i]) != 0)
+            values[kept++] = values[i];
+        else if (values[kept - 1].source != FROM_INITIALIZER || values[i].source != FROM_INPUT)
+            return status_error(STATUS_INVALID_ARGUMENT, "\"%s\" is defined twice", values[i].name);
+    }
+    model->values.count = kept;
+    return OK;
+}
+
+static Status check_defined(const OnnxModel *model, const char *name, int before_node)
+{
+    int place = onnx_model_find(model, name);
+    if (place < 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "nothing defines \"%s\"", name);
+    if (model->values.items[place].source >= before_node)
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "\"%s\" is read before it is made; sort the nodes topologically", name);
+    return OK;
+}
+
+static Status check_order(const OnnxModel *model)
+{
+    const Onnx__Graph *graph = model->graph;
+    for (size_t i = 0; i < graph->n_nodes; i++) {
+        const Onnx__Node *node = graph->nodes[i];
+        for (size_t k = 0; k < node->n_inputs; k++)
+            if (*node->inputs[k])
+                TRY(onnx_node_context(check_defined(model, node->inputs[k], (int)i), node));
+    }
+    for (size_t i = 0; i < graph->n_outputs; i++)
+        TRY(status_context(check_defined(model, graph->outputs[i]->name, (int)graph->n_nodes), "outputs"));
+    return graph->n_outputs ? OK : status_error(STATUS_INVALID_ARGUMENT, "the model has no outputs");
+}
+
+static Status read_parameter(const Onnx__Value *value, Parameter *out_parameter)
+{
+    *out_parameter = (Parameter){.name = value->name, .rank = ANY_RANK};
+    if (!value->type)
+        return status_error(STATUS_INVALID_ARGUMENT, "no type is given");
+    const Onnx__TensorType *type = value->type->tensor;
+    if (!type)
+        return status_error(STATUS_UNIMPLEMENTED, "inputs and outputs that are not tensors");
+    TRY(onnx_element_type(type->element_type, &out_parameter->type));
+    if (!type->shape)
+        return OK;
+    if (type->shape->n_dims > MAX_RANK)
+        return status_error(STATUS_UNIMPLEMENTED, "tensors of more than %d axes", MAX_RANK);
+    out_parameter->rank = (int)type->shape->n_dims;
+    for (int axis = 0; axis < out_parameter->rank; axis++) {
+        const Onnx__Dim *dim = type->shape->dims[axis];
+        bool is_fixed = dim->has_value && dim->value >= 0;
+        out_parameter->shape[axis] = is_fixed ? dim->value : ANY_SIZE;
+        out_parameter->size_names[axis] = !is_fixed && *dim->name ? dim->name : NULL;
+    }
+    return OK;
+}
+
+/* Exporters often say nothing of an output's type, which follows from the nodes anyway. */
+static Status read_output(const Onnx__Value *value, Parameter *out_parameter)
+{
+    if (value->type && (!value->type->tensor || value->type->tensor->element_type))
+        return read_parameter(value, out_parameter);
+    *out_parameter = (Parameter){.name = value->name, .type = DTYPE_F32, .any_type = true, .rank = ANY_RANK};
+    return OK;
+}
+
+static Status read_signature(ModelReader *reader)
+{
+    OnnxModel *model = reader->model;
+    Parameter parameter;
+    for (size_t i = 0; i < model->graph->n_inputs; i++) {
+        const Onnx__Value *input = model->graph->inputs[i];
+        if (model->values.items[onnx_model_find(model, input->name)].source != FROM_INPUT)
+            continue;
+        TRY(status_context(defer_lack(reader, read_parameter(input, &parameter)), "input \"%s\"",
+                           input->name));
+        LIST_PUSH(reader->arena, model->signature.inputs, parameter);
+    }
+    for (size_t i = 0; i < model->graph->n_outputs; i++) {
+        const Onnx__Value *output = model->graph->outputs[i];
+        TRY(status_context(defer_lack(reader, read_output(output, &parameter)), "output \"%s\"",
+                           output->name));
+        LIST_PUSH(reader->arena, model->signature.outputs, parameter);
+    }
+    return OK;
+}
+
+Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_model)
+{
+    const Onnx__Model *unpacked = NULL;
+    TRY(onnx_unpack(arena, file, &unpacked));
+    *out_model = (OnnxModel){.file = file, .graph = unpacked->graph};
+    ModelReader reader = {.arena = arena, .model = out_model};
+    TRY(defer_lack(&reader, read_opset(unpacked, &out_model->opset)));
+    TRY(check_nodes(&reader, out_model->graph));
+    TRY(read_initializers(&reader));
+    list_values(arena, out_model);
+    TRY(sort_values(out_model));
+    TRY(read_signature(&reader));
+    TRY(report_lacks(&reader));
+    if (out_model->opset == 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "the model names no opset; is the file cut short?");
+    return check_order(out_model);
+}
+
+int onnx_model_find(const OnnxModel *model, const char *name)
+{
+    if (model->values.count == 0)
+        return -1;
+    const ModelValue key = {.name = name};
+    const ModelValue *found =
+        bsearch(&key, model->values.items, (size_t)model->values.count, sizeof key, compare_names);
+    return found ? (int)(found - model->values.items) : -1;
+}
+
+Status onnx_node_context(Status status, const Onnx__Node *node)
+{
+    const char *name = *node->name || node->n_outputs == 0 ? node->name : node->outputs[0];
+    return status_context(status, "node \"%s\" (%s)", name, node->op_type);
+}

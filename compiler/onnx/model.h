@@ -1,0 +1,32 @@
+/* An ONNX file, checked as far as is possible without a request. */
+#pragma once
+
+#include "compiler/function.h"
+#include "proto/onnx.pb-c.h"
+
+enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27 };
+
+/* A named tensor: an initializer, an input, or an output of a node. */
+typedef struct {
+    const char *name;
+    enum { FROM_INITIALIZER = -2, FROM_INPUT = -1 } source; /* or the node's number */
+} ModelValue;
+
+typedef struct {
+    SourceFile file;
+    const Onnx__Graph *graph;
+    int opset; /* of the default domain */
+    LIST(Tensor) initializers;
+    LIST(ModelValue) values; /* sorted by name */
+    Signature signature;
+} OnnxModel;
+
+/* On success every node fits its row of the operator table, and reads only values made before it. The model
+ * lives in `arena`, and points into the file. */
+MUST_USE Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_model);
+
+/* The place of a name among the model's values, or -1. */
+int onnx_model_find(const OnnxModel *model, const char *name);
+
+/* Puts the node's name before a failure's message, consuming it. */
+MUST_USE Status onnx_node_context(Status status, const Onnx__Node *node);

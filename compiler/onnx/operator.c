@@ -1,0 +1,152 @@
+#include "compiler/onnx/operator.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "compiler/onnx/elements.h"
+
+bool onnx_is_default_domain(const char *domain)
+{
+    return !*domain || strcmp(domain, "ai.onnx") == 0;
+}
+
+Status operator_find(const Onnx__Node *node, const Operator **out_row)
+{
+#define X(family) family##_operators,
+    static const Operator *const families[] = {OPERATOR_FAMILIES(X)};
+#undef X
+    if (!onnx_is_default_domain(node->domain))
+        return status_error(STATUS_UNIMPLEMENTED, "operator %s.%s", node->domain, node->op_type);
+    if (!*node->op_type)
+        return status_error(STATUS_INVALID_ARGUMENT, "no operator is given");
+    for (int i = 0; i < COUNT_OF(families); i++) {
+        for (const Operator *row = families[i]; row->name; row++) {
+            if (strcmp(row->name, node->op_type) == 0) {
+                *out_row = row;
+                return OK;
+            }
+        }
+    }
+    return status_error(STATUS_UNIMPLEMENTED, "operator %s", node->op_type);
+}
+
+/* 0 if the operator takes no operand there. */
+static char operand_letter(const Operator *row, size_t position)
+{
+    size_t required = strcspn(row->operands, "|*"), length = strlen(row->operands);
+    if (position < required)
+        return row->operands[position];
+    if (row->operands[required] == '*')
+        return row->operands[required - 1];
+    return row->operands[position + 1 < length ? position + 1 : length];
+}
+
+Status operator_check_counts(const Operator *row, const Onnx__Node *node)
+{
+    size_t required = strcspn(row->operands, "|*");
+    if (row->operands[required] == '*' && node->n_inputs > required)
+        required = node->n_inputs;
+    for (size_t i = 0; i < required; i++)
+        if (i >= node->n_inputs || !*node->inputs[i])
+            return status_error(STATUS_INVALID_ARGUMENT, "input %zu is required", i);
+    if (node->n_inputs > 0 && !operand_letter(row, node->n_inputs - 1))
+        return status_error(STATUS_INVALID_ARGUMENT, "%zu inputs are too many", node->n_inputs);
+    if (node->n_outputs == 0 || !*node->outputs[0])
+        return status_error(STATUS_INVALID_ARGUMENT, "output 0 is required");
+    if (row->extra_outputs == ANY_NUMBER_OF_OUTPUTS)
+        return OK;
+    for (size_t i = (size_t)row->extra_outputs + 1; i < node->n_outputs; i++)
+        if (*node->outputs[i])
+            return status_error(STATUS_UNIMPLEMENTED, "output %zu of %s", i, row->name);
+    return OK;
+}
+
+/* Finds, in a list of items that `separator` divides, the first whose text up to any colon is `key`. */
+static const char *find_item(const char *list, char separator, const char *key)
+{
+    const char stops[] = {separator, ':', 0};
+    size_t length = strlen(key);
+    while (list) {
+        if (strcspn(list, stops) == length && strncmp(list, key, length) == 0)
+            return list;
+        const char *end = strchr(list, separator);
+        list = end ? end + 1 : NULL;
+    }
+    return NULL;
+}
+
+static Status check_choice(Arena *arena, const Operator *row, const Onnx__Attribute *attribute,
+                           const char *choices)
+{
+    bool is_integer = isdigit((unsigned char)*choices);
+    if (attribute->kind != (is_integer ? ONNX__ATTRIBUTE__KIND__INT : ONNX__ATTRIBUTE__KIND__STRING))
+        return status_error(STATUS_INVALID_ARGUMENT, "attribute %s: expected %s", attribute->name, choices);
+    const char *value =
+        is_integer ? arena_format(arena, "%" PRId64, attribute->integer) : attribute_text(arena, attribute);
+    if (find_item(choices, '|', value))
+        return OK;
+    return status_error(STATUS_UNIMPLEMENTED, "%s with %s=%s", row->name, attribute->name, value);
+}
+
+Status operator_check_attribute(Arena *arena, const Operator *row, const Onnx__Attribute *attribute)
+{
+    static const struct {
+        const char *word;
+        Onnx__Attribute__Kind kind;
+    } kinds[] = {
+        {"int", ONNX__ATTRIBUTE__KIND__INT},       {"ints", ONNX__ATTRIBUTE__KIND__INTS},
+        {"float", ONNX__ATTRIBUTE__KIND__FLOAT},   {"floats", ONNX__ATTRIBUTE__KIND__FLOATS},
+        {"string", ONNX__ATTRIBUTE__KIND__STRING}, {"tensor", ONNX__ATTRIBUTE__KIND__TENSOR},
+        {"type", ONNX__ATTRIBUTE__KIND__INT},
+    };
+    const char *item = find_item(row->attributes, ' ', attribute->name);
+    if (!item)
+        return status_error(STATUS_UNIMPLEMENTED, "attribute %s of %s", attribute->name, row->name);
+    const char *after_name = strchr(item, ':') + 1;
+    const char *word = arena_string(arena, after_name, strcspn(after_name, " "));
+    for (int i = 0; i < COUNT_OF(kinds); i++) {
+        if (strcmp(word, kinds[i].word) != 0)
+            continue;
+        bool lacks_tensor = attribute->kind == ONNX__ATTRIBUTE__KIND__TENSOR && !attribute->tensor;
+        if (attribute->kind != kinds[i].kind || lacks_tensor)
+            return status_error(STATUS_INVALID_ARGUMENT, "attribute %s: expected %s", attribute->name, word);
+        DType type = DTYPE_F32;
+        return strcmp(word, "type") == 0 ? onnx_element_type(attribute->integer, &type) : OK;
+    }
+    return check_choice(arena, row, attribute, word);
+}
+
+/* What the letter asks for, if `type` is not that. */
+static const char *unmet_requirement(char letter, DType type)
+{
+    switch (tolower(letter)) {
+    case 'n': return type == DTYPE_BOOL ? "a number type" : NULL;
+    case 'f': return dtype_is_float(type) ? NULL : "a float type";
+    case 'i': return type == DTYPE_BOOL || dtype_is_float(type) ? "an integer type" : NULL;
+    case 'b': return type == DTYPE_BOOL ? NULL : "bool";
+    default: return NULL;
+    }
+}
+
+Status operator_check_types(Node *node)
+{
+    bool has_type = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const Stage *input = node->inputs[i];
+        if (!input)
+            continue;
+        char letter = operand_letter(node->row, (size_t)i);
+        const char *expected = unmet_requirement(letter, input->type);
+        if (isupper(letter) && has_type && input->type != node->type)
+            expected = dtype_name(node->type);
+        if (expected)
+            return node_invalid("input \"%s\": expected %s, got %s", node->proto->inputs[i], expected,
+                                dtype_name(input->type));
+        if (isupper(letter)) {
+            node->type = input->type;
+            has_type = true;
+        }
+    }
+    return OK;
+}

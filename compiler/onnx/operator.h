@@ -1,0 +1,52 @@
+/* The operator table. Each file in operators/ holds one family's rows and the code that they name. */
+#pragma once
+
+#include "compiler/onnx/node.h"
+
+enum { ANY_NUMBER_OF_OUTPUTS = -1 };
+
+/* An elementwise operator's result from one element of each operand; NULL stands for one left out. */
+typedef const Expr *Formula(const Node *node, const Expr *const *x);
+
+struct Operator {
+    const char *name;
+
+    /* A letter for each operand's type: a(ny), n(umber), f(loat), i(nteger) or b(ool). Those in capitals have
+     * one type between them. Those after `|` are optional, and `*` repeats the last. */
+    const char *operands;
+
+    /* Adds the node's stages and sets its outputs. The node has been checked against this row. */
+    Status (*import)(Node *node);
+
+    /* Words of the form NAME:KIND. A kind is int, ints, float, floats, string, tensor or type (an element
+     * type's code), or lists the values that are implemented, as in `mode:edge|wrap`. */
+    const char *attributes;
+
+    int extra_outputs; /* beyond the first, or ANY_NUMBER_OF_OUTPUTS */
+
+    /* These tell apart the rows that share an `import`. */
+    Formula *formula;
+    const Expr *(*function)(const Expr *x); /* a formula that needs only its first operand */
+    ExprKind kind;
+};
+
+/* Each ends with a row that has no name. */
+#define OPERATOR_FAMILIES(X)                                                                          \
+    X(activation)                                                                                     \
+    X(arithmetic)                                                                                     \
+    X(convolution) X(einsum) X(gather) X(generator) X(logic) X(normalization) X(product) X(rearrange) \
+        X(reduce) X(reshape) X(slice) X(transcendental)
+
+#define X(family) extern const Operator family##_operators[];
+OPERATOR_FAMILIES(X)
+#undef X
+
+bool onnx_is_default_domain(const char *domain);
+
+/* An UNIMPLEMENTED message from these three is just the name of what we lack. */
+MUST_USE Status operator_find(const Onnx__Node *node, const Operator **out_row);
+MUST_USE Status operator_check_counts(const Operator *row, const Onnx__Node *node);
+MUST_USE Status operator_check_attribute(Arena *arena, const Operator *row, const Onnx__Attribute *attribute);
+
+/* Checks the operands' types, and sets `node->type`. */
+MUST_USE Status operator_check_types(Node *node);
