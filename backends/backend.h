@@ -4,12 +4,13 @@
 
 #include <stdatomic.h>
 
+#include "backends/buffer.h"
 #include "common/bytes.h"
 #include "common/device_spec.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/target.h"
 
-enum { MAX_UNITS = 1024, BUFFER_ALIGNMENT = 64 };
+enum { MAX_UNITS = 1024 };
 
 /* A device as it was found. Plain data, so that it can be sent to a worker. */
 typedef struct {
@@ -23,9 +24,12 @@ typedef struct {
 } DeviceInfo;
 
 typedef struct {
-    const char *source, *label;
-    Bytes binary; /* the result; empty unless it was built */
-} KernelBuild;
+    const PlanKernel *const *kernels;
+    int count;
+    /* Called as each is built, in any order, so that no work is lost if a later one fails. */
+    void (*built)(void *context, int index, Bytes binary);
+    void *context;
+} KernelBatch;
 
 typedef struct Device Device;
 typedef struct DeviceKernel DeviceKernel;
@@ -35,6 +39,7 @@ typedef struct {
     void *const *buffers;
     const int64_t *sizes;
     int64_t tasks;
+    int64_t bytes;           /* of all its buffers: a hint of how much work it is */
     void *scratch;           /* `scratch_stride` bytes for each of the target's threads */
     int64_t scratch_stride;  /* a multiple of BUFFER_ALIGNMENT */
     const atomic_bool *stop; /* once set, tasks that have not begun may be left out */
@@ -48,12 +53,16 @@ typedef struct {
     /* In the daemon. A failure is the reason why the device is down. */
     Status (*discover)(const DeviceSpec *spec, DeviceInfo *out_info);
 
-    /* In a compile process. The identity covers all that decides a binary, apart from its source. Both are
-     * FAILED_PRECONDITION without a working toolchain. Builds that succeeded stay valid if another fails. */
-    Status (*identify_toolchain)(const Target *target, Hash *out_identity);
-    Status (*compile)(Arena *arena, const Target *target, KernelBuild *builds, int count);
+    /* The target that `variant` names, or with NULL, this machine's own. */
+    Status (*parse_target)(const char *variant, Target *out_target);
 
-    /* In a worker, all from one thread. Memory is aligned to BUFFER_ALIGNMENT. */
+    /* In a compile process. The identity covers all that decides a binary, apart from its source. Both are
+     * FAILED_PRECONDITION without a working toolchain. Binaries live in `arena`. */
+    Status (*identify_toolchain)(const Target *target, Hash *out_identity);
+    Status (*compile)(Arena *arena, const Target *target, const KernelBatch *batch);
+
+    /* In a worker, all from one thread. Memory is aligned to BUFFER_ALIGNMENT, and the worker can address it.
+     */
     Status (*open)(const DeviceInfo *info, Device **out_device);
     void (*close)(Device *device);
     Status (*allocate)(Device *device, int64_t bytes, void **out_memory);

@@ -4,6 +4,8 @@
 
 #include "common/shared_memory.h"
 
+enum { MAX_IDLE_REGIONS = 32 };
+
 typedef struct Region {
     uint64_t id; /* never used again */
     SharedMemory memory;

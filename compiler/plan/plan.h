@@ -100,3 +100,6 @@ typedef struct {
  * serves these inputs: their types, shapes and pinned values, and the guards. Arithmetic saturates, so an
  * absurd request asks for an absurd slab and never for a small one. */
 bool plan_bind(const Plan *plan, const Tensor *inputs, int64_t *out_sizes);
+
+/* Only evaluates the table. With NULL `inputs` their axes count as 0, which still gives every constant. */
+void plan_evaluate(const Plan *plan, const Tensor *inputs, int64_t *out_sizes);

@@ -37,4 +37,7 @@ MUST_USE Status kernel_cache_build(Arena *arena, const KernelCache *cache, const
 /* The most recently used first. */
 MUST_USE Status kernel_cache_list(Arena *arena, const KernelCache *cache, CacheEntries *out_entries);
 
+/* Brings it within `max_size`. A build that adds entries does this itself. */
+MUST_USE Status kernel_cache_trim(const KernelCache *cache);
+
 MUST_USE Status kernel_cache_clear(const KernelCache *cache, int64_t *out_entries, int64_t *out_bytes);

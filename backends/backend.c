@@ -1,0 +1,53 @@
+#include "backends/backend.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "backends/cpu/cpu.h"
+
+static const Backend *const backends[] = {&cpu_backend};
+
+static const Backend *find_by_prefix(const char *name, size_t length)
+{
+    for (int i = 0; i < COUNT_OF(backends); i++)
+        if (strlen(backends[i]->name) == length && strncasecmp(backends[i]->name, name, length) == 0)
+            return backends[i];
+    return NULL;
+}
+
+static Status no_such_backend(const char *name)
+{
+    Arena arena = {0};
+    Text known = {.arena = &arena};
+    for (int i = 0; i < COUNT_OF(backends); i++)
+        text_format(&known, "%s%s", i ? ", " : "", backends[i]->name);
+    Status status = status_error(STATUS_NOT_FOUND, "no back end for \"%s\" (this version has %s)", name,
+                                 text_string(&known));
+    arena_free(&arena);
+    return status;
+}
+
+const Backend *backend_find(const char *name)
+{
+    return find_by_prefix(name, strlen(name));
+}
+
+Status backend_discover(const DeviceSpec *spec, DeviceInfo *out_info)
+{
+    *out_info = (DeviceInfo){0};
+    const Backend *backend = backend_find(spec->backend);
+    if (!backend)
+        return no_such_backend(spec->backend);
+    snprintf(out_info->backend, sizeof out_info->backend, "%s", backend->name);
+    return backend->discover(spec, out_info);
+}
+
+Status backend_parse_target(const char *name, const Backend **out_backend, Target *out_target)
+{
+    size_t length = strcspn(name, ":");
+    *out_backend = find_by_prefix(name, length);
+    if (!*out_backend)
+        return no_such_backend(name);
+    return (*out_backend)->parse_target(name[length] ? name + length + 1 : NULL, out_target);
+}

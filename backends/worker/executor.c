@@ -1,0 +1,145 @@
+#include "backends/worker/executor.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "backends/worker/run.h"
+#include "common/clock.h"
+#include "common/file.h"
+
+typedef struct {
+    uint64_t id, used_at;
+    SharedMemory memory;
+} MappedRegion;
+
+struct Executor {
+    DeviceContext context;
+    Store store;
+    LoadedPlan *plans;            /* the most recently used first */
+    const LoadedPlan *slab_owner; /* whose run the workspace holds */
+    MappedRegion regions[2 * MAX_IDLE_REGIONS];
+    uint64_t runs;
+};
+
+Status executor_open(const DeviceInfo *device, const atomic_bool *stop, Executor **out_executor)
+{
+    const Backend *backend = backend_find(device->backend);
+    if (!backend)
+        return status_error(STATUS_INTERNAL, "no back end \"%s\"", device->backend);
+    Executor *executor = calloc(1, sizeof *executor);
+    if (!executor)
+        return status_from_errno(ENOMEM, "cannot open the device");
+    executor->context = (DeviceContext){
+        .backend = backend,
+        .threads = device->target.threads,
+        .memory_limit = device->memory,
+        .stop = stop,
+    };
+    executor->store.context = &executor->context;
+    Status status = backend->open(device, &executor->context.device);
+    if (status)
+        free(executor);
+    else
+        *out_executor = executor;
+    return status;
+}
+
+static void add_plan(Executor *executor, LoadedPlan *loaded)
+{
+    loaded->next = executor->plans;
+    executor->plans = loaded;
+}
+
+/* NULL if it is not there. */
+static LoadedPlan *remove_plan(Executor *executor, uint64_t id)
+{
+    LoadedPlan **link = &executor->plans;
+    while (*link && (*link)->id != id)
+        link = &(*link)->next;
+    LoadedPlan *loaded = *link;
+    if (loaded)
+        *link = loaded->next;
+    return loaded;
+}
+
+/* The workspace goes too, since it may have been sized for this plan. */
+static void drop_plan(Executor *executor, uint64_t id)
+{
+    LoadedPlan *loaded = remove_plan(executor, id);
+    if (!loaded)
+        return;
+    loaded_plan_destroy(&executor->store, loaded);
+    context_release(&executor->context, &executor->context.workspace);
+    executor->slab_owner = NULL;
+}
+
+static Status load_plan(Executor *executor, uint64_t id, const LoadCommand *command)
+{
+    drop_plan(executor, id);
+    executor->slab_owner = NULL;
+    LoadedPlan *loaded;
+    TRY(loaded_plan_create(&executor->store, command, &loaded));
+    loaded->id = id;
+    add_plan(executor, loaded);
+    return OK;
+}
+
+/* Finds the region's mapping, or makes one in place of the least recently used. */
+static Status map_region(Executor *executor, const Region *region, const SharedMemory **out_memory)
+{
+    MappedRegion *chosen = &executor->regions[0];
+    for (int i = 1; i < COUNT_OF(executor->regions) && chosen->id != region->id; i++)
+        if (executor->regions[i].id == region->id || executor->regions[i].used_at < chosen->used_at)
+            chosen = &executor->regions[i];
+    if (chosen->id != region->id || !chosen->memory.data) {
+        shared_memory_close(&chosen->memory);
+        TRY(shared_memory_map(region->memory.file, true, &chosen->memory));
+    }
+    chosen->id = region->id;
+    chosen->used_at = ++executor->runs;
+    *out_memory = &chosen->memory;
+    return OK;
+}
+
+static Status run_command(Executor *executor, Arena *arena, const WorkerCommand *command, WorkerReply *reply)
+{
+    LoadedPlan *loaded = remove_plan(executor, command->plan);
+    if (!loaded)
+        return status_error(STATUS_INTERNAL, "plan %" PRIu64 " is not loaded", command->plan);
+    add_plan(executor, loaded);
+    if (command->run.first > 0 && executor->slab_owner != loaded)
+        return status_error(STATUS_INTERNAL, "the run to be continued has lost its slab");
+
+    const SharedMemory *region;
+    TRY(map_region(executor, command->run.region, &region));
+    Status status = run_plan(arena, &executor->context, loaded, &command->run, region, reply);
+    executor->slab_owner = status ? NULL : loaded;
+    return status;
+}
+
+WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerCommand *command)
+{
+    WorkerReply reply = {0};
+    int64_t began = clock_now();
+    switch (command->kind) {
+    case COMMAND_LOAD: reply.status = load_plan(executor, command->plan, &command->load); break;
+    case COMMAND_RUN: reply.status = run_command(executor, arena, command, &reply); break;
+    case COMMAND_DROP: drop_plan(executor, command->plan); break;
+    }
+    executor->context.backend->finish(executor->context.device);
+    reply.held_time = clock_now() - began;
+    reply.memory_used = executor->context.memory_used;
+    return reply;
+}
+
+void executor_close(Executor *executor)
+{
+    while (executor->plans)
+        drop_plan(executor, executor->plans->id);
+    for (int i = 0; i < COUNT_OF(executor->regions); i++)
+        shared_memory_close(&executor->regions[i].memory);
+    context_release(&executor->context, &executor->context.workspace);
+    executor->context.backend->close(executor->context.device);
+    free(executor);
+}

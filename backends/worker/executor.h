@@ -1,0 +1,14 @@
+/* Carries out a worker's commands on one device, through its back end. */
+#pragma once
+
+#include "backends/backend.h"
+#include "backends/worker/protocol.h"
+
+typedef struct Executor Executor;
+
+/* `stop` must outlive it. */
+MUST_USE Status executor_open(const DeviceInfo *device, const atomic_bool *stop, Executor **out_executor);
+void executor_close(Executor *executor);
+
+/* The reply's lists live in `arena`, and the caller frees its status. */
+WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerCommand *command);

@@ -1,0 +1,130 @@
+#include "backends/worker/protocol.h"
+
+#include <limits.h>
+
+#include "common/channel.h"
+#include "common/file.h"
+
+static void put_integers(Text *out, const int64_t *values, int count)
+{
+    bytes_put_integer(out, count);
+    for (int i = 0; i < count; i++)
+        bytes_put_integer(out, values[i]);
+}
+
+static int64_t *get_integers(Arena *arena, ByteReader *in, int *out_count)
+{
+    *out_count = bytes_get_count(in);
+    int64_t *values = NEW_ARRAY(arena, int64_t, *out_count);
+    for (int i = 0; i < *out_count; i++)
+        values[i] = bytes_get_integer(in);
+    return values;
+}
+
+static void put_run(Text *out, const RunCommand *run)
+{
+    put_integers(out, run->sizes, run->size_count);
+    bytes_put_integer(out, (int64_t)run->region->id);
+    put_integers(out, run->offsets, run->offset_count);
+    bytes_put_integer(out, run->first);
+    bytes_put_integer(out, run->last);
+    bytes_put_integer(out, run->repeats);
+    bytes_put_integer(out, run->profile);
+    bytes_put_integer(out, run->time_limit);
+}
+
+static RunCommand get_run(Arena *arena, ByteReader *in, int file)
+{
+    RunCommand run = {0};
+    run.sizes = get_integers(arena, in, &run.size_count);
+    Region *region = NEW(arena, Region);
+    *region = (Region){.id = (uint64_t)bytes_get_integer(in), .memory.file = file};
+    run.region = region;
+    run.offsets = get_integers(arena, in, &run.offset_count);
+    run.first = bytes_get_index(in, INT_MAX);
+    run.last = bytes_get_index(in, INT_MAX);
+    run.repeats = bytes_get_index(in, MAX_REPEATS + 1);
+    run.profile = bytes_get_integer(in) != 0;
+    run.time_limit = bytes_get_integer(in);
+    return run;
+}
+
+/* Sends the text, and frees its arena. */
+static Status send_text(int socket, Text *text, int file)
+{
+    Status status = channel_send(socket, bytes_of_text(text), file);
+    arena_free(text->arena);
+    return status;
+}
+
+/* A run always carries its region's file. That costs less than a microsecond, and spares the daemon from
+ * knowing which worker has mapped what. */
+Status worker_send_command(int socket, const WorkerCommand *command)
+{
+    Arena arena = {0};
+    Text out = {.arena = &arena};
+    int file = -1;
+    bytes_put_integer(&out, command->kind);
+    bytes_put_integer(&out, (int64_t)command->plan);
+    if (command->kind == COMMAND_LOAD) {
+        bytes_put_blob(&out, command->load.executable);
+        bytes_put_hash(&out, command->load.function);
+        file = command->load.source;
+    } else if (command->kind == COMMAND_RUN) {
+        put_run(&out, &command->run);
+        file = command->run.region->memory.file;
+    }
+    return send_text(socket, &out, file);
+}
+
+Status worker_receive_command(Arena *arena, int socket, WorkerCommand *out_command, int *out_file)
+{
+    ByteReader in = {0};
+    TRY(channel_receive(arena, socket, &in.rest, out_file));
+    WorkerCommand command = {.kind = (CommandKind)bytes_get_index(&in, COMMAND_DROP + 1)};
+    command.plan = (uint64_t)bytes_get_integer(&in);
+    if (command.kind == COMMAND_LOAD) {
+        command.load.executable = bytes_get_blob(&in);
+        command.load.function = bytes_get_hash(&in);
+        command.load.source = *out_file;
+    } else if (command.kind == COMMAND_RUN) {
+        command.run = get_run(arena, &in, *out_file);
+    }
+    if (!bytes_finished(&in)) {
+        file_close(out_file);
+        return status_error(STATUS_INTERNAL, "the daemon sent a malformed command");
+    }
+    *out_command = command;
+    return OK;
+}
+
+Status worker_send_reply(int socket, const WorkerReply *reply)
+{
+    Arena arena = {0};
+    Text out = {.arena = &arena};
+    bytes_put_status(&out, reply->status);
+    bytes_put_integer(&out, reply->held_time);
+    bytes_put_integer(&out, reply->memory_used);
+    put_integers(&out, reply->repeat_times.items, reply->repeat_times.count);
+    put_integers(&out, reply->launch_times.items, reply->launch_times.count);
+    return send_text(socket, &out, -1);
+}
+
+Status worker_receive_reply(Arena *arena, int socket, WorkerReply *out_reply)
+{
+    ByteReader in = {0};
+    TRY(channel_receive(arena, socket, &in.rest, NULL));
+    WorkerReply reply = {.status = bytes_get_status(&in)};
+    reply.held_time = bytes_get_integer(&in);
+    reply.memory_used = bytes_get_integer(&in);
+    reply.repeat_times.items = get_integers(arena, &in, &reply.repeat_times.count);
+    reply.launch_times.items = get_integers(arena, &in, &reply.launch_times.count);
+    reply.repeat_times.capacity = reply.repeat_times.count;
+    reply.launch_times.capacity = reply.launch_times.count;
+    if (!bytes_finished(&in)) {
+        status_free(reply.status);
+        return status_error(STATUS_INTERNAL, "the worker sent a malformed reply");
+    }
+    *out_reply = reply;
+    return OK;
+}

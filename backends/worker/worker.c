@@ -1,0 +1,105 @@
+#include "backends/worker/worker.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "backends/worker/executor.h"
+#include "common/channel.h"
+#include "common/file.h"
+#include "common/log.h"
+
+enum { SOCKET_FILE = PROCESS_FIRST_FILE, CONTROL_FILE };
+
+/* Shared by the daemon and the worker, which are the same program. */
+typedef struct {
+    atomic_bool stop;
+    DeviceInfo device;
+} Control;
+
+static Status start_process(Worker *worker)
+{
+    int sockets[2];
+    TRY(channel_open(sockets));
+    int files[] = {sockets[1], worker->control.file};
+    Status status = process_start_self(WORKER_ROLE, files, COUNT_OF(files), &worker->process);
+    close(sockets[1]);
+    worker->socket = sockets[0];
+    if (status)
+        file_close(&worker->socket);
+    return status;
+}
+
+Status worker_start(const DeviceInfo *device, Worker *out_worker)
+{
+    Worker worker = {.socket = -1};
+    TRY(shared_memory_create("control", sizeof(Control), &worker.control));
+    ((Control *)worker.control.data)->device = *device;
+    Status status = start_process(&worker);
+    if (status)
+        shared_memory_close(&worker.control);
+    else
+        *out_worker = worker;
+    return status;
+}
+
+void worker_set_stop(Worker *worker, bool stop)
+{
+    atomic_store(&((Control *)worker->control.data)->stop, stop);
+}
+
+Status worker_end(Worker *worker)
+{
+    process_kill(&worker->process);
+    file_close(&worker->socket);
+    shared_memory_close(&worker->control);
+    return process_wait(&worker->process);
+}
+
+static Status serve_command(Executor *executor, Arena *arena)
+{
+    WorkerCommand command;
+    int file;
+    TRY(worker_receive_command(arena, SOCKET_FILE, &command, &file));
+    WorkerReply reply = executor_execute(executor, arena, &command);
+    Status status = worker_send_reply(SOCKET_FILE, &reply);
+    status_free(reply.status);
+    file_close(&file);
+    arena_free(arena);
+    if (command.kind != COMMAND_RUN)
+        malloc_trim(0);
+    return status;
+}
+
+/* Returns why it ended. */
+static Status serve(void)
+{
+    SharedMemory memory;
+    TRY(shared_memory_map(CONTROL_FILE, true, &memory));
+    const Control *control = memory.data;
+    Executor *executor = NULL;
+    WorkerReply greeting = {.status = executor_open(&control->device, &control->stop, &executor)};
+    Status status = worker_send_reply(SOCKET_FILE, &greeting);
+    if (greeting.status) {
+        status_free(status);
+        return greeting.status;
+    }
+
+    Arena arena = {0};
+    while (!status)
+        status = serve_command(executor, &arena);
+    arena_free(&arena);
+    executor_close(executor);
+    return status;
+}
+
+int worker_main(void)
+{
+    process_become_child("computed-worker");
+    Status ending = serve();
+    bool daemon_left = status_code(ending) == STATUS_UNAVAILABLE;
+    if (!daemon_left)
+        log_error("worker: %s", status_message(ending));
+    status_free(ending);
+    return daemon_left ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,79 @@
+#include "compiler/plan/plan.h"
+
+#include <string.h>
+
+static int64_t saturated(bool negative)
+{
+    return negative ? INT64_MIN : INT64_MAX;
+}
+
+static int64_t floor_divide(int64_t a, int64_t b)
+{
+    if (b == 0)
+        return 0;
+    if (a == INT64_MIN && b == -1)
+        return INT64_MAX;
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static int64_t floor_remainder(int64_t a, int64_t b)
+{
+    if (b == 0 || b == -1)
+        return 0;
+    int64_t remainder = a % b;
+    return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+static int64_t combine(SizeOp op, int64_t a, int64_t b)
+{
+    int64_t result;
+    switch (op) {
+    case SIZE_ADD: return __builtin_add_overflow(a, b, &result) ? saturated(a < 0) : result;
+    case SIZE_MUL: return __builtin_mul_overflow(a, b, &result) ? saturated((a < 0) != (b < 0)) : result;
+    case SIZE_DIV: return floor_divide(a, b);
+    case SIZE_MOD: return floor_remainder(a, b);
+    case SIZE_MINIMUM: return a < b ? a : b;
+    case SIZE_MAXIMUM: return a > b ? a : b;
+    case SIZE_LESS: return a < b;
+    default: return a == b;
+    }
+}
+
+void plan_evaluate(const Plan *plan, const Tensor *inputs, int64_t *out_sizes)
+{
+    for (int i = 0; i < plan->sizes.count; i++) {
+        PlanSize size = plan->sizes.items[i];
+        if (size.op == SIZE_CONSTANT)
+            out_sizes[i] = size.a;
+        else if (size.op == SIZE_INPUT_AXIS)
+            out_sizes[i] = inputs ? inputs[size.a].shape[size.b] : 0;
+        else
+            out_sizes[i] = combine(size.op, out_sizes[size.a], out_sizes[size.b]);
+    }
+}
+
+static bool input_matches(const PlanTensor *wanted, const Tensor *input, const int64_t *sizes)
+{
+    for (int axis = 0; axis < wanted->rank; axis++)
+        if (input->shape[axis] != sizes[wanted->shape[axis]])
+            return false;
+    if (!wanted->pinned || wanted->pinned_size == 0)
+        return true;
+    return input->data && tensor_bytes(input) == (int64_t)wanted->pinned_size &&
+           memcmp(input->data, wanted->pinned, wanted->pinned_size) == 0;
+}
+
+bool plan_bind(const Plan *plan, const Tensor *inputs, int64_t *out_sizes)
+{
+    for (int i = 0; i < plan->inputs.count; i++)
+        if (inputs[i].type != plan->inputs.items[i].type || inputs[i].rank != plan->inputs.items[i].rank)
+            return false;
+    plan_evaluate(plan, inputs, out_sizes);
+    for (int i = 0; i < plan->inputs.count; i++)
+        if (!input_matches(&plan->inputs.items[i], &inputs[i], out_sizes))
+            return false;
+    FOR_EACH (guard, plan->guards)
+        if (out_sizes[*guard] == 0)
+            return false;
+    return true;
+}
