@@ -9,6 +9,12 @@ typedef struct {
     size_t offset;
 } SourcePlace;
 
+/* The offset at which the file's text starts, after any byte order mark. */
+size_t source_start(const SourceFile *file);
+
+/* Counting from 1. */
+int source_line(SourcePlace place);
+
 /* enumerator, keyword; the comments give the form, with `names` by their places. */
 #define DIRECTIVES(X)                                                                 \
     X(SPLIT, "split")               /* 0 by factor into 1, 2 */                       \

@@ -1,0 +1,207 @@
+#include "compiler/graph/interpret.h"
+
+#include <inttypes.h>
+
+#include "compiler/graph/print.h"
+#include "compiler/graph/scalar.h"
+
+typedef struct {
+    Scalar value;
+    int64_t moment; /* when it was last computed or bound; 0 for never */
+} Slot;
+
+typedef struct {
+    Graph *graph;
+    Tensor *tensors; /* by stage id */
+    Slot *slots;     /* by expression id */
+    int slot_count;
+    int64_t moment; /* advances at each binding, so that a shared node is computed once a point */
+    Status failure; /* the first; evaluation then yields zeros until the point ends */
+} Interpreter;
+
+/* Valid until the next call. */
+static Slot *slot_of(Interpreter *interpreter, const Expr *expr)
+{
+    while (expr->id >= interpreter->slot_count)
+        interpreter->slots = arena_grow(interpreter->graph->arena, interpreter->slots,
+                                        interpreter->slot_count, &interpreter->slot_count, sizeof(Slot));
+    return &interpreter->slots[expr->id];
+}
+
+static void bind(Interpreter *interpreter, const Expr *expr, Scalar value)
+{
+    *slot_of(interpreter, expr) = (Slot){value, ++interpreter->moment};
+}
+
+static Scalar fail(Interpreter *interpreter, Status failure)
+{
+    if (interpreter->failure)
+        status_free(failure);
+    else
+        interpreter->failure = failure;
+    return (Scalar){0};
+}
+
+static Scalar evaluate(Interpreter *interpreter, const Expr *expr);
+
+static Scalar evaluate_load(Interpreter *interpreter, const Expr *load)
+{
+    const Tensor *tensor = &interpreter->tensors[load->stage->id];
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int64_t index = evaluate(interpreter, load->args[axis]).integer, size = tensor->shape[axis];
+        if (index < 0 || index >= size)
+            return fail(interpreter,
+                        status_error(STATUS_INTERNAL, "%s reads index %" PRId64 " of %" PRId64 " on axis %d",
+                                     expr_string(load), index, size, axis));
+        offset = offset * size + index;
+    }
+    return scalar_read(tensor->type, tensor->data, offset);
+}
+
+static Scalar evaluate_checked(Interpreter *interpreter, const Expr *checked)
+{
+    int64_t index = evaluate(interpreter, checked->args[0]).integer;
+    int64_t size = evaluate(interpreter, checked->args[1]).integer;
+    if (index < (checked->from_end ? -size : 0) || index >= size)
+        return fail(interpreter,
+                    status_error(STATUS_INVALID_ARGUMENT,
+                                 "index %" PRId64 " is out of range for a size of %" PRId64, index, size));
+    return (Scalar){.integer = index < 0 ? index + size : index};
+}
+
+static Scalar evaluate_choice(Interpreter *interpreter, const Expr *choice)
+{
+    bool condition = evaluate(interpreter, choice->args[0]).integer;
+    if (choice->kind == EXPR_BLEND) /* tests the claim that the other side is safe to read */
+        evaluate(interpreter, choice->args[condition ? 2 : 1]);
+    return evaluate(interpreter, choice->args[condition ? 1 : 2]);
+}
+
+static Scalar evaluate_operator(Interpreter *interpreter, const Expr *expr)
+{
+    Scalar a = evaluate(interpreter, expr->args[0]);
+    Scalar b = expr->count > 1 ? evaluate(interpreter, expr->args[1]) : a;
+    return scalar_apply(expr->kind, expr->args[0]->type, a, b);
+}
+
+static Scalar evaluate(Interpreter *interpreter, const Expr *expr)
+{
+    Slot slot = *slot_of(interpreter, expr);
+    if (slot.moment == interpreter->moment)
+        return slot.value;
+    Scalar value;
+    switch (expr->kind) {
+    case EXPR_CONSTANT: return expr->value;
+    case EXPR_DIM: return slot.moment ? slot.value : expr->value;
+    case EXPR_VAR:
+    case EXPR_REDUCE: return slot.value;
+    case EXPR_LOAD: value = evaluate_load(interpreter, expr); break;
+    case EXPR_CHECKED: value = evaluate_checked(interpreter, expr); break;
+    case EXPR_SELECT:
+    case EXPR_BLEND: value = evaluate_choice(interpreter, expr); break;
+    case EXPR_CAST:
+        value = scalar_cast(expr->type, expr->args[0]->type, evaluate(interpreter, expr->args[0]));
+        break;
+    default: value = evaluate_operator(interpreter, expr); break;
+    }
+    *slot_of(interpreter, expr) = (Slot){value, interpreter->moment};
+    return value;
+}
+
+/* Combines into `total` the body's values as the variables from args[first] on range. */
+static Scalar reduce(Interpreter *interpreter, const Expr *reduction, int first, Scalar total)
+{
+    if (first == reduction->count)
+        return scalar_apply(reduction->combiner, reduction->type, total,
+                            evaluate(interpreter, reduction->args[0]));
+    int64_t extent = evaluate(interpreter, reduction->args[first]->extent).integer;
+    for (int64_t index = 0; index < extent && !interpreter->failure; index++) {
+        bind(interpreter, reduction->args[first], (Scalar){.integer = index});
+        total = reduce(interpreter, reduction, first + 1, total);
+    }
+    return total;
+}
+
+static Status compute_elements(Interpreter *interpreter, const Stage *stage, const Tensor *tensor)
+{
+    const Expr *reduction = stage_reduction(stage);
+    int64_t count = tensor_count(tensor);
+    for (int64_t element = 0; element < count && !interpreter->failure; element++) {
+        int64_t rest = element;
+        for (int axis = stage->rank - 1; axis >= 0; axis--) {
+            bind(interpreter, stage->axes[axis], (Scalar){.integer = rest % tensor->shape[axis]});
+            rest /= tensor->shape[axis];
+        }
+        if (reduction)
+            bind(interpreter, reduction,
+                 reduce(interpreter, reduction, 1, scalar_identity(reduction->combiner, reduction->type)));
+        scalar_write(stage->type, tensor->data, element, evaluate(interpreter, stage->body));
+    }
+    return interpreter->failure;
+}
+
+static Status compute_stage(Interpreter *interpreter, const Stage *stage)
+{
+    Tensor *tensor = &interpreter->tensors[stage->id];
+    *tensor = (Tensor){.name = stage->name, .type = stage->type, .rank = stage->rank};
+    for (int axis = 0; axis < stage->rank; axis++)
+        tensor->shape[axis] = evaluate(interpreter, stage->shape[axis]).integer;
+    if (tensor_bytes(tensor) < 0)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "its size is negative or too large");
+    if (stage->kind == STAGE_CONSTANT) {
+        tensor->data = (void *)stage->data;
+        return OK;
+    }
+    tensor->data = arena_alloc(interpreter->graph->arena, (size_t)tensor_bytes(tensor));
+    return compute_elements(interpreter, stage, tensor);
+}
+
+/* The first axis to have a dimension sets it, and the others must agree. */
+static bool bind_input(Interpreter *interpreter, const Stage *stage, const Tensor *tensor)
+{
+    if (tensor->type != stage->type || tensor->rank != stage->rank)
+        return false;
+    for (int axis = 0; axis < stage->rank; axis++) {
+        const Expr *size = stage->shape[axis];
+        int64_t given = tensor->shape[axis];
+        if (size->kind == EXPR_DIM && !slot_of(interpreter, size)->moment)
+            bind(interpreter, size, (Scalar){.integer = given});
+        if (given < size->range.low || given != evaluate(interpreter, size).integer)
+            return false;
+    }
+    interpreter->tensors[stage->id] = *tensor;
+    return true;
+}
+
+static Status bind_inputs(Interpreter *interpreter, const Tensor *inputs)
+{
+    const Graph *graph = interpreter->graph;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (!bind_input(interpreter, graph->inputs.items[i], &inputs[i]))
+            return status_error(STATUS_INVALID_ARGUMENT,
+                                "input \"%s\" has another type or shape than the graph's",
+                                graph->inputs.items[i]->name);
+    }
+    FOR_EACH (guard, graph->guards) {
+        if (!evaluate(interpreter, *guard).integer)
+            return status_error(STATUS_INVALID_ARGUMENT, "the graph needs %s", expr_string(*guard));
+    }
+    return OK;
+}
+
+Status graph_interpret(Graph *graph, const Tensor *inputs, Tensor *out_outputs)
+{
+    Interpreter interpreter = {
+        .graph = graph, .tensors = NEW_ARRAY(graph->arena, Tensor, graph->stage_ids), .moment = 1};
+    TRY(bind_inputs(&interpreter, inputs));
+    FOR_EACH (stage, graph->stages) {
+        if ((*stage)->kind != STAGE_INPUT)
+            TRY(status_context(compute_stage(&interpreter, *stage), "stage \"%s\"", (*stage)->name));
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        out_outputs[i] = interpreter.tensors[graph->outputs.items[i].stage->id];
+        out_outputs[i].name = graph->outputs.items[i].name;
+    }
+    return OK;
+}

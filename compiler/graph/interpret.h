@@ -1,0 +1,10 @@
+/* The reference interpreter: it computes each stage one element at a time, straight from its definition. It
+ * is slow, and is what generated kernels are tested against. */
+#pragma once
+
+#include "compiler/graph/graph.h"
+
+/* `inputs` and `out_outputs` are in the graph's order; the outputs' data lives in its arena. The inputs may
+ * have any shapes that pass the guards. A checked index that is out of range is INVALID_ARGUMENT. A load that
+ * is out of range is INTERNAL, since a front end should have ruled it out. */
+MUST_USE Status graph_interpret(Graph *graph, const Tensor *inputs, Tensor *out_outputs);
