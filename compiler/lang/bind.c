@@ -1,0 +1,185 @@
+/* Matches a call's attributes and inputs to an op's signature. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "compiler/lang/builder.h"
+
+static void name_size(Graph *graph, const char *name, const Expr *size)
+{
+    LIST_PUSH(graph->arena, graph->sizes, (NamedSize){name, size});
+}
+
+static Status check_attribute_names(Arena *arena, const Op *op, const FunctionCall *call)
+{
+    for (int i = 0; i < call->attribute_count; i++) {
+        Text names = {.arena = arena};
+        bool is_known = false;
+        FOR_EACH (attribute, op->attributes) {
+            is_known |= strcmp(attribute->preset.name, call->attributes[i].name) == 0;
+            text_format(&names, "%s%s", names.length ? ", " : "", attribute->preset.name);
+        }
+        if (!is_known)
+            return status_error(STATUS_INVALID_ARGUMENT, "%s has no attribute \"%s\" (it has %s)", call->name,
+                                call->attributes[i].name, names.length ? text_string(&names) : "none");
+    }
+    return OK;
+}
+
+/* An integer also serves as a float, and 0 or 1 as a bool. */
+static bool can_serve_as(const Attribute *given, AttributeKind kind)
+{
+    if (given->kind != ATTRIBUTE_INTEGER)
+        return given->kind == kind;
+    return kind != ATTRIBUTE_BOOL || given->integer == 0 || given->integer == 1;
+}
+
+static Status bind_attribute(Graph *graph, const AttributeDeclaration *declared, const FunctionCall *call)
+{
+    static const char *const kinds[] = {"an integer", "a float", "a bool"};
+    const Attribute *preset = &declared->preset, *given = declared->is_required ? NULL : preset;
+    for (int i = 0; i < call->attribute_count; i++) {
+        if (strcmp(call->attributes[i].name, preset->name) == 0)
+            given = &call->attributes[i];
+    }
+    if (!given || !can_serve_as(given, preset->kind))
+        return status_error(STATUS_INVALID_ARGUMENT, "attribute \"%s\" of %s: expected %s, got %s",
+                            preset->name, call->name, kinds[preset->kind],
+                            given ? kinds[given->kind] : "none");
+    Symbol *symbol = declared->name->symbol;
+    if (preset->kind == ATTRIBUTE_FLOAT) {
+        symbol->real = given->kind == ATTRIBUTE_FLOAT ? given->real : (double)given->integer;
+    } else {
+        symbol->value = expr_integer(graph->pool, symbol->type.dtype, given->integer);
+        name_size(graph, symbol->name, symbol->value);
+    }
+    return OK;
+}
+
+/* The functions that match an input give NULL, or else what to add to "expected ..., got ...". */
+
+static const char *match_type(Arena *arena, Symbol *type, const Tensor *tensor)
+{
+    if (is_type_variable(type->name) && !type->bound_by) {
+        type->type = (ValueType){tensor->type, false};
+        type->bound_by = tensor->name;
+    }
+    if (type->type.dtype == tensor->type)
+        return NULL;
+    if (!type->bound_by)
+        return "";
+    return arena_format(arena, " (%s is %s in \"%s\")", type->name, dtype_name(type->type.dtype),
+                        type->bound_by);
+}
+
+static const char *match_size(Graph *graph, const Node *size, const Tensor *tensor, Exprs *shape)
+{
+    Symbol *symbol = size->symbol;
+    int64_t given = tensor->shape[shape->count];
+    if (symbol && !symbol->value) {
+        symbol->value = graph_dim(graph, symbol->name, given);
+        symbol->bound_by = tensor->name;
+        name_size(graph, symbol->name, symbol->value);
+    }
+    const Expr *wanted = symbol ? symbol->value : expr_index(graph->pool, size->literal.integer);
+    LIST_PUSH(graph->arena, *shape, wanted);
+    if (graph_value(wanted) == given)
+        return NULL;
+    if (!symbol)
+        return "";
+    const char *source = symbol->bound_by ? arena_format(graph->arena, " in \"%s\"", symbol->bound_by) : "";
+    return arena_format(graph->arena, " (%s is %" PRId64 "%s)", symbol->name, graph_value(wanted), source);
+}
+
+static void bind_rest(Builder *builder, const int64_t *sizes, int count)
+{
+    Graph *graph = builder->graph;
+    builder->rest_size = expr_index(graph->pool, 1);
+    for (int i = 0; i < count; i++) {
+        const Expr *size = graph_dim(graph, arena_format(graph->arena, "rest/%d", i), sizes[i]);
+        LIST_PUSH(graph->arena, builder->rest_shape, size);
+        builder->rest_size = expr_mul(builder->rest_size, size);
+    }
+    name_size(graph, "rest", builder->rest_size);
+}
+
+static const char *match_rest(Builder *builder, const Tensor *tensor, int count, Exprs *shape)
+{
+    if (!builder->rest_size)
+        bind_rest(builder, tensor->shape + shape->count, count);
+    bool agrees = count == builder->rest_shape.count;
+    for (int i = 0; i < count && agrees; i++) {
+        agrees = graph_value(builder->rest_shape.items[i]) == tensor->shape[shape->count];
+        LIST_PUSH(builder->graph->arena, *shape, builder->rest_shape.items[i]);
+    }
+    return agrees ? NULL : " (... must stand for the same sizes in every input)";
+}
+
+static const char *match_input(Builder *builder, const Declaration *input, const Tensor *tensor, Exprs *shape)
+{
+    int rest_count = tensor->rank - (input->shape.count - 1);
+    if (rest_position(input->shape) >= 0 ? rest_count < 0 : tensor->rank != input->shape.count)
+        return "";
+    const char *mismatch = match_type(builder->graph->arena, input->type->symbol, tensor);
+    for (int i = 0; i < input->shape.count && !mismatch; i++) {
+        const Node *size = input->shape.items[i];
+        mismatch = size->kind == NODE_REST ? match_rest(builder, tensor, rest_count, shape)
+                                           : match_size(builder->graph, size, tensor, shape);
+    }
+    return mismatch;
+}
+
+static Status refuse_input(Graph *graph, const Op *op, const Declaration *input, const Tensor *tensor,
+                           const char *detail)
+{
+    Text text = {.arena = graph->arena};
+    text_format(&text, "expected %s[", input->type->name);
+    FOR_EACH (size, input->shape)
+        text_format(&text, "%s%s", size == input->shape.items ? "" : ", ", (*size)->name);
+    text_format(&text, "], got ");
+    tensor_print_type(&text, tensor);
+    return status_error(STATUS_INVALID_ARGUMENT, "input \"%s\" of %s: %s%s", tensor->name, op->name->name,
+                        text_string(&text), detail);
+}
+
+/* An axis takes its size's name, unless another axis has that size too. */
+static void name_axes(const Declaration *input, int rest_count, const char **out_names)
+{
+    for (int i = 0, axis = 0; i < input->shape.count; i++) {
+        const Node *size = input->shape.items[i];
+        int uses = 0;
+        FOR_EACH (other, input->shape)
+            uses += (*other)->symbol == size->symbol;
+        if (size->symbol && uses == 1)
+            out_names[axis] = size->name;
+        if (size->kind == NODE_REST && rest_count == 1)
+            out_names[axis] = "rest";
+        axis += size->kind == NODE_REST ? rest_count : 1;
+    }
+}
+
+static Status bind_input(Builder *builder, const Op *op, const Declaration *input, Tensor tensor)
+{
+    tensor.name = input->name->name;
+    Exprs shape = {0};
+    const char *mismatch =
+        tensor_count(&tensor) < 0 ? " (too large)" : match_input(builder, input, &tensor, &shape);
+    if (mismatch)
+        return refuse_input(builder->graph, op, input, &tensor, mismatch);
+    const char *axis_names[MAX_RANK] = {0};
+    name_axes(input, builder->rest_shape.count, axis_names);
+    input->name->symbol->stage = graph_input(builder->graph, &tensor, shape.items, axis_names);
+    return OK;
+}
+
+Status bind_call(Builder *builder, const Op *op, const FunctionCall *call)
+{
+    if (call->input_count != op->inputs.count)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s takes %d input%s, not %d", call->name,
+                            op->inputs.count, op->inputs.count == 1 ? "" : "s", call->input_count);
+    TRY(check_attribute_names(builder->graph->arena, op, call));
+    FOR_EACH (attribute, op->attributes)
+        TRY(bind_attribute(builder->graph, attribute, call));
+    for (int i = 0; i < op->inputs.count; i++)
+        TRY(bind_input(builder, op, &op->inputs.items[i], call->inputs[i]));
+    return OK;
+}

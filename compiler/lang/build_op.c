@@ -1,0 +1,134 @@
+/* An op's statements, in order. */
+#include <inttypes.h>
+
+#include "compiler/lang/builder.h"
+
+static void list_values(Text *text, const Node *node)
+{
+    const Symbol *symbol = node->kind == NODE_NAME ? node->symbol : NULL;
+    if (symbol && symbol->value && symbol->value->is_index)
+        text_format(text, "%s%s is %" PRId64, text->length ? ", " : ": ", symbol->name,
+                    graph_value(symbol->value));
+    FOR_EACH (operand, node->args)
+        list_values(text, *operand);
+}
+
+/* Gives ": n is 3, r is 5" for the integers that the node names. */
+static const char *describe_values(const Builder *builder, const Node *node)
+{
+    Text text = {.arena = builder->graph->arena};
+    list_values(&text, node);
+    return text_string(&text);
+}
+
+static void build_require(Builder *builder, const Node *condition)
+{
+    if (!build_decision(builder, condition))
+        build_fail(builder, DTYPE_BOOL,
+                   source_error(condition->place, "the call does not meet this requirement%.400s",
+                                describe_values(builder, condition)));
+}
+
+static void build_let(Builder *builder, const Statement *let)
+{
+    Graph *graph = builder->graph;
+    Symbol *symbol = let->name->symbol;
+    if (symbol->type.dtype != DTYPE_I64) {
+        symbol->value = build_value(builder, let->value, symbol->type.dtype);
+        return;
+    }
+    symbol->value = build_size(builder, let->value);
+    LIST_PUSH(graph->arena, graph->sizes, (NamedSize){symbol->name, symbol->value});
+}
+
+static const Expr *build_axis_size(Builder *builder, const Node *node)
+{
+    const Expr *size = build_size(builder, node);
+    if (graph_decide(builder->graph, expr_less_equal(expr_index(size->pool, 0), size)))
+        return size;
+    return build_fail(
+        builder, DTYPE_I64,
+        source_error(node->place, "a size cannot be negative, and this is %" PRId64, graph_value(size)));
+}
+
+/* An output's size is declared, and a range may only repeat it. */
+static const Expr *build_axis_extent(Builder *builder, const Statement *definition, int axis)
+{
+    const Range *range = &definition->ranges.items[axis];
+    const Declaration *output = definition->name->symbol->output;
+    if (range->index->kind == NODE_REST)
+        return builder->rest_size;
+    const Expr *size = build_axis_size(builder, output ? output->shape.items[axis] : range->extent);
+    if (!output || !range->extent ||
+        graph_decide(builder->graph, expr_equal(size, build_size(builder, range->extent))))
+        return size;
+    return build_fail(builder, DTYPE_I64,
+                      source_error(range->extent->place,
+                                   "an output's index ranges over its declared size, %" PRId64,
+                                   graph_value(size)));
+}
+
+static void build_definition(Builder *builder, const Statement *definition)
+{
+    Symbol *tensor = definition->name->symbol;
+    builder->graph->node++;
+    builder->tensor = tensor->name;
+    builder->can_keep_reduction = true;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        build_var(builder, definition->ranges.items[axis].index,
+                  build_axis_extent(builder, definition, axis));
+    const Expr *body = build_value(builder, definition->value, dtype_widened(tensor->type.dtype));
+    tensor->stage = build_stage(builder, tensor->name, tensor->type.dtype, builder->vars, body);
+    builder->vars.count = 0;
+}
+
+/* The caller gets the axes of `...` back, from a stage that only loads. */
+static Stage *restore_rest(Builder *builder, const Symbol *tensor)
+{
+    Graph *graph = builder->graph;
+    Stage *flat = tensor->stage;
+    Exprs vars = {0}, indices = {0};
+    for (int axis = 0; axis < flat->rank; axis++) {
+        if (axis != tensor->rest_axis) {
+            LIST_PUSH(graph->arena, vars, flat->axes[axis]);
+            LIST_PUSH(graph->arena, indices, flat->axes[axis]);
+            continue;
+        }
+        const Expr *rest = expr_index(graph->pool, 0);
+        FOR_EACH (size, builder->rest_shape) {
+            const Expr *var = expr_var(arena_format(graph->arena, "rest/%d", vars.count - axis), *size);
+            LIST_PUSH(graph->arena, vars, var);
+            rest = expr_add(expr_mul(rest, *size), var);
+        }
+        LIST_PUSH(graph->arena, indices, rest);
+    }
+    graph->node = flat->node;
+    const char *name = arena_format(graph->arena, "%s/shaped", tensor->name);
+    return build_stage(builder, name, flat->type, vars, expr_load(flat, indices.items));
+}
+
+static Status add_output(Builder *builder, const Declaration *output)
+{
+    const Symbol *tensor = output->name->symbol;
+    bool is_flat = tensor->rest_axis >= 0 && builder->rest_shape.count != 1;
+    if (is_flat && tensor->rank - 1 + builder->rest_shape.count > MAX_RANK)
+        return source_error(output->name->place, "this would have more than %d axes", MAX_RANK);
+    graph_output(builder->graph, tensor->name, is_flat ? restore_rest(builder, tensor) : tensor->stage);
+    return OK;
+}
+
+Status build_op(Builder *builder, const Op *op)
+{
+    FOR_EACH (statement, op->preamble) {
+        if (statement->name)
+            build_let(builder, statement);
+        else
+            build_require(builder, statement->value);
+    }
+    FOR_EACH (definition, op->definitions)
+        build_definition(builder, definition);
+    TRY(builder_finish(builder));
+    FOR_EACH (output, op->outputs)
+        TRY(add_output(builder, output));
+    return OK;
+}

@@ -1,0 +1,100 @@
+/* The passes that syntax.h lists, in order. */
+#include "compiler/lang/lang.h"
+
+#include <string.h>
+
+#include "compiler/lang/builder.h"
+
+static Parameter describe_tensor(const Declaration *declaration)
+{
+    const Symbol *type = declaration->type->symbol;
+    bool any_type = is_type_variable(type->name);
+    Parameter parameter = {.name = declaration->name->name,
+                           .type = any_type ? DTYPE_F32 : type->type.dtype,
+                           .any_type = any_type,
+                           .rank =
+                               rest_position(declaration->shape) >= 0 ? ANY_RANK : declaration->shape.count};
+    for (int axis = 0; axis < parameter.rank; axis++) {
+        const Node *size = declaration->shape.items[axis];
+        bool is_number =
+            size->kind == NODE_LITERAL && size->type.dtype == DTYPE_I64 && size->literal.integer >= 0;
+        parameter.shape[axis] = is_number ? size->literal.integer : ANY_SIZE;
+        parameter.size_names[axis] = size->kind == NODE_NAME ? size->name : NULL;
+    }
+    return parameter;
+}
+
+static Status describe_op(Arena *arena, Op *op, Signature *out_signature)
+{
+    TRY(resolve_op(arena, op));
+    *out_signature = (Signature){.name = op->name->name};
+    bool is_generic = false;
+    FOR_EACH (input, op->inputs) {
+        is_generic |= is_type_variable(input->type->name);
+        LIST_PUSH(arena, out_signature->inputs, describe_tensor(input));
+    }
+    FOR_EACH (output, op->outputs)
+        LIST_PUSH(arena, out_signature->outputs, describe_tensor(output));
+    FOR_EACH (attribute, op->attributes)
+        LIST_PUSH(arena, out_signature->attributes, attribute->preset);
+    return is_generic ? OK : infer_op(op);
+}
+
+Status lang_describe(Arena *arena, SourceFile file, Signatures *out_signatures)
+{
+    Module module;
+    TRY(parse_module(arena, &file, &module));
+    *out_signatures = (Signatures){0};
+    FOR_EACH (op, module.ops) {
+        Signature signature;
+        TRY(describe_op(arena, op, &signature));
+        LIST_PUSH(arena, *out_signatures, signature);
+    }
+    return OK;
+}
+
+Status lang_import(Graph *graph, const FunctionCall *call)
+{
+    Module module;
+    TRY(parse_module(graph->arena, &call->file, &module));
+    Op *op = module_find_op(&module, call->name);
+    if (!op)
+        return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\"", call->file.name, call->name);
+    if (!op->has_body)
+        return status_error(STATUS_UNIMPLEMENTED,
+                            "hand-written kernels cannot run yet; give op \"%s\" a body", call->name);
+    Builder builder = builder_start(graph);
+    TRY(resolve_op(graph->arena, op));
+    TRY(bind_call(&builder, op, call));
+    TRY(infer_op(op));
+    return build_op(&builder, op);
+}
+
+static bool is_for_target(const Schedule *schedule, const char *target)
+{
+    return strcmp(schedule->target, target) == 0 ||
+           (strcmp(schedule->target, "gpu") == 0 && strcmp(target, "cpu") != 0);
+}
+
+static Status decide_when(Graph *graph, Node *when, bool *out_holds)
+{
+    TRY(resolve_condition(graph, when));
+    TRY(infer_condition(when));
+    Builder builder = builder_start(graph);
+    *out_holds = build_decision(&builder, when);
+    return builder_finish(&builder);
+}
+
+Status lang_read_schedules(Graph *graph, const SourceFile *file, const char *target, ScheduleBlocks *blocks)
+{
+    Module module;
+    TRY(parse_module(graph->arena, file, &module));
+    FOR_EACH (schedule, module.schedules) {
+        bool applies = strcmp(schedule->function, graph->name) == 0 && is_for_target(schedule, target);
+        if (applies && schedule->when)
+            TRY(decide_when(graph, schedule->when, &applies));
+        if (applies)
+            LIST_PUSH(graph->arena, *blocks, schedule->block);
+    }
+    return OK;
+}

@@ -1,0 +1,173 @@
+/* The parser's cursor, and the top of the grammar. */
+#include "compiler/lang/parser.h"
+
+#include <string.h>
+
+SourcePlace parser_place(const Parser *parser)
+{
+    return (SourcePlace){parser->lexer.file, parser->token.offset};
+}
+
+static void stop(Parser *parser, Status failure)
+{
+    parser->failure = failure;
+    parser->token.kind = TOKEN_END;
+}
+
+void parser_fail(Parser *parser, SourcePlace place, const char *format, ...)
+{
+    if (parser->failure)
+        return;
+    Text cause = {.arena = parser->arena};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(&cause, format, arguments);
+    va_end(arguments);
+    stop(parser, source_error(place, "%s", text_string(&cause)));
+}
+
+static const char *describe_token(const Parser *parser)
+{
+    switch (parser->token.kind) {
+    case TOKEN_END: return "the end of the file";
+    case TOKEN_NEWLINE: return "the end of the line";
+    case TOKEN_QUOTED: return "a quoted name";
+    case TOKEN_TEXT: return "a kernel's text";
+    default: return arena_format(parser->arena, "\"%.64s\"", parser->token.text);
+    }
+}
+
+void parser_expected(Parser *parser, const char *what)
+{
+    parser_fail(parser, parser_place(parser), "expected %s, found %s", what, describe_token(parser));
+}
+
+Token parser_advance(Parser *parser)
+{
+    Token passed = parser->token;
+    Status failure = parser->failure ? OK : lexer_next(&parser->lexer, &parser->token);
+    if (failure)
+        stop(parser, failure);
+    return passed;
+}
+
+bool parser_sees(const Parser *parser, const char *text)
+{
+    TokenKind kind = parser->token.kind;
+    return (kind == TOKEN_WORD || kind == TOKEN_PUNCTUATION) && strcmp(parser->token.text, text) == 0;
+}
+
+bool parser_accept(Parser *parser, const char *text)
+{
+    bool seen = parser_sees(parser, text);
+    if (seen)
+        parser_advance(parser);
+    return seen;
+}
+
+void parser_expect(Parser *parser, const char *text)
+{
+    if (!parser_accept(parser, text))
+        parser_expected(parser, arena_format(parser->arena, "\"%s\"", text));
+}
+
+void parser_skip_newlines(Parser *parser)
+{
+    while (parser->token.kind == TOKEN_NEWLINE)
+        parser_advance(parser);
+}
+
+bool parser_next_item(Parser *parser, const char *closing, int items_so_far)
+{
+    if (items_so_far > 0 && !parser_sees(parser, closing) && !parser_accept(parser, ","))
+        parser_expected(parser, arena_format(parser->arena, "\",\" or \"%s\"", closing));
+    return !parser_accept(parser, closing) && !parser->failure;
+}
+
+static bool skip_line_ends(Parser *parser)
+{
+    bool skipped = false;
+    for (; parser->token.kind == TOKEN_NEWLINE || parser_sees(parser, ";"); skipped = true)
+        parser_advance(parser);
+    return skipped;
+}
+
+bool parser_next_line(Parser *parser, int lines_so_far)
+{
+    bool line_ended = skip_line_ends(parser) || lines_so_far == 0;
+    if (parser_accept(parser, "}"))
+        return false;
+    if (parser->token.kind == TOKEN_END)
+        parser_expected(parser, "\"}\"");
+    else if (!line_ended)
+        parser_expected(parser, "the end of the line");
+    return !parser->failure;
+}
+
+/* target = "on" ("cpu" | "gpu" | "cuda" | "opencl") */
+const char *parse_target(Parser *parser)
+{
+    static const char *const targets[] = {"cpu", "gpu", "cuda", "opencl"};
+    parser_expect(parser, "on");
+    for (int i = 0; i < COUNT_OF(targets); i++) {
+        if (parser_accept(parser, targets[i]))
+            return targets[i];
+    }
+    parser_expected(parser, "a target: cpu, gpu, cuda or opencl");
+    return "";
+}
+
+Op *module_find_op(const Module *module, const char *name)
+{
+    FOR_EACH (op, module->ops) {
+        if (strcmp(op->name->name, name) == 0)
+            return op;
+    }
+    return NULL;
+}
+
+static void add_op(Parser *parser, Module *module, Op op)
+{
+    if (module->ops.count == MAX_OPS)
+        parser_fail(parser, op.name->place, "a file may hold at most %d ops", MAX_OPS);
+    if (module_find_op(module, op.name->name))
+        parser_fail(parser, op.name->place, "op \"%s\" is already defined", op.name->name);
+    LIST_PUSH(parser->arena, module->ops, op);
+}
+
+static Status attach_kernels(const Module *module)
+{
+    FOR_EACH (kernel, module->kernels) {
+        Op *op = module_find_op(module, kernel->op->name);
+        if (!op)
+            return source_error(kernel->op->place, "this file has no op \"%s\"", kernel->op->name);
+        op->has_kernel = true;
+    }
+    FOR_EACH (op, module->ops) {
+        if (!op->has_body && !op->has_kernel)
+            return source_error(op->name->place, "op \"%s\" needs a body or a kernel", op->name->name);
+    }
+    return OK;
+}
+
+/* module = {"op" op | "kernel" kernel | "schedule" schedule} */
+Status parse_module(Arena *arena, const SourceFile *file, Module *out_module)
+{
+    if (file->size > MAX_SOURCE_BYTES)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "%s has %zu bytes, and a source file may have %d MiB",
+                            file->name, file->size, MAX_SOURCE_BYTES >> 20);
+    *out_module = (Module){0};
+    Parser parser = {.arena = arena, .lexer = {.arena = arena, .file = file, .at = source_start(file)}};
+    parser_advance(&parser);
+    for (skip_line_ends(&parser); parser.token.kind != TOKEN_END; skip_line_ends(&parser)) {
+        if (parser_accept(&parser, "op"))
+            add_op(&parser, out_module, parse_op(&parser));
+        else if (parser_accept(&parser, "kernel"))
+            LIST_PUSH(arena, out_module->kernels, parse_kernel(&parser));
+        else if (parser_accept(&parser, "schedule"))
+            LIST_PUSH(arena, out_module->schedules, parse_schedule(&parser));
+        else
+            parser_expected(&parser, "\"op\", \"schedule\" or \"kernel\"");
+    }
+    return parser.failure ? parser.failure : attach_kernels(out_module);
+}
