@@ -11,17 +11,15 @@
 
 static Status parse_sizes(const char *text, Tensor *tensor)
 {
-    text += strspn(text, " ");
-    while (*text != ']') {
-        if (!isdigit((unsigned char)*text))
-            return status_error(STATUS_INVALID_ARGUMENT, "expected sizes between commas, as in f32[2,3]");
+    for (text += strspn(text, " "); strcmp(text, "]") != 0; text += strspn(text, " ")) {
         if (tensor->rank == MAX_RANK)
             return status_error(STATUS_INVALID_ARGUMENT, "a tensor has at most %d axes", MAX_RANK);
+        bool separated = tensor->rank == 0 || *text++ == ',';
+        if (!separated || !isdigit((unsigned char)text[strspn(text, " ")]))
+            return status_error(STATUS_INVALID_ARGUMENT, "expected sizes between commas, as in f32[2,3]");
         char *end = NULL;
         tensor->shape[tensor->rank++] = strtoll(text, &end, 10);
-        text = end + strspn(end, " ");
-        if (*text == ',')
-            text += 1 + strspn(text + 1, " ");
+        text = end;
     }
     if (tensor_bytes(tensor) < 0)
         return status_error(STATUS_INVALID_ARGUMENT, "the sizes are too large");

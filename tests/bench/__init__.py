@@ -1,0 +1,1 @@
+"""Benchmarks. They print figures and judge none, since times depend on the machine."""

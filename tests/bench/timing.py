@@ -1,0 +1,86 @@
+"""Paired timing. A shared machine's speed drifts, so only a ratio of neighbouring runs means much."""
+
+import os
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Arrays, Daemon, infer_request
+
+CORES = len(os.sched_getaffinity(0))
+CALLS_PER_TURN = 3
+SETTLING_SECONDS = 0.05  # for the other side's threads to stop spinning
+
+Timer = Callable[[], float]
+"""Does the work once, and gives its time in seconds."""
+
+
+@dataclass
+class Comparison:
+    """Median times, and the quartiles of how many times faster the subject was within each pair."""
+
+    subject: float
+    baseline: float
+    speed_quartiles: Sequence[float]
+
+    @classmethod
+    def of(cls, pairs: Sequence[Sequence[float]]) -> "Comparison":
+        subject, baseline = map(statistics.median, zip(*pairs, strict=True))
+        speeds = [theirs / ours for ours, theirs in pairs]
+        return cls(
+            subject, baseline, statistics.quantiles(speeds, method="inclusive") if speeds[1:] else speeds * 3
+        )
+
+    @property
+    def speed(self) -> float:
+        return self.speed_quartiles[1]
+
+    def describe_speed(self) -> str:
+        return "{1:.2f}x (quartiles {0:.2f} to {2:.2f})".format(*self.speed_quartiles)
+
+
+def _take_turn(timer: Timer) -> float:
+    time.sleep(SETTLING_SECONDS)
+    timer()  # brings its weights back into the caches
+    return statistics.mean(timer() for _ in range(CALLS_PER_TURN))
+
+
+def compare(subject: Timer, baseline: Timer, rounds: int) -> Comparison:
+    return Comparison.of([(_take_turn(subject), _take_turn(baseline)) for _ in range(rounds)])
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def device_timer(daemon: Daemon, model: str, inputs: Arrays) -> Timer:
+    """Times real requests by how long they held the device, which leaves out the transport."""
+    request = infer_request(model, inputs)
+
+    def held() -> float:
+        return (
+            float(
+                daemon.client.get_inference_statistics(model).model_stats[0].inference_stats.compute_infer.ns
+            )
+            / 1e9
+        )
+
+    def timer() -> float:
+        before = held()
+        daemon.stub.ModelInfer(request)
+        return held() - before
+
+    return timer
+
+
+def describe_machine() -> str:
+    facts = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"^model name\s*: (.*)", facts, re.MULTILINE)
+    vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if f" {flag}" in facts), "no wide vectors")
+    return f"{name[1] if name else platform.machine()}, {CORES} cores, {vectors}"

@@ -1,0 +1,13 @@
+# The programs that test and measure. tests/unit/LAYER/test_NAME.c is built by the root Makefile.
+.PHONY: unit-tests bench-programs
+
+# NAME.run is never a file, so each test runs every time, and several run at once.
+unit-tests: $(UNIT_TESTS:%=%.run)
+$(BUILD)/unit/%.run: $(BUILD)/unit/%
+	$<
+
+bench-programs: $(BUILD)/bench/echo_server $(BUILD)/bench/round_trip
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.so,$^) $(LINK_LIBCOMPUTE) $(LIBS) -o $@
