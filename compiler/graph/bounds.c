@@ -50,7 +50,8 @@ static const Expr *bound_atom(const Expr *atom, Ranging ranging, bool upper)
     if (atom->kind == EXPR_DIV && b->range.low >= 0 && !ranges(b, ranging) && (a = bound(a, ranging, upper)))
         return expr_div(a, b);
     int64_t end = upper ? atom->range.high : atom->range.low;
-    return end == INT64_MIN || end == INT64_MAX ? NULL : expr_index(atom->pool, end);
+    /* A far end only echoes the limit on dimensions, and would wrap when it met a coefficient. */
+    return end < INT32_MIN || end > INT32_MAX ? NULL : expr_index(atom->pool, end);
 }
 
 /* A product follows its factors only if the others cannot be negative. */
