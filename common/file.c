@@ -37,7 +37,7 @@ static StatusCode code_for_errno(int error)
     }
 }
 
-Status status_from_errno(int error, const char *format, ...)
+Status(status_from_errno)(int error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -6,6 +6,7 @@
 /* Describes `error`, an errno value, as "CONTEXT: reason", under the nearest status code. */
 MUST_USE __attribute__((returns_nonnull)) Status status_from_errno(int error, const char *format, ...)
     PRINTF_LIKE(2, 3);
+#define status_from_errno(...) status_surely_failed(status_from_errno(__VA_ARGS__))
 
 /* Reads to the end, so pipes and /proc will do. A NUL follows the bytes. More than `limit` of them is
  * RESOURCE_EXHAUSTED. */

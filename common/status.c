@@ -21,7 +21,7 @@ Status status_verror(StatusCode code, const char *format, va_list arguments)
     return status;
 }
 
-Status status_error(StatusCode code, const char *format, ...)
+Status(status_error)(StatusCode code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -7,12 +7,20 @@
 #define MUST_USE __attribute__((warn_unused_result))
 
 /* The numbers are gRPC's. */
-#define STATUS_CODES(X)                                                                                 \
-    X(OK, 0)                                                                                            \
-    X(CANCELLED, 1) X(UNKNOWN, 2) X(INVALID_ARGUMENT, 3) X(DEADLINE_EXCEEDED, 4) X(NOT_FOUND, 5)        \
-        X(ALREADY_EXISTS, 6) X(PERMISSION_DENIED, 7) X(RESOURCE_EXHAUSTED, 8) X(FAILED_PRECONDITION, 9) \
-            X(ABORTED, 10) X(OUT_OF_RANGE, 11) X(UNIMPLEMENTED, 12) X(INTERNAL, 13) X(UNAVAILABLE, 14)  \
-                X(DATA_LOSS, 15) X(UNAUTHENTICATED, 16)
+#define STATUS_CODES(X)       \
+    X(OK, 0)                  \
+    X(CANCELLED, 1)           \
+    X(UNKNOWN, 2)             \
+    X(INVALID_ARGUMENT, 3)    \
+    X(DEADLINE_EXCEEDED, 4)   \
+    X(NOT_FOUND, 5)           \
+    X(ALREADY_EXISTS, 6)      \
+    X(PERMISSION_DENIED, 7)   \
+    X(RESOURCE_EXHAUSTED, 8)  \
+    X(FAILED_PRECONDITION, 9) \
+    X(ABORTED, 10)            \
+    X(OUT_OF_RANGE, 11)       \
+    X(UNIMPLEMENTED, 12) X(INTERNAL, 13) X(UNAVAILABLE, 14) X(DATA_LOSS, 15) X(UNAUTHENTICATED, 16)
 
 typedef enum {
 #define X(name, number) STATUS_##name = (number),
@@ -35,6 +43,17 @@ MUST_USE __attribute__((returns_nonnull)) Status status_error(StatusCode code, c
     PRINTF_LIKE(2, 3);
 MUST_USE __attribute__((returns_nonnull)) Status status_verror(StatusCode code, const char *format,
                                                                va_list arguments) PRINTF_LIKE(2, 0);
+
+/* clang 14's analyser ignores returns_nonnull, and would follow paths on which a new error counts as success.
+ * So each function that makes one has a macro of its name, and parentheses round that name where it is
+ * defined. */
+MUST_USE static inline Status status_surely_failed(Status status)
+{
+    if (!status)
+        __builtin_unreachable();
+    return status;
+}
+#define status_error(...) status_surely_failed(status_error(__VA_ARGS__))
 
 /* Puts "context: " before a failure's message, consuming it. Success passes through. */
 MUST_USE Status status_context(Status status, const char *format, ...) PRINTF_LIKE(2, 3);

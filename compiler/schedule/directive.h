@@ -79,3 +79,4 @@ void schedule_block_print(Text *text, const char *function, const char *target, 
 /* An INVALID_ARGUMENT that gives FILE:LINE:COLUMN, the cause, the line and a caret. */
 MUST_USE __attribute__((returns_nonnull)) Status source_error(SourcePlace place, const char *format, ...)
     PRINTF_LIKE(2, 3);
+#define source_error(...) status_surely_failed(source_error(__VA_ARGS__))

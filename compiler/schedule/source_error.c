@@ -63,7 +63,7 @@ static void print_excerpt(Text *text, SourcePlace place)
     text_format(text, "\n%s^", text_string(&caret));
 }
 
-Status source_error(SourcePlace place, const char *format, ...)
+Status(source_error)(SourcePlace place, const char *format, ...)
 {
     Arena arena = {0};
     Text text = {.arena = &arena};

@@ -53,7 +53,9 @@ TEST(a_file_cut_anywhere_is_refused)
     size_t header_size = whole.size - 3 * sizeof(float);
     for (size_t size = 0; size < whole.size; size++)
         assert_fails(npy_decode(&arena, (Bytes){whole.data, size}, &(Tensor){0}), STATUS_INVALID_ARGUMENT,
-                     "");
+                     size < 8             ? "not a .npy"
+                     : size < header_size ? "inside its header"
+                                          : "needs 12 bytes");
 }
 
 TEST(bad_headers_say_what_is_wrong)
