@@ -5,7 +5,7 @@ PACKAGES := libuv grpc libprotobuf-c yaml-0.1 libcrypto hwloc jansson
 
 ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread -I. -I$(BUILD)/gen \
 	$(PACKAGE_CFLAGS) $(CFLAGS)
-PACKAGE_CFLAGS := $(shell pkg-config --silence-errors --cflags $(PACKAGES))
+PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS := -Wl,--as-needed -luv -lgrpc -lgpr -lprotobuf-c -lyaml -lcrypto -lhwloc -ljansson -ldl -lm -pthread
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))

@@ -1,10 +1,10 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-lint demo test test-models bench bench-serving sanitize lint tidy format
+.PHONY: setup setup-lint programs demo test test-models bench bench-serving sanitize lint tidy format
 
 PYTHON := COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
-CORES := $(shell nproc)
-IN_PARALLEL = --silent --no-print-directory --output-sync=target $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SUBMAKE = $(MAKE) --silent --no-print-directory --output-sync=target $(JOBS)
 C_FILES = $(sort $(shell find $(LAYERS) client docs tests -name '*.[ch]' 2>/dev/null))
 SANITIZE_CFLAGS := -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
@@ -14,37 +14,38 @@ setup:
 setup-lint: setup
 	@scripts/setup lint
 
-demo: setup
-	$(MAKE) $(IN_PARALLEL) all
+programs: setup
+	@echo "Building in $(BUILD)"
+	+@$(SUBMAKE) all
+
+demo: programs
 	@$(PYTHON) scripts/demo.py
 
 # Benchmarks are built here too, so that they keep compiling.
-test: setup
-	$(MAKE) $(IN_PARALLEL) all bench-programs $(UNIT_TESTS)
-	$(MAKE) $(IN_PARALLEL) unit-tests
+test: programs
+	+@$(SUBMAKE) bench-programs $(UNIT_TESTS)
+	+@$(SUBMAKE) unit-tests
 	$(PYTHON) -m pytest $(ARGS)
 
-test-models: setup
-	$(MAKE) $(IN_PARALLEL) all
+test-models: programs
 	$(PYTHON) -m pytest -m downloads $(ARGS)
 
-bench: setup
-	$(MAKE) $(IN_PARALLEL) all
+bench: programs
 	@$(PYTHON) -m bench.networks $(ARGS)
 
-bench-serving: setup
-	$(MAKE) $(IN_PARALLEL) all bench-programs
+bench-serving: programs
+	+@$(SUBMAKE) bench-programs
 	@$(PYTHON) -m bench.serving $(ARGS)
 
 sanitize: setup
-	$(MAKE) $(IN_PARALLEL) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests
+	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests
 
 lint: setup-lint
 	@clang-format-14 --dry-run -Werror $(C_FILES)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	$(MAKE) $(IN_PARALLEL) --keep-going tidy
+	+@$(SUBMAKE) --keep-going tidy
 
 tidy: $(addsuffix .tidy,$(filter %.c,$(C_FILES)))
 
