@@ -16,9 +16,9 @@ typedef struct {
     int64_t max_run_time, max_compile_time, shutdown_grace;
 } Limits;
 
-/* Every default is filled in, and every path is absolute. The folders need not exist. */
+/* Every default is filled in, and the paths of settings are absolute. The folders need not exist. */
 typedef struct {
-    const char *path; /* the file that was read, or NULL */
+    const char *path; /* the file that was read, as it was named; or NULL */
     LIST(Listener) listeners;
     const char *state_dir;
     const char *model_dir; /* NULL for none */

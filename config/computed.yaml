@@ -1,0 +1,31 @@
+# A configuration for computed. Copy it to /etc/computed/computed.yaml, or pass it with --config.
+# Every setting is optional. Apart from model_dir, the values here are the defaults of a daemon run by root.
+# `computed --check-config --config FILE` checks a file, and docs/configuration.md explains each setting.
+
+# Where gRPC clients connect. Only the daemon's user and root are served.
+listen:
+  - unix: /run/computed/computed.sock
+
+# Compiled kernels are kept in kernels/ here. Relative paths start at this file's folder.
+state_dir: /var/lib/computed
+
+# Functions to serve from the start: NAME.onnx, NAME.op or NAME/VERSION/model.onnx.
+model_dir: /srv/models
+
+cache:
+  max_size: 2GiB # of kernels on disk; the least recently used go first
+
+limits:
+  max_request: 512MiB # one request
+  max_buffered: 2GiB # all requests in progress
+  max_run_time: 60s # that one request may hold a device
+  shutdown_grace: 30s # to finish accepted work after SIGTERM
+  max_compile_time: 10m
+  max_compile_memory: 8GiB
+
+# Devices are numbered in this order: cpu:0, cpu:1, ...
+devices:
+  - backend: cpu
+    # cores: 0-3    # or [0, 2]; when absent, all that the daemon may use
+    # memory: 4GiB  # when absent, three quarters of the machine's
+    # isa: avx2     # auto, avx512, avx2, neon or generic

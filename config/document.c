@@ -1,0 +1,202 @@
+#include "config/document.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <yaml.h>
+
+#include "common/file.h"
+
+/* Aliases can describe an endless or enormous tree in a few lines. */
+enum { MAX_FILE_BYTES = 1 << 20, MAX_DEPTH = 32, MAX_NODES = 100000 };
+
+typedef struct {
+    Arena *arena;
+    const char *path;
+    yaml_document_t yaml;
+    int node_count;
+} Reader;
+
+Status node_error(const Node *node, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    Status status = status_verror(STATUS_INVALID_ARGUMENT, format, arguments);
+    va_end(arguments);
+    return status_context(status, "%s:%d", node->file, node->line);
+}
+
+static Node node_at(const Reader *reader, yaml_mark_t mark)
+{
+    return (Node){.file = reader->path, .line = (int)mark.line + 1, .key = "", .text = ""};
+}
+
+static Status convert_scalar(Reader *reader, const yaml_node_t *yaml, Node *node)
+{
+    static const char *const nulls[] = {"~", "null", "Null", "NULL"};
+    const char *text = (const char *)yaml->data.scalar.value;
+    size_t length = yaml->data.scalar.length;
+    if (strlen(text) != length)
+        return node_error(node, "a value may not hold a NUL character");
+    for (; length && isspace((unsigned char)text[0]); length--)
+        text++;
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    node->text = arena_string(reader->arena, text, length);
+    node->kind = length ? NODE_SCALAR : NODE_EMPTY;
+    for (int i = 0; i < COUNT_OF(nulls); i++)
+        if (yaml->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && strcmp(node->text, nulls[i]) == 0)
+            node->kind = NODE_EMPTY;
+    return OK;
+}
+
+static Status convert(Reader *reader, int index, int depth, Node *node);
+
+static Status convert_list(Reader *reader, const yaml_node_t *yaml, int depth, Node *list)
+{
+    list->kind = NODE_LIST;
+    for (yaml_node_item_t *item = yaml->data.sequence.items.start; item < yaml->data.sequence.items.top;
+         item++) {
+        Node child = node_at(reader, yaml_document_get_node(&reader->yaml, *item)->start_mark);
+        child.key = list->key;
+        TRY(convert(reader, *item, depth + 1, &child));
+        LIST_PUSH(reader->arena, list->children, child);
+    }
+    return OK;
+}
+
+static const Node *find_child(const Node *map, const char *key)
+{
+    FOR_EACH (child, map->children)
+        if (strcmp(child->key, key) == 0)
+            return child;
+    return NULL;
+}
+
+/* Keys that the map has already win. */
+static Status merge_into(Reader *reader, Node *map, const Node *merged)
+{
+    if (merged->kind != NODE_MAP && merged->kind != NODE_LIST)
+        return node_error(merged, "<< takes a mapping, or a list of them, as in `<<: *name`");
+    FOR_EACH (child, merged->children) {
+        if (merged->kind == NODE_LIST)
+            TRY(merge_into(reader, map, child));
+        else if (!find_child(map, child->key))
+            LIST_PUSH(reader->arena, map->children, *child);
+    }
+    return OK;
+}
+
+/* A value is reported at its key's line. */
+static Status convert_pair(Reader *reader, const yaml_node_pair_t *pair, int depth, Node *out_value)
+{
+    Node key = node_at(reader, yaml_document_get_node(&reader->yaml, pair->key)->start_mark);
+    *out_value = key;
+    TRY(convert(reader, pair->key, depth, &key));
+    if (key.kind != NODE_SCALAR)
+        return node_error(&key, "expected a setting's name before the colon");
+    out_value->key = key.text;
+    return convert(reader, pair->value, depth, out_value);
+}
+
+static Status convert_map(Reader *reader, const yaml_node_t *yaml, int depth, Node *map)
+{
+    Node merged = {.kind = NODE_LIST};
+    map->kind = NODE_MAP;
+    for (yaml_node_pair_t *pair = yaml->data.mapping.pairs.start; pair < yaml->data.mapping.pairs.top;
+         pair++) {
+        Node value;
+        TRY(convert_pair(reader, pair, depth + 1, &value));
+        const Node *earlier = find_child(map, value.key);
+        if (earlier)
+            return node_error(&value, "\"%s\" is set already, on line %d; keep one of the two", value.key,
+                              earlier->line);
+        if (strcmp(value.key, "<<") == 0)
+            LIST_PUSH(reader->arena, merged.children, value);
+        else
+            LIST_PUSH(reader->arena, map->children, value);
+    }
+    return merge_into(reader, map, &merged);
+}
+
+/* `node` comes with its place and its key. */
+static Status convert(Reader *reader, int index, int depth, Node *node)
+{
+    if (depth > MAX_DEPTH || ++reader->node_count > MAX_NODES)
+        return node_error(node, "this is nested too deeply, or an alias contains itself");
+    const yaml_node_t *yaml = yaml_document_get_node(&reader->yaml, index);
+    if (yaml->type == YAML_SEQUENCE_NODE)
+        return convert_list(reader, yaml, depth, node);
+    if (yaml->type == YAML_MAPPING_NODE)
+        return convert_map(reader, yaml, depth, node);
+    return convert_scalar(reader, yaml, node);
+}
+
+static int line_of_offset(Bytes text, size_t offset)
+{
+    int line = 1;
+    for (size_t i = 0; i < offset && i < text.size; i++)
+        line += ((const char *)text.data)[i] == '\n';
+    return line;
+}
+
+static bool line_starts_with_tab(Bytes text, int line)
+{
+    const char *start = text.data;
+    for (; line > 1 && strchr(start, '\n'); line--)
+        start = strchr(start, '\n') + 1;
+    return start[strspn(start, " ")] == '\t';
+}
+
+static Status syntax_error(const Reader *reader, const yaml_parser_t *parser, Bytes text)
+{
+    Node place = node_at(reader, parser->problem_mark);
+    const char *problem = parser->problem ? parser->problem : "out of memory";
+    if (parser->error == YAML_READER_ERROR) {
+        place.line = line_of_offset(text, parser->problem_offset);
+        return node_error(&place, "%s; save the file as UTF-8 text", problem);
+    }
+    if (line_starts_with_tab(text, place.line))
+        return node_error(&place, "YAML does not allow tabs here; indent with spaces");
+    if (!parser->context)
+        return node_error(&place, "not valid YAML: %s", problem);
+    return node_error(&place, "not valid YAML: %s, %s that starts on line %d", problem, parser->context,
+                      (int)parser->context_mark.line + 1);
+}
+
+/* A stray `---` makes an empty document, which is harmless. */
+static Status convert_document(Reader *reader, Node *root)
+{
+    Node node = node_at(reader, yaml_document_get_root_node(&reader->yaml)->start_mark);
+    TRY(convert(reader, 1, 0, &node));
+    if (node.kind != NODE_EMPTY && root->kind != NODE_EMPTY)
+        return node_error(&node, "a second YAML document starts here; remove the `---` above it");
+    if (node.kind != NODE_EMPTY)
+        *root = node;
+    return OK;
+}
+
+Status document_read(Arena *arena, const char *path, Node *out_root)
+{
+    Bytes text;
+    TRY(file_read(arena, path, MAX_FILE_BYTES, &text));
+    Reader reader = {.arena = arena, .path = path};
+    *out_root = node_at(&reader, (yaml_mark_t){0});
+
+    yaml_parser_t parser;
+    if (!yaml_parser_initialize(&parser))
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
+    yaml_parser_set_input_string(&parser, text.data, text.size);
+    Status status = OK;
+    for (bool more = true; more && !status;) {
+        if (!yaml_parser_load(&parser, &reader.yaml)) {
+            status = syntax_error(&reader, &parser, text);
+            break;
+        }
+        more = yaml_document_get_root_node(&reader.yaml) != NULL;
+        if (more)
+            status = convert_document(&reader, out_root);
+        yaml_document_delete(&reader.yaml);
+    }
+    yaml_parser_delete(&parser);
+    return status;
+}
