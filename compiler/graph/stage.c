@@ -6,7 +6,7 @@ const Expr *stage_count(const Stage *stage, ExprPool *pool)
 {
     const Expr *count = expr_index(pool, 1);
     for (int axis = 0; axis < stage->rank; axis++)
-        count = expr_mul(count, stage->shape[axis]);
+        count = size_multiply(count, stage->shape[axis]);
     return count;
 }
 
@@ -32,4 +32,27 @@ const Expr *stage_body_at(const Stage *stage, const Expr *const *indices)
 const Expr *stage_read(Stage *stage, const Expr *const *indices)
 {
     return expr_cast(dtype_widened(stage->type), expr_load(stage, indices));
+}
+
+#define ABSURD_SIZE (INT64_C(1) << 61)
+
+const Expr *size_add(const Expr *a, const Expr *b)
+{
+    bool is_absurd = a->range.low >= ABSURD_SIZE || b->range.low >= ABSURD_SIZE;
+    return is_absurd ? expr_index(a->pool, ABSURD_SIZE) : expr_add(a, b);
+}
+
+const Expr *size_multiply(const Expr *a, const Expr *b)
+{
+    bool is_absurd = a->range.low > 0 && b->range.low > ABSURD_SIZE / a->range.low;
+    return is_absurd ? expr_index(a->pool, ABSURD_SIZE) : expr_mul(a, b);
+}
+
+Exprs expr_loads_of(const Expr *expr, const Stage *source)
+{
+    Exprs loads = expr_find(expr, EXPR_LOAD), found = {0};
+    FOR_EACH (load, loads)
+        if ((*load)->stage == source)
+            LIST_PUSH(expr_arena(*load), found, *load);
+    return found;
 }

@@ -39,3 +39,11 @@ const Expr *stage_body_at(const Stage *stage, const Expr *const *indices);
 
 /* A load, widened to the type that arithmetic uses. */
 const Expr *stage_read(Stage *stage, const Expr *const *indices);
+
+/* Arithmetic on amounts of memory. A constant result sticks at a size that no machine has, and never wraps.
+ */
+const Expr *size_add(const Expr *a, const Expr *b);
+const Expr *size_multiply(const Expr *a, const Expr *b);
+
+/* The distinct loads of `source` in an expression. */
+Exprs expr_loads_of(const Expr *expr, const Stage *source);

@@ -84,18 +84,26 @@ const Expr *expr_substitute(const Expr *expr, const Expr *const *from, const Exp
     return result;
 }
 
+const Expr *expr_substitute_by(const Expr *expr, ExprMap *replacements)
+{
+    Rewrite walk = {.done = *replacements};
+    const Expr *result = rewrite(&walk, expr);
+    *replacements = walk.done;
+    return result;
+}
+
 const Expr *expr_replace(const Expr *expr, const Expr *from, const Expr *to)
 {
     return expr_substitute(expr, &from, &to, 1);
 }
 
-static void collect(ExprMap *seen, const Expr *expr, Arena *arena, Exprs *nodes)
+void expr_collect(ExprMap *seen, const Expr *expr, Arena *arena, Exprs *nodes)
 {
     if (expr_map_get(seen, expr))
         return;
     expr_map_put(seen, expr, expr);
     for (int i = 0; i < expr->count; i++)
-        collect(seen, expr->args[i], arena, nodes);
+        expr_collect(seen, expr->args[i], arena, nodes);
     LIST_PUSH(arena, *nodes, expr);
 }
 
@@ -103,7 +111,7 @@ Exprs expr_nodes(const Expr *expr)
 {
     Arena scratch = {0};
     Exprs nodes = {0};
-    collect(&(ExprMap){.arena = &scratch}, expr, expr_arena(expr), &nodes);
+    expr_collect(&(ExprMap){.arena = &scratch}, expr, expr_arena(expr), &nodes);
     arena_free(&scratch);
     return nodes;
 }
@@ -112,7 +120,7 @@ Exprs expr_find(const Expr *expr, ExprKind kind)
 {
     Arena scratch = {0};
     Exprs nodes = {0}, found = {0};
-    collect(&(ExprMap){.arena = &scratch}, expr, &scratch, &nodes);
+    expr_collect(&(ExprMap){.arena = &scratch}, expr, &scratch, &nodes);
     FOR_EACH (node, nodes)
         if ((*node)->kind == kind)
             LIST_PUSH(expr_arena(expr), found, *node);

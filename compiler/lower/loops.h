@@ -14,13 +14,21 @@ struct Buffer {
     Storage storage;
     DType type;
     const Expr *count;  /* of elements; a size */
-    const Stage *stage; /* ARGUMENT */
+    Stage *stage;       /* ARGUMENT */
     const Expr *offset; /* SCRATCH, in bytes; a size */
     int lanes;          /* REGISTERS: elements to a register */
     bool lanes_combine; /* lanes hold partial results, so an idle lane must keep its value */
 };
 
-typedef enum { LOOP_SERIAL, LOOP_UNROLLED, LOOP_VECTOR, LOOP_PARALLEL } LoopMode;
+typedef LIST(Buffer *) Buffers;
+
+typedef enum {
+    LOOP_SERIAL,
+    LOOP_UNROLLED,
+    LOOP_VECTOR,
+    LOOP_LANES, /* a vector loop that has to take its lanes one at a time */
+    LOOP_PARALLEL,
+} LoopMode;
 
 typedef enum {
     STMT_BLOCK,    /* children */
@@ -46,15 +54,17 @@ struct Stmt {
 };
 
 typedef struct {
-    const Stage *stage; /* the one it writes */
+    Buffer *result; /* the one argument that it writes */
     const Stmt *body;
+    const char *label;
+    bool is_prepared; /* it reads constants alone */
     const Expr *tasks, *scratch_bytes;
 } Kernel;
 
 typedef LIST(Kernel) Kernels;
 
 /* These simplify: a loop of one turn is its body, and an `if` on a constant is one of its sides. */
-const Stmt *stmt_then(const Stmt *first, const Stmt *second, Arena *arena);
+const Stmt *stmt_block(Arena *arena, const Stmt *const *parts, int count);
 const Stmt *stmt_for(LoopMode mode, const Expr *var, const Expr *extent, const Stmt *body);
 const Stmt *stmt_let(const Expr *var, const Expr *value, const Stmt *body);
 const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwise);
@@ -62,7 +72,15 @@ const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);
 const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active);
 const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
 
+#define STMT_SEQUENCE(arena, ...) \
+    stmt_block(arena, (const Stmt *[]){__VA_ARGS__}, COUNT_OF(((const Stmt *[]){__VA_ARGS__})))
+
 const Expr *expr_read(Buffer *buffer, const Expr *index);
+const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active);
+const Expr *expr_across(ExprKind combiner, const Expr *vector);
+
+/* If `condition` holds for exactly the values of `var` below some limit, that limit. Otherwise NULL. */
+const Expr *turns_allowed(const Expr *condition, const Expr *var);
 
 /* The same statement, with `transform` applied to each statement directly inside it. */
 typedef const Stmt *StmtTransform(const Stmt *stmt, void *context);

@@ -1,0 +1,124 @@
+#include "compiler/compile.h"
+
+#include "compiler/graph/print.h"
+#include "compiler/graph/verify.h"
+#include "compiler/lang/lang.h"
+#include "compiler/lower/lower.h"
+#include "compiler/onnx/onnx.h"
+#include "compiler/plan/build.h"
+#include "compiler/schedule/automatic/automatic.h"
+#include "compiler/schedule/passes.h"
+
+typedef struct {
+    Arena *arena;
+    const CompileRequest *request;
+    Graph *graph;
+    Schedule schedule;
+    Kernels kernels;
+    Plan *plan;
+} Compilation;
+
+static Status import_function(Compilation *job)
+{
+    const FunctionCall *call = &job->request->call;
+    job->graph = graph_new(job->arena, call->name);
+    TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call) : lang_import(job->graph, call));
+    settle_outputs(job->graph);
+    return graph_verify(job->graph);
+}
+
+/* The request's blocks come first, so they win over those in the op's own file. */
+static Status read_schedules(Compilation *job)
+{
+    const CompileRequest *request = job->request;
+    job->schedule = (Schedule){.graph = job->graph,
+                               .target = &request->target,
+                               .is_automatic = !request->no_automatic_schedule,
+                               .op_by_op = request->op_by_op};
+    if (request->schedule.size)
+        TRY(lang_read_schedules(job->graph, &request->schedule, "cpu", &job->schedule.given));
+    if (request->call.kind == FUNCTION_OP)
+        TRY(lang_read_schedules(job->graph, &request->call.file, "cpu", &job->schedule.given));
+    return OK;
+}
+
+static Status schedule_stages(Compilation *job)
+{
+    TRY(read_schedules(job));
+    TRY(inline_stages(&job->schedule));
+    TRY(arrange_storage(&job->schedule));
+    TRY(schedule_check_blocks(&job->schedule));
+    choose_loops(&job->schedule);
+    TRY(graph_verify(job->graph));
+    return lower_stages(&job->schedule, &job->kernels);
+}
+
+static Status write_kernels(Compilation *job)
+{
+    const Target *target = &job->request->target;
+    KernelSource *sources = NEW_ARRAY(job->arena, KernelSource, job->kernels.count);
+    for (int i = 0; i < job->kernels.count; i++) {
+        Kernel kernel = job->kernels.items[i];
+        kernel.body = split_edges(job->arena, kernel.body);
+        TRY(check_unrolled_size(&kernel));
+        kernel.body = unroll_loops(kernel.body);
+        kernel.body = vectorize_loops(kernel.body, target->vector_lanes);
+        sources[i] = emit_kernel(job->arena, &kernel, target);
+    }
+    job->plan = build_plan(job->graph, job->request->call.file, job->kernels, sources);
+    return OK;
+}
+
+Status compile_function(Arena *arena, const CompileRequest *request, Plan **out_plan)
+{
+    Compilation job = {.arena = arena, .request = request};
+    TRY(import_function(&job));
+    TRY(schedule_stages(&job));
+    TRY(write_kernels(&job));
+    *out_plan = job.plan;
+    return OK;
+}
+
+static void print_loops(Text *text, Kernels kernels)
+{
+    FOR_EACH (kernel, kernels) {
+        text_format(text, "%s", kernel == kernels.items ? "" : "\n");
+        kernel_print(text, kernel);
+    }
+}
+
+static void print_sources(Text *text, const Plan *plan)
+{
+    for (int i = 0; i < plan->kernels.count; i++)
+        text_format(text, "%s/* kernel %d */\n%s", i ? "\n" : "", i, plan->kernels.items[i].source);
+}
+
+Status explain_function(Arena *arena, const CompileRequest *request, ExplainStage stage, Text *out_text)
+{
+    Compilation job = {.arena = arena, .request = request};
+    TRY(import_function(&job));
+    if (stage >= EXPLAIN_SCHEDULE)
+        TRY(schedule_stages(&job));
+    if (stage >= EXPLAIN_SOURCE)
+        TRY(write_kernels(&job));
+    switch (stage) {
+    case EXPLAIN_GRAPH: graph_print(out_text, job.graph); break;
+    case EXPLAIN_SCHEDULE: schedule_print(out_text, &job.schedule); break;
+    case EXPLAIN_LOOPS: print_loops(out_text, job.kernels); break;
+    case EXPLAIN_SOURCE: print_sources(out_text, job.plan); break;
+    }
+    return OK;
+}
+
+Status describe_functions(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
+                          Signatures *out_signatures)
+{
+    *out_signatures = (Signatures){0};
+    if (kind == FUNCTION_OP)
+        return lang_describe(arena, file, out_signatures);
+    Signature signature = {0};
+    TRY(onnx_describe(arena, file, &signature));
+    signature.name = name;
+    LIST_PUSH(arena, *out_signatures, signature);
+    return OK;
+}

@@ -1,0 +1,142 @@
+/* C with the vector extensions of GCC and Clang. It includes nothing, since headers cost more to compile than
+ * kernels. */
+#include "compiler/emit/dialect.h"
+
+enum { AVX2 = 1 << ISA_AVX2, AVX512 = 1 << ISA_AVX512 };
+
+// clang-format off
+#define BY_LANE(name, call) \
+    {name "_vec", 0, "vec " name "_vec(vec a) { for (int i = 0; i < $N; i++) a[i] = " call "(a[i]); return a; }"}
+#define BY_LANE_PAIR(name) \
+    {name "_vec", 0, "vec " name "_vec(vec a, vec b) { for (int i = 0; i < $N; i++) a[i] = " name "_f32(a[i], b[i]); return a; }"}
+#define FROM_LIBM(name, libm) \
+    {name "_f32", 0, "f32 " name "_f32(f32 a) { return __builtin_" libm "f(a); }"}, \
+    {name "_f64", 0, "f64 " name "_f64(f64 a) { return __builtin_" libm "(a); }"}
+#define FROM_LIBM_BY_LANE(name, libm) FROM_LIBM(name, libm), BY_LANE(name, name "_f32")
+#define ACROSS(name, combine) \
+    {"across_" name, 0, "f32 across_" name "(vec v) {\n" \
+     "  if ($N > 8) { vec w = {$P(8)}; v = " combine "; }\n" \
+     "  if ($N > 4) { vec w = {$P(4)}; v = " combine "; }\n" \
+     "  { vec w = {$P(2)}; v = " combine "; }\n" \
+     "  { vec w = {$P(1)}; v = " combine "; }\n" \
+     "  return v[0];\n}"}
+#define FLOAT_REMAINDER(type, fmod) \
+    {"mod_" type, 0, type " mod_" type "(" type " a, " type " b) { " type " r = __builtin_" fmod "(a, b); " \
+     "return r != 0 && (r < 0) != (b < 0) ? r + b : r; }"}
+
+static const Routine routines[] = {
+    /* Memory. The first n lanes take part, and the others are neither read nor written. */
+    {"splat", 0, "vec splat(f32 a) { return a - (vec){0}; }"},
+    {"load", 0, "vec load(const f32 *p) { return *(const unaligned *)p; }"},
+    {"store", 0, "void store(f32 *p, vec v) { *(unaligned *)p = v; }"},
+    {"first_lanes", AVX2, "mask first_lanes(i64 n) { return (mask){0, 1, 2, 3, 4, 5, 6, 7} < (i32)n; }"},
+    {"load_first", AVX2, "vec load_first(const f32 *p, i64 n) { return __builtin_ia32_maskloadps256((const vec *)p, first_lanes(n)); }"},
+    {"load_first", AVX512, "vec load_first(const f32 *p, i64 n) { return __builtin_ia32_loadups512_mask(p, (vec){0}, (1u << n) - 1); }"},
+    {"load_first", 0, "vec load_first(const f32 *p, i64 n) { vec v = {0}; for (int i = 0; i < $N; i++) if (i < n) v[i] = p[i]; return v; }"},
+    /* AVX2 has a masked store too, but AMD's processors take dozens of cycles over it. */
+    {"store_first", AVX512, "void store_first(f32 *p, vec v, i64 n) { __builtin_ia32_storeups512_mask(p, v, (1u << n) - 1); }"},
+    {"store_first", 0, "void store_first(f32 *p, vec v, i64 n) {\n"
+     "  if (n == $N) return store(p, v);\n"
+     "  f32 lanes[$N], *from = lanes;\n"
+     "  store(lanes, v);\n"
+     "  if ($N > 8 && n & 8) __builtin_memcpy(p, from, 32), p += 8, from += 8;\n"
+     "  if ($N > 4 && n & 4) __builtin_memcpy(p, from, 16), p += 4, from += 4;\n"
+     "  if (n & 2) __builtin_memcpy(p, from, 8), p += 2, from += 2;\n"
+     "  if (n & 1) *p = *from;\n}"},
+
+    /* Choices. `greater` and `lesser` give b if either is NaN, as the x86 instructions do. */
+    {"blend", 0, "vec blend(mask c, vec a, vec b) { return (vec)((c & (mask)a) | (~c & (mask)b)); }"},
+    {"greater", AVX2, "vec greater(vec a, vec b) { return __builtin_ia32_maxps256(a, b); }"},
+    {"lesser", AVX2, "vec lesser(vec a, vec b) { return __builtin_ia32_minps256(a, b); }"},
+    {"greater", AVX512, "vec greater(vec a, vec b) { __asm__(\"vmaxps %2, %1, %0\" : \"=v\"(b) : \"v\"(a), \"v\"(b)); return b; }"},
+    {"lesser", AVX512, "vec lesser(vec a, vec b) { __asm__(\"vminps %2, %1, %0\" : \"=v\"(b) : \"v\"(a), \"v\"(b)); return b; }"},
+    {"greater", 0, "vec greater(vec a, vec b) { return blend(a > b, a, b); }"},
+    {"lesser", 0, "vec lesser(vec a, vec b) { return blend(a < b, a, b); }"},
+    {"max_vec", 0, "vec max_vec(vec a, vec b) { return (vec)((mask)greater(b, a) | (b != b)); }"},
+    {"min_vec", 0, "vec min_vec(vec a, vec b) { return (vec)((mask)lesser(b, a) | (b != b)); }"},
+    {"max_$T", 0, "$T max_$T($T a, $T b) { return a > b || a != a ? a : b; }"},
+    {"min_$T", 0, "$T min_$T($T a, $T b) { return a < b || a != a ? a : b; }"},
+    ACROSS("add", "v + w"),
+    ACROSS("mul", "v * w"),
+    ACROSS("max", "max_vec(v, w)"),
+    ACROSS("min", "min_vec(v, w)"),
+
+    /* Functions of floats. The vector exp, erf and tanh are minimax fits, good to 5e-7 of the result. */
+    {"abs_vec", 0, "vec abs_vec(vec a) { return (vec)((mask)a & 0x7fffffff); }"},
+    {"sqrt_vec", AVX2, "vec sqrt_vec(vec a) { return __builtin_ia32_sqrtps256(a); }"},
+    {"sqrt_vec", AVX512, "vec sqrt_vec(vec a) { __asm__(\"vsqrtps %1, %0\" : \"=v\"(a) : \"v\"(a)); return a; }"},
+    /* exp(x) = 2^n exp(r). The power is applied in halves, so that it overflows and underflows as it should. */
+    {"exp_vec", 0, "vec exp_vec(vec x) {\n"
+     "  x = lesser(splat(89.0f), greater(splat(-104.0f), x));\n"
+     "  vec shifted = x * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f;\n"
+     "  vec r = x - n * 0.693145752f - n * 1.42860677e-6f;\n"
+     "  vec p = (((r * 1.381455989e-3f + 8.368735812e-3f) * r + 4.166838988e-2f) * r + 1.666652048e-1f) * r + 4.999999344e-1f;\n"
+     "  mask biased = (mask)shifted - (0x4b400000 - 254), half = biased >> 1;\n"
+     "  return ((p * r + 1.0f) * r + 1.0f) * (vec)(half << 23) * (vec)((biased - half) << 23);\n}"},
+    /* Far enough out, or wherever the fit overshoots, an odd function that tends to 1 is exactly 1. */
+    {"saturate_odd", 0, "vec saturate_odd(vec x, f32 reach, vec y) {\n"
+     "  y = lesser(splat(1.0f), blend(abs_vec(x) >= reach, splat(1.0f), abs_vec(y)));\n"
+     "  return (vec)((mask)y | ((mask)x & ~0x7fffffff));\n}"},
+    {"erf_vec", 0, "vec erf_vec(vec x) {\n"
+     "  vec s = x * x;\n"
+     "  vec p = ((((s * 2.066467230e-6f + 2.850633413e-4f) * s + 3.738390544e-3f) * s + 5.266821971e-2f) * s + 1.896678421e-1f) * s + 1.128379148f;\n"
+     "  vec q = ((((s * 3.827001825e-5f + 1.157387233e-3f) * s + 1.491436572e-2f) * s + 1.138193810e-1f) * s + 5.014215299e-1f) * s + 1.0f;\n"
+     "  return saturate_odd(x, 3.9f, x * p / q);\n}"},
+    {"tanh_vec", 0, "vec tanh_vec(vec x) {\n"
+     "  vec s = x * x;\n"
+     "  vec p = (((s * 1.335465049e-8f + 2.060907328e-5f) * s + 3.495587516e-3f) * s + 1.338102510e-1f) * s + 1.0f;\n"
+     "  vec q = (((s * 7.776553493e-7f + 3.285633866e-4f) * s + 2.587697979e-2f) * s + 4.671434069e-1f) * s + 1.0f;\n"
+     "  return saturate_odd(x, 9.0f, x * p / q);\n}"},
+    FROM_LIBM("abs", "fabs"),
+    FROM_LIBM("exp", "exp"),
+    FROM_LIBM("erf", "erf"),
+    FROM_LIBM("tanh", "tanh"),
+    FROM_LIBM_BY_LANE("sqrt", "sqrt"),
+    FROM_LIBM_BY_LANE("floor", "floor"),
+    FROM_LIBM_BY_LANE("ceil", "ceil"),
+    FROM_LIBM_BY_LANE("round", "rint"),
+    FROM_LIBM_BY_LANE("log", "log"),
+    FROM_LIBM_BY_LANE("sin", "sin"),
+    FROM_LIBM_BY_LANE("cos", "cos"),
+    {"pow_f32", 0, "f32 pow_f32(f32 a, f32 b) { return __builtin_powf(a, b); }"},
+    {"pow_f64", 0, "f64 pow_f64(f64 a, f64 b) { return __builtin_pow(a, b); }"},
+    BY_LANE_PAIR("pow"),
+    FLOAT_REMAINDER("f32", "fmodf"),
+    FLOAT_REMAINDER("f64", "fmod"),
+    BY_LANE_PAIR("mod"),
+
+    /* Integers. Division rounds down, and never traps. */
+    {"abs_$T", 0, "$T abs_$T($T a) { return a < 0 ? -a : a; }"},
+    {"div_$T", 0, "$T div_$T($T a, $T b) { return !b ? 0 : b < 0 && b == -1 ? -a : a / b - (a % b && (a < 0) != (b < 0)); }"},
+    {"mod_$T", 0, "$T mod_$T($T a, $T b) { return b ? a - b * div_$T(a, b) : 0; }"},
+    {"saturate_$T", 0, "$T saturate_$T(f64 a) {\n"
+     "  $T least = ($T)-1 < 0 ? ($T)((u64)1 << (8 * sizeof($T) - 1)) : 0, most = ~least;\n"
+     "  return a != a ? 0 : a <= least ? least : a >= most ? most : ($T)a;\n}"},
+
+    /* Sixteen-bit floats, which are stored as their bits. */
+    {"to_bits", 0, "u32 to_bits(f32 a) { return (union { f32 value; u32 bits; }){.value = a}.bits; }"},
+    {"from_bits", 0, "f32 from_bits(u32 a) { return (union { f32 value; u32 bits; }){.bits = a}.value; }"},
+    {"widen_bf16", 0, "f32 widen_bf16(bf16 a) { return from_bits((u32)a << 16); }"},
+    {"narrow_bf16", 0, "bf16 narrow_bf16(f32 a) { u32 b = to_bits(a); return a != a ? b >> 16 | 0x40 : (b + 0x7fff + (b >> 16 & 1)) >> 16; }"},
+    {"widen_f16", 0, "f32 widen_f16(f16 a) {\n"
+     "  u32 size = a & 0x7fff, bits = size < 0x400 ? to_bits(size * 0x1p-24f) : (size << 13) + ((size < 0x7c00 ? 112u : 224u) << 23);\n"
+     "  return from_bits(bits | (u32)(a & 0x8000) << 16);\n}"},
+    {"narrow_f16", 0, "f16 narrow_f16(f32 a) {\n"
+     "  u32 sign = to_bits(a) >> 16 & 0x8000, size = to_bits(a) & 0x7fffffff;\n"
+     "  if (size >= 0x477ff000) return sign | (a != a ? 0x7e00 : 0x7c00);\n"
+     "  if (size < 0x38800000) return sign | (to_bits(from_bits(size) + 0.5f) & 0x7ff);\n"
+     "  return sign | (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;\n}"},
+    {0},
+};
+
+const Dialect dialect_c = {
+    .preamble =
+        "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
+        "typedef unsigned char u8, boolean; typedef unsigned short u16, f16, bf16;\n"
+        "typedef unsigned u32; typedef unsigned long long u64; typedef float f32; typedef double f64;\n"
+        "typedef f32 vec __attribute__((vector_size(4 * $N)));\n"
+        "typedef f32 unaligned __attribute__((vector_size(4 * $N), aligned(1)));\n"
+        "typedef i32 mask __attribute__((vector_size(4 * $N)));\n",
+    .routines = routines,
+};
+// clang-format on

@@ -1,0 +1,38 @@
+/* What the two halves of the source printer share. */
+#pragma once
+
+#include "compiler/emit/emit.h"
+#include "compiler/graph/walk.h"
+
+typedef struct {
+    Arena *arena;
+    Text text;
+    int indent;
+    KernelSource source;
+    Buffers scratch, registers;
+    ExprMap names; /* of variables and dimensions */
+    int name_count;
+
+    /* For the statement being printed. */
+    ExprMap shared; /* the nodes that it uses more than once */
+    ExprMap values; /* the temporaries that hold them */
+    Exprs in_scope; /* in the order made */
+} Printer;
+
+void printer_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
+const char *printer_type(DType type, int lanes);
+const char *printer_buffer(Printer *printer, Buffer *buffer);
+const char *printer_var(Printer *printer, const Expr *var);
+
+/* Starts a statement that evaluates these expressions, of which any may be NULL. */
+void printer_begin(Printer *printer, const Expr *const *exprs, int count);
+
+/* The text of an expression. It may first print lines that the text relies on. */
+const char *printer_value(Printer *printer, const Expr *expr);
+
+/* An element or, in registers, a whole vector, as something that can be assigned to. */
+const char *printer_element(Printer *printer, Buffer *buffer, const Expr *index, int lanes);
+
+/* Opens `for (var < extent)`. */
+void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bool is_over_lanes);
+void printer_close(Printer *printer);

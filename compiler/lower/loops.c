@@ -1,0 +1,192 @@
+#include "compiler/lower/loops.h"
+
+#include "compiler/graph/bounds.h"
+#include "compiler/graph/index.h"
+#include "compiler/graph/intern.h"
+#include "compiler/graph/walk.h"
+
+static const Stmt *make(const Expr *neighbour, Stmt stmt)
+{
+    return arena_copy(expr_arena(neighbour), &stmt, sizeof stmt);
+}
+
+const Stmt *stmt_block(Arena *arena, const Stmt *const *parts, int count)
+{
+    Stmt *block = NEW(arena, Stmt);
+    for (int i = 0; i < count; i++) {
+        if (parts[i] && parts[i]->kind == STMT_BLOCK) {
+            FOR_EACH (child, parts[i]->children)
+                LIST_PUSH(arena, block->children, *child);
+        } else if (parts[i]) {
+            LIST_PUSH(arena, block->children, parts[i]);
+        }
+    }
+    return block->children.count > 1 ? block : block->children.count ? block->children.items[0] : NULL;
+}
+
+const Expr *turns_allowed(const Expr *condition, const Expr *var)
+{
+    const Expr *slack = bounds_slack(condition);
+    int64_t step = 0;
+    if (!slack || slack->has_loads || !index_step(slack, var, &step) || step >= 0 || step == INT64_MIN)
+        return NULL;
+    return expr_add_by(expr_div_by(expr_replace(slack, var, expr_index(var->pool, 0)), -step), 1);
+}
+
+const Stmt *stmt_for(LoopMode mode, const Expr *var, const Expr *extent, const Stmt *body)
+{
+    if (!body || extent->range.high <= 0)
+        return NULL;
+    if (expr_is(extent, 1) && mode != LOOP_PARALLEL)
+        return stmt_replace(body, var, expr_index(var->pool, 0));
+    bool is_guarded = mode == LOOP_SERIAL && body->kind == STMT_IF && !body->otherwise;
+    const Expr *turns = is_guarded ? turns_allowed(body->value, var) : NULL;
+    if (turns)
+        return stmt_for(mode, var, expr_min(extent, turns), body->body);
+    return make(var, (Stmt){.kind = STMT_FOR, .mode = mode, .var = var, .value = extent, .body = body});
+}
+
+const Stmt *stmt_let(const Expr *var, const Expr *value, const Stmt *body)
+{
+    if (!body || value->kind == EXPR_CONSTANT || var->range.high == 0)
+        return stmt_replace(body, var, var->range.high ? value : expr_index(var->pool, 0));
+    return make(var, (Stmt){.kind = STMT_LET, .var = var, .value = value, .body = body});
+}
+
+const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwise)
+{
+    if (condition->kind == EXPR_CONSTANT || body == otherwise)
+        return expr_is(condition, false) ? otherwise : body;
+    if (!body)
+        return make(condition, (Stmt){.kind = STMT_IF, .value = expr_not(condition), .body = otherwise});
+    return make(condition, (Stmt){.kind = STMT_IF, .value = condition, .body = body, .otherwise = otherwise});
+}
+
+const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body)
+{
+    return body ? make(buffer->count, (Stmt){.kind = STMT_ALLOCATE, .buffer = buffer, .body = body}) : NULL;
+}
+
+const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active)
+{
+    return make(
+        index,
+        (Stmt){.kind = STMT_STORE, .buffer = buffer, .index = index, .value = value, .active = active});
+}
+
+const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index)
+{
+    return make(index, (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index});
+}
+
+const Expr *expr_read(Buffer *buffer, const Expr *index)
+{
+    return expr_intern(index->pool, (Expr){.kind = EXPR_READ, .type = buffer->type, .buffer = buffer}, &index,
+                       1);
+}
+
+const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active)
+{
+    Expr pattern = {.kind = EXPR_READ, .type = buffer->type, .lanes = lanes, .buffer = buffer};
+    return expr_intern(index->pool, pattern, (const Expr *[]){index, active}, 2);
+}
+
+const Expr *expr_across(ExprKind combiner, const Expr *vector)
+{
+    Expr pattern = {.kind = EXPR_ACROSS, .type = vector->type, .lanes = 1, .combiner = combiner};
+    return expr_intern(vector->pool, pattern, &vector, 1);
+}
+
+/* Makes the statement again from its fields, so that it is simplified, and its parts through `transform`. */
+static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transform, void *context)
+{
+    bool is_decided = stmt->kind == STMT_IF && stmt->value->kind == EXPR_CONSTANT;
+    const Stmt *body = is_decided && expr_is(stmt->value, false) ? stmt->otherwise : stmt->body;
+    body = body ? transform(body, context) : NULL;
+    if (is_decided)
+        return body;
+    switch (stmt->kind) {
+    case STMT_FOR: return stmt_for(stmt->mode, stmt->var, stmt->value, body);
+    case STMT_LET: return stmt_let(stmt->var, stmt->value, body);
+    case STMT_IF:
+        return stmt_if(stmt->value, body, stmt->otherwise ? transform(stmt->otherwise, context) : NULL);
+    case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
+    case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
+    case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index);
+    case STMT_BLOCK: break;
+    }
+    const Stmt **parts = NEW_ARRAY(arena, const Stmt *, stmt->children.count);
+    for (int i = 0; i < stmt->children.count; i++)
+        parts[i] = transform(stmt->children.items[i], context);
+    return stmt_block(arena, parts, stmt->children.count);
+}
+
+static Arena *arena_of(const Stmt *stmt)
+{
+    while (stmt->kind == STMT_BLOCK)
+        stmt = stmt->children.items[0];
+    return expr_arena(stmt->buffer ? stmt->buffer->count : stmt->value);
+}
+
+const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context)
+{
+    return stmt ? rebuild(arena_of(stmt), stmt, transform, context) : NULL;
+}
+
+static const Stmt *substitute(const Stmt *stmt, void *replacements)
+{
+    Stmt changed = *stmt;
+    const Expr **fields[] = {&changed.value, &changed.index, &changed.active};
+    for (int i = 0; i < COUNT_OF(fields); i++)
+        if (*fields[i])
+            *fields[i] = expr_substitute_by(*fields[i], replacements);
+    return stmt_map(&changed, substitute, replacements);
+}
+
+const Stmt *stmt_substitute(const Stmt *stmt, const Expr *const *from, const Expr *const *to, int count)
+{
+    Arena scratch = {0};
+    ExprMap replacements = {.arena = &scratch};
+    for (int i = 0; i < count; i++)
+        expr_map_put(&replacements, from[i], to[i]);
+    const Stmt *result = stmt ? substitute(stmt, &replacements) : NULL;
+    arena_free(&scratch);
+    return result;
+}
+
+const Stmt *stmt_replace(const Stmt *stmt, const Expr *from, const Expr *to)
+{
+    return stmt_substitute(stmt, &from, &to, 1);
+}
+
+static void collect(Arena *arena, const Stmt *stmt, Stmts *list)
+{
+    if (!stmt)
+        return;
+    LIST_PUSH(arena, *list, stmt);
+    collect(arena, stmt->body, list);
+    collect(arena, stmt->otherwise, list);
+    FOR_EACH (child, stmt->children)
+        collect(arena, *child, list);
+}
+
+Stmts stmt_list(Arena *arena, const Stmt *stmt)
+{
+    Stmts list = {0};
+    collect(arena, stmt, &list);
+    return list;
+}
+
+Exprs stmt_exprs(Arena *arena, const Stmt *stmt)
+{
+    ExprMap seen = {.arena = arena};
+    Exprs nodes = {0};
+    Stmts list = stmt_list(arena, stmt);
+    FOR_EACH (item, list) {
+        const Expr *fields[] = {(*item)->value, (*item)->index, (*item)->active};
+        for (int i = 0; i < COUNT_OF(fields); i++)
+            if (fields[i])
+                expr_collect(&seen, fields[i], arena, &nodes);
+    }
+    return nodes;
+}

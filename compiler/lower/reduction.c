@@ -1,0 +1,158 @@
+/* The statements of a reduction: start the accumulators, update them, then finish each element.
+ *
+ * The *tile* is the unrolled and vector loops inside the innermost reduction loops, and has a register for
+ * each point. If other loops stand inside the reduction too, the sums live in scratch memory and each tile
+ * reloads them. */
+#include "compiler/graph/scalar.h"
+#include "compiler/graph/walk.h"
+#include "compiler/lower/builder.h"
+
+typedef struct {
+    KernelBuilder *builder;
+    const Placed *placed;
+    const Nest *nest;
+    const Expr *node, *identity;
+    int first;      /* depth of the outermost loop inside the reduction */
+    LoopSet vector; /* the vector loop, if accumulators are vectors */
+    int lanes;
+} Reduction;
+
+static const Expr *read_at(Destination place)
+{
+    return expr_read(place.buffer, place.index);
+}
+
+static const Stmt *store_at(Destination place, const Expr *value)
+{
+    return stmt_store(place.buffer, place.index, value, NULL);
+}
+
+static const Stmt *accumulate(const Reduction *reduction, Destination place, const Expr *value)
+{
+    return store_at(place, expr_binary(reduction->node->combiner, read_at(place), value));
+}
+
+/* Numbers the points of `loops` in row-major order. */
+static const Expr *number_points(const Reduction *reduction, LoopSet loops, const Expr **out_count)
+{
+    ExprPool *pool = reduction->node->pool;
+    const Expr *index = expr_index(pool, 0);
+    *out_count = expr_index(pool, 1);
+    for (int depth = 0; depth < reduction->nest->loops.count; depth++) {
+        if (!(loops & loop_bit(depth)))
+            continue;
+        const Expr *var = reduction->nest->loops.items[depth].var;
+        const Expr *extent =
+            reduction->vector & loop_bit(depth) ? expr_index(pool, reduction->lanes) : var->extent;
+        index = expr_add(expr_mul(index, extent), var);
+        *out_count = size_multiply(*out_count, extent);
+    }
+    return index;
+}
+
+static Destination new_registers(const Reduction *reduction, const char *name, LoopSet loops)
+{
+    Buffer *buffer = NEW(reduction->builder->arena, Buffer);
+    *buffer =
+        (Buffer){.name = name,
+                 .storage = STORAGE_REGISTERS,
+                 .type = reduction->node->type,
+                 .lanes = reduction->lanes,
+                 .lanes_combine = reduction->vector & nest_loops_with(reduction->nest, ROLE_PARTIAL, 0)};
+    return (Destination){buffer, number_points(reduction, loops, &buffer->count)};
+}
+
+/* Allocates a buffer around `body`, with every element at the identity. */
+static const Stmt *with_fresh(const Reduction *reduction, Buffer *buffer, const Stmt *body)
+{
+    const Expr *lane = expr_var("lane", expr_index(buffer->count->pool, reduction->lanes));
+    const Expr *point = expr_var("point", expr_div(buffer->count, lane->extent));
+    const Stmt *start =
+        stmt_store(buffer, expr_add(expr_mul(point, lane->extent), lane), reduction->identity, NULL);
+    start = stmt_for(reduction->vector ? LOOP_VECTOR : LOOP_SERIAL, lane, lane->extent, start);
+    start = stmt_for(buffer->storage == STORAGE_REGISTERS ? LOOP_UNROLLED : LOOP_SERIAL, point, point->extent,
+                     start);
+    return stmt_allocate(buffer, STMT_SEQUENCE(reduction->builder->arena, start, body));
+}
+
+static const Stmt *wrap(const Reduction *reduction, LoopSet entered, LoopSet loops, Wrapping wrapping,
+                        const Stmt *body)
+{
+    return builder_wrap(reduction->builder, reduction->placed, entered | loops_above(reduction->first), loops,
+                        wrapping, body);
+}
+
+/* Stores each element of the result, having combined its partial sums if `split_reduce` made several. */
+static const Stmt *finish(const Reduction *reduction, Destination sums, const Expr *value,
+                          Destination destination)
+{
+    LoopSet spatial = nest_loops_with(reduction->nest, ROLE_SPATIAL, reduction->first);
+    LoopSet partial = nest_loops_with(reduction->nest, ROLE_PARTIAL, reduction->first);
+    if (!partial)
+        return wrap(reduction, 0, spatial, WRAP_GUARDED,
+                    store_at(destination, expr_replace(value, reduction->node, read_at(sums))));
+    Destination total = new_registers(reduction, "total", reduction->vector);
+    const Expr *result = read_at(total), *lanes = total.buffer->count;
+    if (reduction->vector & partial)
+        result =
+            expr_across(reduction->node->combiner,
+                        expr_read_vector(total.buffer, expr_index(lanes->pool, 0), reduction->lanes, lanes));
+    LoopSet outer = spatial & ~reduction->vector;
+    const Stmt *combine = wrap(reduction, outer, partial | reduction->vector, WRAP_BARE,
+                               accumulate(reduction, total, read_at(sums)));
+    const Stmt *store = wrap(reduction, outer, spatial & reduction->vector, WRAP_GUARDED,
+                             store_at(destination, expr_replace(value, reduction->node, result)));
+    const Stmt *element =
+        with_fresh(reduction, total.buffer, STMT_SEQUENCE(reduction->builder->arena, combine, store));
+    return wrap(reduction, 0, outer, WRAP_GUARDED, element);
+}
+
+static int tile_depth(const Reduction *reduction)
+{
+    const Loop *loops = reduction->nest->loops.items;
+    int count = reduction->nest->loops.count, depth = count;
+    while (depth > reduction->first &&
+           (loops[depth - 1].role == ROLE_REDUCE || loops[depth - 1].mode != LOOP_SERIAL))
+        depth--;
+    while (depth > reduction->first && depth < count && loops[depth].role != ROLE_REDUCE &&
+           loops[depth].mode != LOOP_VECTOR)
+        depth++;
+    return depth;
+}
+
+const Stmt *build_reduction(KernelBuilder *builder, const Placed *placed, const Expr *value,
+                            Destination destination)
+{
+    const Nest *nest = &placed->nest;
+    const Expr *node = expr_find(value, EXPR_REDUCE).items[0];
+    Reduction reduction = {
+        .builder = builder,
+        .placed = placed,
+        .nest = nest,
+        .node = node,
+        .identity = expr_constant(node->pool, node->type, scalar_identity(node->combiner, node->type)),
+        .first = nest_reduction_depth(nest),
+        .vector = nest->has_vector_sums ? loop_bit(nest->loops.count - 1) : 0,
+        .lanes = nest->has_vector_sums ? builder->schedule->target->vector_lanes : 1};
+    int depth = tile_depth(&reduction);
+    LoopSet all = loops_above(nest->loops.count),
+            points = all & ~loops_above(reduction.first) & ~nest_loops_with(nest, ROLE_REDUCE, 0);
+    LoopSet between = loops_above(depth) & ~loops_above(reduction.first), tile = points & ~between;
+
+    Destination registers = new_registers(&reduction, "sum", tile);
+    const Stmt *update = wrap(&reduction, between, all & ~loops_above(depth), WRAP_FULL,
+                              accumulate(&reduction, registers, node->args[0]));
+    if (!between)
+        return with_fresh(
+            &reduction, registers.buffer,
+            STMT_SEQUENCE(builder->arena, update, finish(&reduction, registers, value, destination)));
+
+    const Expr *count = NULL, *index = number_points(&reduction, points, &count);
+    Destination sums = {builder_scratch(builder, "sums", node->type, count), index};
+    const Stmt *reload = wrap(&reduction, between, tile, WRAP_BARE, store_at(registers, read_at(sums)));
+    const Stmt *save = wrap(&reduction, between, tile, WRAP_BARE, store_at(sums, read_at(registers)));
+    update = with_fresh(&reduction, registers.buffer, STMT_SEQUENCE(builder->arena, reload, update, save));
+    update = wrap(&reduction, 0, between, WRAP_FULL, update);
+    return with_fresh(&reduction, sums.buffer,
+                      STMT_SEQUENCE(builder->arena, update, finish(&reduction, sums, value, destination)));
+}

@@ -1,0 +1,42 @@
+#include "compiler/graph/walk.h"
+#include "compiler/lower/lower.h"
+
+/* Past this many expression nodes, the C compiler would take minutes. */
+#define MOST_UNROLLED_NODES 1e6
+
+static double unrolled_size(const Stmt *stmt)
+{
+    if (!stmt)
+        return 0;
+    double size = unrolled_size(stmt->body) + unrolled_size(stmt->otherwise);
+    FOR_EACH (child, stmt->children)
+        size += unrolled_size(*child);
+    if (stmt->kind == STMT_FOR && stmt->mode == LOOP_UNROLLED)
+        size *= (double)stmt->value->value.integer;
+    return size + (stmt->kind == STMT_STORE ? expr_nodes(stmt->value).count : 1);
+}
+
+Status check_unrolled_size(const Kernel *kernel)
+{
+    if (unrolled_size(kernel->body) > MOST_UNROLLED_NODES)
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "the kernel for \"%s\" is too large once unrolled; unroll less", kernel->label);
+    return OK;
+}
+
+static const Stmt *unroll(const Stmt *stmt, void *unused)
+{
+    if (stmt->kind != STMT_FOR || stmt->mode != LOOP_UNROLLED)
+        return stmt_map(stmt, unroll, unused);
+    Arena *arena = expr_arena(stmt->var);
+    int count = (int)stmt->value->value.integer;
+    const Stmt **turns = NEW_ARRAY(arena, const Stmt *, count);
+    for (int turn = 0; turn < count; turn++)
+        turns[turn] = unroll_loops(stmt_replace(stmt->body, stmt->var, expr_index(stmt->var->pool, turn)));
+    return stmt_block(arena, turns, count);
+}
+
+const Stmt *unroll_loops(const Stmt *body)
+{
+    return body ? unroll(body, NULL) : NULL;
+}

@@ -1,0 +1,159 @@
+/* Turns each vector loop into statements on whole registers. Vectors hold f32 values or masks. Whatever else
+ * varies by lane (another type, a scattered read, a read that only some lanes make) is worked out lane by
+ * lane. */
+#include "compiler/graph/index.h"
+#include "compiler/graph/intern.h"
+#include "compiler/graph/walk.h"
+#include "compiler/lower/lower.h"
+
+typedef struct {
+    const Expr *lane;   /* the loop's variable */
+    const Expr *active; /* how many lanes, from the first, take part; at least one */
+    int lanes;
+    ExprMap done;
+} Vectorizer;
+
+static const Expr *vector_of(Vectorizer *vectorizer, const Expr *expr);
+
+static const Expr *vector_node(const Vectorizer *vectorizer, ExprKind kind, DType type,
+                               const Expr *const *args, int count)
+{
+    return expr_intern(vectorizer->lane->pool, (Expr){.kind = kind, .type = type, .lanes = vectorizer->lanes},
+                       args, count);
+}
+
+static const Expr *all_lanes(const Vectorizer *vectorizer)
+{
+    return expr_index(vectorizer->lane->pool, vectorizer->lanes);
+}
+
+/* The index of the first lane, if the others follow it in memory. */
+static const Expr *contiguous_start(const Vectorizer *vectorizer, const Buffer *buffer, const Expr *index)
+{
+    int64_t step = 0;
+    bool holds_vectors =
+        buffer->type == DTYPE_F32 && (buffer->storage != STORAGE_REGISTERS || buffer->lanes > 1);
+    if (!holds_vectors || !index_step(index, vectorizer->lane, &step) || step != 1)
+        return NULL;
+    return expr_replace(index, vectorizer->lane, expr_index(index->pool, 0));
+}
+
+static bool works_on_vectors(const Vectorizer *vectorizer, const Expr *expr)
+{
+    if (expr->kind == EXPR_AND || expr->kind == EXPR_OR || expr->kind == EXPR_NOT)
+        return true;
+    if (expr->kind == EXPR_SELECT || expr->kind == EXPR_BLEND)
+        return expr->type == DTYPE_F32 &&
+               (expr->kind == EXPR_BLEND || !expr_uses(expr->args[0], vectorizer->lane));
+    return expr_is_operator(expr->kind) && expr->args[0]->type == DTYPE_F32;
+}
+
+static const Expr *make_vector(Vectorizer *vectorizer, const Expr *expr)
+{
+    if (!expr_uses(expr, vectorizer->lane))
+        return vector_node(vectorizer, EXPR_BROADCAST, expr->type, &expr, 1);
+    const Expr *start =
+        expr->kind == EXPR_READ ? contiguous_start(vectorizer, expr->buffer, expr->args[0]) : NULL;
+    if (start)
+        return expr_read_vector(expr->buffer, start, vectorizer->lanes,
+                                expr->buffer->storage == STORAGE_REGISTERS ? all_lanes(vectorizer)
+                                                                           : vectorizer->active);
+    if (!works_on_vectors(vectorizer, expr))
+        return vector_node(vectorizer, EXPR_PER_LANE, expr->type,
+                           (const Expr *[]){expr, vectorizer->lane, vectorizer->active}, 3);
+    const Expr *args[3] = {0};
+    for (int i = 0; i < expr->count; i++) {
+        bool is_uniform_choice = i == 0 && expr->count == 3 && !expr_uses(expr->args[0], vectorizer->lane);
+        args[i] = is_uniform_choice ? expr->args[i] : vector_of(vectorizer, expr->args[i]);
+    }
+    return vector_node(vectorizer, expr->kind, expr->type, args, expr->count);
+}
+
+static const Expr *vector_of(Vectorizer *vectorizer, const Expr *expr)
+{
+    const Expr *vector = expr_map_get(&vectorizer->done, expr);
+    if (!vector) {
+        vector = make_vector(vectorizer, expr);
+        expr_map_put(&vectorizer->done, expr, vector);
+    }
+    return vector;
+}
+
+static const Expr *active_mask(Vectorizer *vectorizer)
+{
+    const Expr *args[] = {expr_cast(DTYPE_F32, vectorizer->lane), vectorizer->lane, all_lanes(vectorizer)};
+    const Expr *pair[] = {vector_node(vectorizer, EXPR_PER_LANE, DTYPE_F32, args, 3),
+                          vector_of(vectorizer, expr_cast(DTYPE_F32, vectorizer->active))};
+    return vector_node(vectorizer, EXPR_LESS, DTYPE_BOOL, pair, 2);
+}
+
+static const Stmt *store_contiguous(Vectorizer *vectorizer, const Stmt *store, const Expr *start)
+{
+    const Expr *value = vector_of(vectorizer, store->value), *whole = all_lanes(vectorizer);
+    if (store->buffer->storage != STORAGE_REGISTERS)
+        return stmt_store(store->buffer, start, value, vectorizer->active);
+    if (store->buffer->lanes_combine && vectorizer->active != whole) {
+        const Expr *args[] = {active_mask(vectorizer), value,
+                              expr_read_vector(store->buffer, start, vectorizer->lanes, whole)};
+        value = vector_node(vectorizer, EXPR_BLEND, DTYPE_F32, args, 3);
+    }
+    return stmt_store(store->buffer, start, value, whole);
+}
+
+/* Computes the vector, and then stores its lanes one at a time. */
+static const Stmt *store_scattered(Vectorizer *vectorizer, const Stmt *store, const Expr *value)
+{
+    Arena *arena = expr_arena(value);
+    Buffer *lanes = NEW(arena, Buffer);
+    *lanes = (Buffer){.name = "lanes",
+                      .storage = STORAGE_REGISTERS,
+                      .type = DTYPE_F32,
+                      .count = all_lanes(vectorizer),
+                      .lanes = vectorizer->lanes};
+    const Stmt *compute =
+        stmt_store(lanes, expr_index(value->pool, 0), vector_of(vectorizer, value), lanes->count);
+    const Stmt *each = stmt_store(store->buffer, store->index,
+                                  expr_cast(store->buffer->type, expr_read(lanes, vectorizer->lane)), NULL);
+    return stmt_allocate(
+        lanes,
+        STMT_SEQUENCE(arena, compute, stmt_for(LOOP_LANES, vectorizer->lane, vectorizer->active, each)));
+}
+
+static const Stmt *vectorize_body(Vectorizer vectorizer, const Stmt *body)
+{
+    if (body->kind == STMT_IF && !body->otherwise) {
+        const Expr *limit = turns_allowed(body->value, vectorizer.lane);
+        if (!expr_uses(body->value, vectorizer.lane))
+            return stmt_if(body->value, vectorize_body(vectorizer, body->body), NULL);
+        if (limit) {
+            vectorizer.active = expr_min(vectorizer.active, limit);
+            return stmt_if(expr_less(expr_index(limit->pool, 0), limit),
+                           vectorize_body(vectorizer, body->body), NULL);
+        }
+    } else if (body->kind == STMT_STORE) {
+        const Expr *start = contiguous_start(&vectorizer, body->buffer, body->index), *value = body->value;
+        if (start)
+            return store_contiguous(&vectorizer, body, start);
+        value = value->kind == EXPR_CAST ? value->args[0] : value;
+        bool is_plain_copy = value->kind == EXPR_READ && value->buffer->storage != STORAGE_REGISTERS;
+        if (value->type == DTYPE_F32 && !is_plain_copy && body->buffer->storage != STORAGE_REGISTERS)
+            return store_scattered(&vectorizer, body, value);
+    }
+    return stmt_for(LOOP_LANES, vectorizer.lane, vectorizer.active, body);
+}
+
+static const Stmt *vectorize(const Stmt *stmt, void *lanes)
+{
+    if (stmt->kind != STMT_FOR || stmt->mode != LOOP_VECTOR)
+        return stmt_map(stmt, vectorize, lanes);
+    Vectorizer vectorizer = {.lane = stmt->var,
+                             .active = stmt->value,
+                             .lanes = *(int *)lanes,
+                             .done.arena = expr_arena(stmt->var)};
+    return vectorize_body(vectorizer, stmt->body);
+}
+
+const Stmt *vectorize_loops(const Stmt *body, int lanes)
+{
+    return body ? vectorize(body, &lanes) : NULL;
+}

@@ -1,0 +1,161 @@
+#include "compiler/schedule/automatic/contraction.h"
+
+#include <math.h>
+
+#include "compiler/graph/index.h"
+#include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/writer.h"
+
+int axis_stepped_by(const Expr *load, const Expr *var)
+{
+    int found = -1;
+    for (int axis = 0; axis < load->count; axis++) {
+        int64_t step = 0;
+        if (!expr_uses(load->args[axis], var))
+            continue;
+        if (found >= 0 || !index_step(load->args[axis], var, &step) || step != 1)
+            return -1;
+        found = axis;
+    }
+    return found;
+}
+
+bool lane_step(const Expr *index, const Expr *var, int lanes, int64_t *out_step)
+{
+    const Expr *lane =
+        expr_var("lane", expr_min(expr_index(var->pool, lanes), expr_index(var->pool, var->range.high + 1)));
+    const Expr *vector = expr_var("vector", expr_ceil_div_by(var->extent, lanes));
+    return index_step(expr_replace(index, var, expr_add(expr_mul_by(vector, lanes), lane)), lane, out_step);
+}
+
+bool is_contiguous(Schedule *schedule, const Expr *load, const Expr *var)
+{
+    int64_t step = 0;
+    return lane_step(schedule_address(schedule, load), var, schedule->target->vector_lanes, &step) &&
+           step == 1;
+}
+
+/* The one load in an operand. */
+static const Expr *operand_load(const Expr *operand)
+{
+    while (operand->kind == EXPR_CAST ||
+           (operand->count == 3 && operand->kind != EXPR_LOAD && operand->args[2]->kind == EXPR_CONSTANT))
+        operand = operand->args[operand->kind == EXPR_CAST ? 0 : 1];
+    return operand->kind == EXPR_LOAD ? operand : NULL;
+}
+
+/* A grouped convolution's input counts, if its groups are whole vectors. */
+static bool is_uniform(const Expr *load, const Expr *var, int lanes)
+{
+    for (int axis = 0; axis < load->count; axis++) {
+        int64_t step = 0;
+        if (expr_uses(load->args[axis], var) && (!lane_step(load->args[axis], var, lanes, &step) || step))
+            return false;
+    }
+    return true;
+}
+
+static bool uses_sum(const Expr *index, const Expr *reduction)
+{
+    for (int i = 1; i < reduction->count; i++)
+        if (expr_uses(index, reduction->args[i]))
+            return true;
+    return false;
+}
+
+/* How well an axis would do as the vector axis, or 0. Fills in all that follows from the choice. */
+static double rate_choice(Schedule *schedule, const Stage *stage, Contraction *choice)
+{
+    const Expr *var = stage->axes[choice->vector_axis];
+    int lanes = schedule->target->vector_lanes, stepped = axis_stepped_by(choice->panel, var);
+    if (stepped < 0)
+        return 0;
+    choice->is_dense = is_uniform(choice->other, var, lanes);
+    double reuse = 1, extent = estimate(var->extent);
+    for (int axis = 0; axis < stage->rank; axis++) {
+        choice->is_row[axis] = !expr_uses(choice->panel, stage->axes[axis]);
+        reuse *= choice->is_row[axis] ? estimate(stage->shape[axis]) : 1;
+    }
+    bool is_free_to_pack = schedule_of(schedule, choice->panel->stage)->is_prepared;
+    bool is_worth_packing = is_free_to_pack || reuse >= 4;
+    if (!is_worth_packing && (!choice->is_dense || !is_contiguous(schedule, choice->panel, var)))
+        return 0;
+    if (!choice->is_dense && reuse < 2)
+        return 0;
+    double rating = extent / (ceil(extent / lanes) * lanes) + choice->vector_axis * 1e-3;
+    rating *= is_free_to_pack ? 2 : 1;
+    rating *= uses_sum(choice->panel->args[stepped], stage_reduction(stage)) ? 1 : 1.5;
+    if (choice->is_dense)
+        return rating * 1.2;
+    return axis_stepped_by(choice->other, var) < 0 ? rating / 4 : rating;
+}
+
+bool find_contraction(Schedule *schedule, const Stage *stage, Contraction *out_contraction)
+{
+    const Expr *reduction = stage_reduction(stage);
+    if (!reduction || reduction->combiner != EXPR_ADD || reduction->args[0]->kind != EXPR_MUL)
+        return false;
+    const Expr *loads[] = {operand_load(reduction->args[0]->args[0]),
+                           operand_load(reduction->args[0]->args[1])};
+    double best = 0;
+    for (int axis = 0; axis < stage->rank && loads[0] && loads[1]; axis++) {
+        for (int side = 0; side < 2; side++) {
+            Contraction choice = {.panel = loads[side], .other = loads[1 - side], .vector_axis = axis};
+            double rating = rate_choice(schedule, stage, &choice);
+            if (rating > best) {
+                best = rating;
+                *out_contraction = choice;
+            }
+        }
+    }
+    return best > 0;
+}
+
+/* The size of the blocks that `var` walks through in an address, or 0. */
+static int64_t block_walked(const Expr *address, const Expr *var)
+{
+    Exprs remainders = expr_find(address, EXPR_MOD);
+    FOR_EACH (remainder, remainders) {
+        const Expr *size = (*remainder)->args[1];
+        if (size->kind == EXPR_CONSTANT && size->value.integer > 1 && size->value.integer <= MAX_FACTOR &&
+            expr_uses((*remainder)->args[0], var))
+            return size->value.integer;
+    }
+    return 0;
+}
+
+bool is_window(const Stage *stage, const Expr *load, const Expr *var)
+{
+    for (int index = 0; index < load->count; index++)
+        for (int axis = 0; axis < stage->rank; axis++)
+            if (expr_uses(load->args[index], var) && axis_stepped_by(load, var) == index &&
+                expr_uses(load->args[index], stage->axes[axis]))
+                return true;
+    return false;
+}
+
+SumLoops contraction_sum_order(Schedule *schedule, const Stage *stage, const Contraction *contraction)
+{
+    enum { FEW_CHANNELS = 8 };
+    Arena *arena = schedule->graph->arena;
+    const Expr *reduction = stage_reduction(stage), *address = schedule_address(schedule, contraction->other);
+    SumLoops order = {0}, innermost = {0};
+    for (int i = 1; i < reduction->count; i++) {
+        const Expr *var = reduction->args[i];
+        int64_t block = block_walked(address, var), step = 0;
+        bool is_channel = contraction->is_dense && var->range.high > 0 && !innermost.count &&
+                          !is_window(stage, contraction->other, var);
+        if (block && !innermost.count) {
+            LIST_PUSH(arena, order, (SumLoop){var, TERM_QUOTIENT, block});
+            LIST_PUSH(arena, innermost, (SumLoop){var, TERM_REMAINDER, block});
+        } else if (is_channel &&
+                   (var->range.high < FEW_CHANNELS || (index_step(address, var, &step) && step == 1))) {
+            LIST_PUSH(arena, innermost, (SumLoop){var, TERM_WHOLE, 0});
+        } else {
+            LIST_PUSH(arena, order, (SumLoop){var, TERM_WHOLE, 0});
+        }
+    }
+    FOR_EACH (loop, innermost)
+        LIST_PUSH(arena, order, *loop);
+    return order;
+}

@@ -1,0 +1,176 @@
+/* A dense contraction's loops. A task takes one panel of columns, which stays in cache, through a block of
+ * rows:
+ *
+ *     parallel batch axes, row blocks and column tiles
+ *       row tiles in the block
+ *         the sum
+ *           unrolled rows, vectorised columns */
+#include <math.h>
+
+#include "compiler/schedule/automatic/loops.h"
+#include "compiler/schedule/automatic/tile.h"
+
+enum { SUM_UNROLL = 4, PREFETCH_BYTES = 2048 };
+
+typedef struct {
+    Names batch, blocks, within_block, sums;
+    const char *column_tiles, *rows, *columns;
+    const char *unrolled_sum, *innermost_sum;
+} DenseLoops;
+
+static const char *loop_of(const Writer *writer, const Expr *var)
+{
+    int place = 0;
+    while (writer->vars.items[place] != var)
+        place++;
+    return writer->loops.items[place];
+}
+
+static void write_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, DenseLoops *loops)
+{
+    SumLoops order = contraction_sum_order(schedule, writer->entry->stage, contraction);
+    Halves halves = {0};
+    FOR_EACH (sum, order) {
+        const char *name = loop_of(writer, sum->var);
+        if (sum->kind == TERM_QUOTIENT)
+            halves = write_split(writer, DIRECTIVE_SPLIT, name, sum->factor, "block", "in");
+        LIST_PUSH(writer->arena, loops->sums,
+                  sum->kind == TERM_WHOLE      ? name
+                  : sum->kind == TERM_QUOTIENT ? halves.outer
+                                               : halves.inner);
+    }
+    const SumLoop *last = &order.items[order.count - 1];
+    const char **innermost = &loops->sums.items[loops->sums.count - 1];
+    const Expr *extent = last->var->extent;
+    if (extent->kind != EXPR_CONSTANT || extent->value.integer < 2 ||
+        is_window(writer->entry->stage, contraction->other, last->var))
+        return;
+    if (last->kind == TERM_WHOLE && extent->value.integer <= SUM_UNROLL) {
+        loops->unrolled_sum = *innermost;
+    } else if (extent->value.integer % SUM_UNROLL == 0 && last->factor % SUM_UNROLL == 0) {
+        halves = write_split(writer, DIRECTIVE_SPLIT, *innermost, SUM_UNROLL, "step", "each");
+        *innermost = halves.outer;
+        loops->unrolled_sum = halves.inner;
+        LIST_PUSH(writer->arena, loops->sums, halves.inner);
+    }
+}
+
+/* How many blocks to cut the rows into: each must fit in cache, and together they must give the threads
+ * enough tasks. */
+static double count_blocks(const Schedule *schedule, const Stage *stage, const Contraction *contraction,
+                           double other_tasks, double batch)
+{
+    const Target *target = schedule->target;
+    double bytes = estimate_count(contraction->other->stage) * dtype_size(contraction->other->type) / batch;
+    double for_cache = bytes / (target->l2_bytes * 0.4);
+    double for_threads = estimate_work(stage) < WORK_FOR_THREADS || target->threads == 1
+                             ? 1
+                             : TASKS_PER_THREAD * target->threads / other_tasks;
+    return ceil(fmax(fmax(for_cache, for_threads), 1));
+}
+
+/* Cuts the outermost row loops into about `blocks` blocks, and leaves the rest within each. */
+static void write_blocks(Writer *writer, Names row_loops, const double *extents, double blocks,
+                         DenseLoops *loops)
+{
+    for (int i = 0; i < row_loops.count; i++) {
+        const char *name = row_loops.items[i];
+        if (blocks <= 1) {
+            LIST_PUSH(writer->arena, loops->within_block, name);
+        } else if (blocks >= extents[i]) {
+            LIST_PUSH(writer->arena, loops->blocks, name);
+        } else {
+            Halves halves =
+                write_split(writer, DIRECTIVE_SPLIT, name, (int64_t)ceil(extents[i] / blocks), "block", "in");
+            LIST_PUSH(writer->arena, loops->blocks, halves.outer);
+            LIST_PUSH(writer->arena, loops->within_block, halves.inner);
+        }
+        blocks = blocks / extents[i] < 1.5 ? 1 : blocks / extents[i];
+    }
+}
+
+static void write_rows(Writer *writer, const Tile *tile, double blocks, DenseLoops *loops)
+{
+    const Stage *stage = writer->entry->stage;
+    Names row_loops = {0}, fused = {0}, gathered = {0};
+    double extents[MAX_RANK] = {0}, run = 1;
+    for (int i = 0; i < tile->row_axis_count; i++) {
+        bool is_fused = i >= tile->row_axis_count - tile->fused;
+        Names *list = is_fused ? &fused : &row_loops;
+        extents[i] = estimate(stage->shape[tile->row_axes[i]]);
+        run *= is_fused ? extents[i] : 1;
+        LIST_PUSH(writer->arena, *list, writer->loops.items[tile->row_axes[i]]);
+    }
+    if (!fused.count)
+        return;
+    if (tile->row_axes[tile->row_axis_count - 1] - tile->row_axes[tile->row_axis_count - fused.count] >=
+        fused.count) {
+        for (int axis = 0; axis < stage->rank; axis++)
+            if (names_position(fused, writer->loops.items[axis]) < 0)
+                LIST_PUSH(writer->arena, gathered, writer->loops.items[axis]);
+        names_append(writer->arena, &gathered, fused);
+        write_reorder(writer, gathered);
+    }
+    Halves halves =
+        write_split(writer, DIRECTIVE_SPLIT, write_fuse(writer, fused, "rows"), tile->rows, "tile", "row");
+    extents[row_loops.count] = ceil(run / tile->rows);
+    LIST_PUSH(writer->arena, row_loops, halves.outer);
+    loops->rows = halves.inner;
+    write_blocks(writer, row_loops, extents, blocks, loops);
+}
+
+static void write_order(Writer *writer, const DenseLoops *loops, bool columns_lead, bool is_parallel)
+{
+    Names order = {0};
+    names_append(writer->arena, &order, loops->batch);
+    if (columns_lead)
+        LIST_PUSH(writer->arena, order, loops->column_tiles);
+    names_append(writer->arena, &order, loops->blocks);
+    if (!columns_lead)
+        LIST_PUSH(writer->arena, order, loops->column_tiles);
+    int task_loops = order.count;
+    names_append(writer->arena, &order, loops->within_block);
+    names_append(writer->arena, &order, loops->sums);
+    if (loops->rows)
+        LIST_PUSH(writer->arena, order, loops->rows);
+    LIST_PUSH(writer->arena, order, loops->columns);
+    write_reorder(writer, order);
+    for (int i = 0; i < task_loops && is_parallel; i++) {
+        int axis = names_position(writer->loops, order.items[i]);
+        if (axis < 0 || writer->vars.items[axis]->range.high > 0)
+            write_directive(writer, DIRECTIVE_PARALLEL, order.items[i], NULL);
+    }
+    if (loops->unrolled_sum)
+        write_directive(writer, DIRECTIVE_UNROLL, loops->unrolled_sum, NULL);
+    if (loops->rows)
+        write_directive(writer, DIRECTIVE_UNROLL, loops->rows, NULL);
+    write_directive(writer, DIRECTIVE_VECTORIZE, loops->columns, NULL);
+}
+
+void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *contraction)
+{
+    const Stage *stage = writer->entry->stage;
+    Tile tile = choose_tile(schedule, stage, contraction);
+    int width = tile.vectors * schedule->target->vector_lanes;
+    DenseLoops loops = {0};
+    double batch = 1;
+    for (int axis = 0; axis < stage->rank; axis++) {
+        if (axis == contraction->vector_axis ||
+            (contraction->is_row[axis] && stage->axes[axis]->range.high > 0))
+            continue;
+        LIST_PUSH(writer->arena, loops.batch, writer->loops.items[axis]);
+        batch *= fmax(estimate(stage->shape[axis]), 1);
+    }
+    double column_tiles = ceil(estimate(stage->shape[contraction->vector_axis]) / width);
+    write_rows(writer, &tile, count_blocks(schedule, stage, contraction, batch * column_tiles, batch),
+               &loops);
+    Halves columns = write_split(writer, DIRECTIVE_SPLIT, writer->loops.items[contraction->vector_axis],
+                                 width, "tile", "lane");
+    loops.column_tiles = columns.outer;
+    loops.columns = columns.inner;
+    write_sums(schedule, writer, contraction, &loops);
+    /* Threads take neighbouring tasks, so the loop that leads is the one whose operand they divide between
+     * them. */
+    bool columns_lead = estimate_count(contraction->panel->stage) > estimate_count(contraction->other->stage);
+    write_order(writer, &loops, columns_lead, estimate_work(stage) >= WORK_FOR_THREADS);
+}

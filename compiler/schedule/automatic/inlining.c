@@ -1,0 +1,102 @@
+/* Fusion: a stage is inlined wherever that repeats no arithmetic and keeps a contraction's operands plain. */
+#include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/automatic.h"
+#include "compiler/schedule/automatic/contraction.h"
+#include "compiler/schedule/automatic/writer.h"
+
+enum { MOST_FUSED_NODES = 400 };
+
+typedef enum {
+    FORM_VIEW,    /* one load, or none: a reshape, a transpose, a constant fill */
+    FORM_PATCHED, /* loads chosen by position: padding, a concatenation */
+    FORM_ARITHMETIC,
+} Form;
+
+static Form form_of(const Expr *body)
+{
+    if (body->kind == EXPR_LOAD) {
+        for (int axis = 0; axis < body->count; axis++)
+            if (body->args[axis]->has_loads)
+                return FORM_ARITHMETIC;
+        return FORM_VIEW;
+    }
+    if (body->kind == EXPR_CONSTANT || (body->is_index && !body->has_loads))
+        return FORM_VIEW;
+    bool is_patched = (body->kind == EXPR_SELECT || body->kind == EXPR_BLEND) && !body->args[0]->has_loads &&
+                      !body->has_reduce && form_of(body->args[1]) != FORM_ARITHMETIC &&
+                      form_of(body->args[2]) != FORM_ARITHMETIC;
+    return is_patched ? FORM_PATCHED : FORM_ARITHMETIC;
+}
+
+static bool is_summed(const Stage *reader, const Stage *stage)
+{
+    const Expr *reduction = stage_reduction(reader);
+    return reduction && expr_loads_of(reduction, stage).count;
+}
+
+static bool has_division(const Expr *expr)
+{
+    return expr_find(expr, EXPR_DIV).count || expr_find(expr, EXPR_MOD).count;
+}
+
+/* Whether the one reader computes each element once, and keeps the structure of a reduction. */
+static bool is_read_once(const Stage *stage, const Stage *reader)
+{
+    Exprs loads = expr_loads_of(reader->body, stage);
+    if (loads.count != 1)
+        return false;
+    const Expr *load = loads.items[0];
+    if (!stage->body->has_reduce)
+        return (is_summed(reader, stage) ? estimate_work(reader) : estimate_count(reader)) <=
+               estimate_count(stage);
+    for (int axis = 0; axis < load->count; axis++)
+        if (load->args[axis]->has_loads)
+            return false;
+    return !reader->body->has_reduce && load->is_total && !has_division(load) &&
+           stage_count(reader, stage->pool) == stage_count(stage, stage->pool);
+}
+
+static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *reader)
+{
+    const Stage *stage = entry->stage;
+    Form form = form_of(stage->body);
+    int copies = expr_loads_of(reader->body, stage).count;
+    if ((schedule->op_by_op && reader->node != stage->node) ||
+        expr_nodes(reader->body).count + copies * expr_nodes(stage->body).count > MOST_FUSED_NODES)
+        return false;
+    if (form == FORM_VIEW)
+        return true;
+    if (entry->is_prepared && !schedule_of(schedule, reader)->is_prepared)
+        return false;
+    Contraction contraction;
+    bool is_operand = is_summed(reader, stage) && find_contraction(schedule, reader, &contraction);
+    if (form == FORM_PATCHED)
+        return !is_operand || !contraction.is_dense;
+    return !is_operand && entry->readers.count == 1 && is_read_once(stage, reader);
+}
+
+/* A block that somebody wrote may name this stage as a tensor or as a place. */
+static bool is_named_by_given(const Schedule *schedule, const Stage *stage)
+{
+    FOR_EACH (block, schedule->given) {
+        FOR_EACH (directive, block->directives) {
+            DirectiveKind kind = directive->kind;
+            bool names_stage = kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_LAYOUT ||
+                               kind == DIRECTIVE_STAGE || kind == DIRECTIVE_PREFETCH;
+            if (names_stage && graph_find(schedule->graph, directive->names.items[0]) == stage)
+                return true;
+        }
+    }
+    return false;
+}
+
+void choose_inlining(Schedule *schedule, StageSchedule *entry)
+{
+    if (graph_is_output(schedule->graph, entry->stage) || is_named_by_given(schedule, entry->stage))
+        return;
+    FOR_EACH (reader, entry->readers)
+        if (!suits_reader(schedule, entry, *reader))
+            return;
+    Writer writer = writer_start(schedule, entry);
+    write_directive(&writer, DIRECTIVE_INLINE, NULL);
+}

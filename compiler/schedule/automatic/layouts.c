@@ -1,0 +1,122 @@
+/* Layouts. A contraction packs the operands that it reads as vectors, and stores its result in blocks along
+ * its vector axis. Every other stage keeps the blocks of what it reads, so they stay in force from layer to
+ * layer. */
+#include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/automatic.h"
+#include "compiler/schedule/automatic/tile.h"
+#include "compiler/schedule/automatic/writer.h"
+
+static bool stays_whole_in_blocks(const Schedule *schedule, const Expr *index, const Expr *var, int64_t block)
+{
+    int64_t step = 0;
+    return lane_step(expr_mod_by(index, block), var, schedule->target->vector_lanes, &step) && step == 1;
+}
+
+/* The order in which the loops walk an operand: what a tile does not vary, then its block of `width` along
+ * the vector axis, then what is summed over, and the block's elements last. */
+static Layout panel_layout(const Schedule *schedule, const Expr *load, const Expr *var, int64_t width,
+                           SumLoops sums)
+{
+    int stepped = axis_stepped_by(load, var);
+    bool is_blocked = stays_whole_in_blocks(schedule, load->args[stepped], var, width),
+         is_placed[MAX_RANK] = {0};
+    Layout outer = {0}, summed = {0};
+    FOR_EACH (loop, sums) {
+        for (int axis = 0; axis < load->count; axis++) {
+            bool is_exact = load->args[axis] == loop->var;
+            if (axis != stepped && (is_exact || !is_placed[axis]) && expr_uses(load->args[axis], loop->var)) {
+                layout_append(&summed, axis, is_exact ? loop->kind : TERM_WHOLE, loop->factor);
+                is_placed[axis] = true;
+            }
+        }
+    }
+    for (int axis = 0; axis < load->count; axis++)
+        if (!is_placed[axis] && (axis != stepped || is_blocked))
+            layout_append(&outer, axis, axis == stepped ? TERM_QUOTIENT : TERM_WHOLE, width);
+    for (int i = 0; i < summed.count; i++)
+        outer.terms[outer.count++] = summed.terms[i];
+    layout_append(&outer, stepped, is_blocked ? TERM_REMAINDER : TERM_WHOLE, width);
+    return outer;
+}
+
+/* Weights are packed once, and an intermediate with no layout yet for nothing. Anything else costs a copy. */
+static bool is_worth_packing(Schedule *schedule, const Stage *stage, const Expr *load, const Expr *var)
+{
+    enum { REUSE_THAT_PAYS = 64 };
+    const StageSchedule *operand = schedule_of(schedule, load->stage);
+    if (operand->is_prepared || !is_contiguous(schedule, load, var))
+        return true;
+    if (operand->has_layout || load->args[axis_stepped_by(load, var)]->depth > 2)
+        return false;
+    bool is_free = load->stage->kind == STAGE_COMPUTED && operand->readers.count == 1 &&
+                   !graph_is_output(schedule->graph, load->stage);
+    return is_free || (estimate_work(stage) >= REUSE_THAT_PAYS * estimate_count(load->stage) &&
+                       estimate_count(load->stage) * 4 > schedule->target->l1_bytes);
+}
+
+static void pack_operand(Schedule *schedule, Writer *writer, const Expr *load, const Expr *var, int64_t width,
+                         SumLoops sums)
+{
+    const Stage *stage = writer->entry->stage;
+    if (axis_stepped_by(load, var) < 0 || expr_loads_of(stage->body, load->stage).count > 1 ||
+        !is_worth_packing(schedule, stage, load, var))
+        return;
+    Layout layout = panel_layout(schedule, load, var, width, sums);
+    write_layout(writer, load->stage, &layout);
+}
+
+/* The axis that follows a blocked axis of something the stage reads, or -1. */
+static int inherited_axis(Schedule *schedule, const Stage *stage)
+{
+    Exprs loads = expr_find(stage->body, EXPR_LOAD);
+    FOR_EACH (load, loads) {
+        const Layout *layout = &schedule_of(schedule, (*load)->stage)->layout;
+        if (!layout->count || layout->terms[layout->count - 1].kind != TERM_REMAINDER)
+            continue;
+        for (int axis = 0; axis < stage->rank; axis++)
+            if (is_contiguous(schedule, *load, stage->axes[axis]))
+                return axis;
+    }
+    return -1;
+}
+
+/* A reader that packs this stage would have to copy it if its layout were settled now. */
+static bool will_be_packed(Schedule *schedule, const StageSchedule *entry)
+{
+    Contraction contraction;
+    return entry->readers.count == 1 && find_contraction(schedule, entry->readers.items[0], &contraction) &&
+           contraction.panel->stage == entry->stage;
+}
+
+static void block_result(Schedule *schedule, Writer *writer, int axis)
+{
+    const Stage *stage = writer->entry->stage;
+    if (axis < 0 || graph_is_output(schedule->graph, stage) || will_be_packed(schedule, writer->entry))
+        return;
+    for (int later = axis + 1; later < stage->rank; later++) {
+        if (stage->axes[later]->range.high > 0) {
+            Layout layout = layout_blocked(stage->rank, axis, CHANNEL_BLOCK);
+            write_layout(writer, stage, &layout);
+            return;
+        }
+    }
+}
+
+void choose_layouts(Schedule *schedule, StageSchedule *entry)
+{
+    const Stage *stage = entry->stage;
+    Writer writer = writer_start(schedule, entry);
+    Contraction contraction;
+    if (!find_contraction(schedule, stage, &contraction)) {
+        block_result(schedule, &writer, inherited_axis(schedule, stage));
+        return;
+    }
+    const Expr *var = stage->axes[contraction.vector_axis];
+    SumLoops sums = contraction_sum_order(schedule, stage, &contraction);
+    Tile tile = choose_tile(schedule, stage, &contraction);
+    block_result(schedule, &writer, contraction.vector_axis);
+    pack_operand(schedule, &writer, contraction.panel, var,
+                 contraction.is_dense ? tile.vectors * schedule->target->vector_lanes : CHANNEL_BLOCK, sums);
+    if (!contraction.is_dense)
+        pack_operand(schedule, &writer, contraction.other, var, CHANNEL_BLOCK, sums);
+}

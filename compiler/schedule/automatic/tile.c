@@ -1,0 +1,117 @@
+/* A tile of r rows by v vectors makes r * v multiply-adds from r + v loads. It is rated by the cycles that
+ * the whole result would take on a core that starts two of each every cycle, ragged edges included. */
+#include "compiler/schedule/automatic/tile.h"
+
+#include <math.h>
+
+#include "compiler/graph/index.h"
+#include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/writer.h"
+
+enum {
+    MULTIPLY_LATENCY = 4,
+    L2_BYTES_PER_CYCLE = 20,
+    MOST_VECTORS = 8,
+    MOST_ROWS = 14,
+    MOST_ROW_POINTERS = 7, /* rows that are not a constant distance apart each take an integer register */
+};
+
+typedef struct {
+    const Target *target;
+    double columns, depth; /* of the panel operand */
+    double rows, repeats;  /* rows that tiles run through, and how many times over */
+} Problem;
+
+static double step_cycles(const Problem *problem, double rows, double vectors)
+{
+    double bytes = vectors * problem->target->vector_lanes * 4;
+    double cycles = fmax(fmax(rows * vectors, rows + vectors) / 2, MULTIPLY_LATENCY + 0.4);
+    if (bytes * problem->depth > problem->target->l1_bytes)
+        cycles = fmax(cycles, bytes / L2_BYTES_PER_CYCLE);
+    if (bytes * problem->depth > problem->target->l2_bytes * 0.7)
+        cycles *= 1.15;
+    return rows && vectors ? cycles + (rows + vectors) * 0.04 : 0;
+}
+
+static double total_cycles(const Problem *problem, int rows, int vectors)
+{
+    double all_vectors = ceil(problem->columns / problem->target->vector_lanes), cycles = 0;
+    for (int row_edge = 0; row_edge < 2; row_edge++) {
+        for (int column_edge = 0; column_edge < 2; column_edge++) {
+            double tiles = (row_edge ? 1 : floor(problem->rows / rows)) *
+                           (column_edge ? 1 : floor(all_vectors / vectors));
+            cycles += tiles * step_cycles(problem, row_edge ? fmod(problem->rows, rows) : rows,
+                                          column_edge ? fmod(all_vectors, vectors) : vectors);
+        }
+    }
+    return cycles * problem->repeats;
+}
+
+/* Whether the rows of a tile that runs through the last `fused` row axes are a constant distance apart. */
+static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr *load, const Tile *tile)
+{
+    const Expr *count = expr_index(stage->pool, 1), *address = schedule_address(schedule, load);
+    const int *axes = tile->row_axes + tile->row_axis_count - tile->fused;
+    for (int i = 0; i < tile->fused; i++)
+        count = size_multiply(count, stage->shape[axes[i]]);
+    const Expr *row = expr_var("row", count), *rest = row;
+    for (int i = tile->fused - 1; i >= 0; i--) {
+        address =
+            expr_replace(address, stage->axes[axes[i]], i ? expr_mod(rest, stage->shape[axes[i]]) : rest);
+        rest = expr_div(rest, stage->shape[axes[i]]);
+    }
+    int64_t step = 0;
+    return index_step(address, row, &step);
+}
+
+static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction,
+                              Tile tile)
+{
+    const Target *target = schedule->target;
+    Problem problem = {target, estimate(stage->shape[contraction->vector_axis]),
+                       estimate_work(stage) / fmax(estimate_count(stage), 1), 1, 1};
+    for (int i = 0; i < tile.row_axis_count; i++)
+        problem.repeats *= estimate(stage->shape[tile.row_axes[i]]);
+    Tile best = tile;
+    double least = INFINITY;
+    for (tile.fused = tile.row_axis_count > 0; tile.fused <= tile.row_axis_count; tile.fused++) {
+        double extent =
+            tile.fused ? estimate(stage->shape[tile.row_axes[tile.row_axis_count - tile.fused]]) : 1;
+        problem.rows *= extent;
+        problem.repeats /= extent;
+        bool is_regular = rows_are_regular(schedule, stage, contraction->other, &tile);
+        for (tile.vectors = 1; tile.vectors <= MOST_VECTORS; tile.vectors *= 2) {
+            int most = (target->vector_registers - 1) / tile.vectors - 1;
+            for (tile.rows = (int)fmin(fmin(most, problem.rows), is_regular ? MOST_ROWS : MOST_ROW_POINTERS);
+                 tile.rows >= 1; tile.rows--) {
+                double cycles = total_cycles(&problem, tile.rows, tile.vectors) *
+                                (is_regular ? 1 - 1e-3 * tile.fused : 1.03);
+                if (cycles < least) {
+                    least = cycles;
+                    best = tile;
+                }
+            }
+        }
+    }
+    return best;
+}
+
+Tile choose_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction)
+{
+    Tile tile = {.vectors = 1, .rows = 1};
+    for (int axis = 0; axis < stage->rank; axis++)
+        if (contraction->is_row[axis] && stage->axes[axis]->range.high > 0)
+            tile.row_axes[tile.row_axis_count++] = axis;
+    tile.fused = tile.row_axis_count > 0;
+    if (contraction->is_dense) {
+        tile = choose_dense_tile(schedule, stage, contraction, tile);
+        /* In a grouped convolution, a tile stays within one group. */
+        int64_t step = 0;
+        const Expr *address = schedule_address(schedule, contraction->other),
+                   *var = stage->axes[contraction->vector_axis];
+        while (tile.vectors > 1 &&
+               (!lane_step(address, var, tile.vectors * schedule->target->vector_lanes, &step) || step))
+            tile.vectors /= 2;
+    }
+    return tile;
+}

@@ -1,0 +1,15 @@
+/* Chooses the block of results that a contraction keeps in registers. */
+#pragma once
+
+#include "compiler/schedule/automatic/contraction.h"
+
+typedef struct {
+    int vectors, rows;
+    int row_axes[MAX_RANK], row_axis_count; /* those longer than 1, outermost first */
+    int fused;                              /* the tile's rows run through this many of the last of them */
+} Tile;
+
+Tile choose_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction);
+
+/* Channels to a block. It is the same for every processor, and a whole number of vectors on each. */
+enum { CHANNEL_BLOCK = 16 };

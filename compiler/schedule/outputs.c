@@ -1,0 +1,45 @@
+#include "compiler/graph/walk.h"
+#include "compiler/schedule/passes.h"
+
+Stage *make_copy(Graph *graph, Stage *source, const char *name)
+{
+    const char *axis_names[MAX_RANK] = {0};
+    for (int axis = 0; axis < source->rank; axis++)
+        axis_names[axis] = source->axes[axis]->name;
+    Stage *copy = graph_declare(graph, name, source->type, source->rank, source->shape, axis_names);
+    copy->node = source->node;
+    copy->body = expr_load(source, copy->axes);
+    return copy;
+}
+
+static void drop_unused(Graph *graph)
+{
+    bool *used = NEW_ARRAY(graph->arena, bool, graph->stage_ids);
+    FOR_EACH (output, graph->outputs)
+        used[output->stage->id] = true;
+    for (int i = graph->stages.count - 1; i >= 0; i--) {
+        const Stage *stage = graph->stages.items[i];
+        Exprs loads = used[stage->id] && stage->body ? expr_find(stage->body, EXPR_LOAD) : (Exprs){0};
+        FOR_EACH (load, loads)
+            used[(*load)->stage->id] = true;
+    }
+    Stages kept = {0};
+    FOR_EACH (stage, graph->stages)
+        if (used[(*stage)->id] || (*stage)->kind == STAGE_INPUT)
+            LIST_PUSH(graph->arena, kept, *stage);
+    graph->stages = kept;
+}
+
+void settle_outputs(Graph *graph)
+{
+    FOR_EACH (output, graph->outputs) {
+        bool is_shared = output->stage->kind != STAGE_COMPUTED;
+        for (const GraphOutput *earlier = graph->outputs.items; earlier < output; earlier++)
+            is_shared |= earlier->stage == output->stage;
+        if (is_shared) {
+            output->stage = make_copy(graph, output->stage, output->name);
+            LIST_PUSH(graph->arena, graph->stages, output->stage);
+        }
+    }
+    drop_unused(graph);
+}

@@ -1,0 +1,212 @@
+#include "compiler/schedule/schedule.h"
+
+#include <string.h>
+
+#include "compiler/graph/walk.h"
+
+static bool has_dims(const Expr *expr)
+{
+    return expr_find(expr, EXPR_DIM).count > 0;
+}
+
+static bool is_prepared(Schedule *schedule, const Stage *stage)
+{
+    if (stage->kind != STAGE_COMPUTED)
+        return stage->kind == STAGE_CONSTANT;
+    Exprs loads = expr_find(stage->body, EXPR_LOAD), vars = schedule_loop_vars(stage);
+    FOR_EACH (load, loads)
+        if (!schedule_of(schedule, (*load)->stage)->is_prepared)
+            return false;
+    FOR_EACH (var, vars)
+        if (has_dims((*var)->extent))
+            return false;
+    return !has_dims(stage->body) && !graph_is_output(schedule->graph, stage);
+}
+
+StageSchedule *schedule_of(Schedule *schedule, Stage *stage)
+{
+    Arena *arena = schedule->graph->arena;
+    while (schedule->stages.count <= stage->id)
+        LIST_PUSH(arena, schedule->stages, NULL);
+    if (schedule->stages.items[stage->id])
+        return schedule->stages.items[stage->id];
+    StageSchedule *entry = NEW(arena, StageSchedule);
+    *entry = (StageSchedule){.stage = stage,
+                             .block.stage = stage->name,
+                             .is_automatic = schedule->is_automatic,
+                             .is_prepared = is_prepared(schedule, stage),
+                             .layout = layout_row_major(stage->rank)};
+    FOR_EACH (block, schedule->given) {
+        if (strcmp(block->stage, stage->name) == 0) {
+            entry->block = *block;
+            entry->is_automatic = false;
+            break;
+        }
+    }
+    return schedule->stages.items[stage->id] = entry;
+}
+
+const Directive *schedule_find(const StageSchedule *entry, DirectiveKind kind)
+{
+    FOR_EACH (directive, entry->block.directives)
+        if (directive->kind == kind)
+            return directive;
+    return NULL;
+}
+
+Stage *schedule_host(const Schedule *schedule, const StageSchedule *entry, const Directive **out_directive)
+{
+    const Directive *directive = entry->staging ? entry->staging : schedule_find(entry, DIRECTIVE_COMPUTE_AT);
+    if (out_directive)
+        *out_directive = directive;
+    if (!directive)
+        return NULL;
+    return entry->staging ? entry->staged_for : graph_find(schedule->graph, directive->names.items[0]);
+}
+
+Exprs schedule_loop_vars(const Stage *stage)
+{
+    Exprs vars = {0};
+    const Expr *reduction = stage_reduction(stage);
+    for (int axis = 0; axis < stage->rank; axis++)
+        LIST_PUSH(expr_arena(stage->body), vars, stage->axes[axis]);
+    for (int i = 1; reduction && i < reduction->count; i++)
+        LIST_PUSH(expr_arena(stage->body), vars, reduction->args[i]);
+    return vars;
+}
+
+int names_position(Names names, const char *name)
+{
+    for (int i = 0; i < names.count; i++)
+        if (strcmp(names.items[i], name) == 0)
+            return i;
+    return -1;
+}
+
+const char *names_add_fresh(Arena *arena, Names *taken, const char *name)
+{
+    const char *fresh = name;
+    for (int number = 2; names_position(*taken, fresh) >= 0; number++)
+        fresh = arena_format(arena, "%s_%d", name, number);
+    LIST_PUSH(arena, *taken, fresh);
+    return fresh;
+}
+
+Names schedule_loop_names(Arena *arena, const Stage *stage)
+{
+    Names names = {0};
+    Exprs vars = schedule_loop_vars(stage);
+    FOR_EACH (var, vars)
+        names_add_fresh(arena, &names, (*var)->name);
+    return names;
+}
+
+Stage *schedule_operand(Schedule *schedule, const Stage *reader, const char *name)
+{
+    Exprs loads = expr_find(reader->body, EXPR_LOAD);
+    FOR_EACH (load, loads) {
+        Stage *source = (*load)->stage;
+        while (strcmp(source->name, name) != 0 && schedule_of(schedule, source)->is_copy &&
+               source->body->kind == EXPR_LOAD)
+            source = source->body->stage;
+        if (strcmp(source->name, name) == 0)
+            return (*load)->stage;
+    }
+    return NULL;
+}
+
+Status schedule_check_operand(Schedule *schedule, const Stage *reader, const Directive *directive)
+{
+    const char *name = directive->names.items[0];
+    Stage *named = graph_find(schedule->graph, name);
+    if (!named)
+        return source_error(directive->place, "%s has no tensor \"%s\"", schedule->graph->name, name);
+    if (schedule_of(schedule, named)->is_inlined)
+        return source_error(directive->place,
+                            "\"%s\" is inlined, so it has no storage; give it `compute_root`", name);
+    for (int axis = 0; axis < named->rank; axis++)
+        if (named->shape[axis]->range.low <= 1)
+            return OK; /* a small size may have simplified the read away, and a schedule must suit every size
+                        */
+    if (!schedule_operand(schedule, reader, name))
+        return source_error(directive->place, "\"%s\" does not read \"%s\"", reader->name, name);
+    return OK;
+}
+
+const Expr *schedule_address(Schedule *schedule, const Expr *load)
+{
+    return layout_address(&schedule_of(schedule, load->stage)->layout, load->pool, load->stage->shape,
+                          load->args);
+}
+
+static Status check_directive(const Schedule *schedule, const StageSchedule *entry,
+                              const Directive *directive)
+{
+    const char *first = directive->names.count ? directive->names.items[0] : "";
+    switch (directive->kind) {
+    case DIRECTIVE_BIND:
+        return source_error(directive->place, "a cpu has no blocks or threads to bind to; use `parallel %s`",
+                            first);
+    case DIRECTIVE_TENSORIZE:
+        return source_error(directive->place, "this target has no instruction to tensorize with");
+    case DIRECTIVE_REWRITE: return source_error(directive->place, "there is no rewrite \"%s\"", first);
+    case DIRECTIVE_CALL: return source_error(directive->place, "this target has no routine \"%s\"", first);
+    case DIRECTIVE_STAGE:
+        if (directive->in_shared || directive->double_buffered)
+            return source_error(directive->place, "a cpu stages `in local`, with one buffer");
+        break;
+    case DIRECTIVE_COMPUTE_AT:
+        if (!graph_find(schedule->graph, first))
+            return source_error(directive->place, "%s has no stage \"%s\"", schedule->graph->name, first);
+        break;
+    default: break;
+    }
+    bool shapes_graph = directive->kind == DIRECTIVE_INLINE || directive->kind == DIRECTIVE_LAYOUT ||
+                        directive->kind == DIRECTIVE_STAGE;
+    if (entry->is_copy && shapes_graph)
+        return source_error(directive->place,
+                            "\"%s\" is a copy that another directive made; only its loops can be scheduled",
+                            entry->stage->name);
+    return OK;
+}
+
+static Status check_block(Schedule *schedule, const ScheduleBlock *block)
+{
+    Stage *stage = graph_find(schedule->graph, block->stage);
+    if (!stage || stage->kind != STAGE_COMPUTED)
+        return source_error(block->place,
+                            "%s computes no stage \"%s\"; `explain --stage schedule` lists them",
+                            schedule->graph->name, block->stage);
+    const StageSchedule *entry = schedule_of(schedule, stage);
+    int placements = entry->staging != NULL;
+    FOR_EACH (directive, block->directives) {
+        TRY(check_directive(schedule, entry, directive));
+        DirectiveKind kind = directive->kind;
+        placements +=
+            kind == DIRECTIVE_INLINE || kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_COMPUTE_ROOT;
+        if (placements > 1)
+            return source_error(directive->place, "where \"%s\" is computed has been said already",
+                                stage->name);
+        if (kind == DIRECTIVE_INLINE && block->directives.count > 1)
+            return source_error(directive->place,
+                                "an inlined stage has no loops or storage, so `inline` must stand alone");
+    }
+    return OK;
+}
+
+Status schedule_check_blocks(Schedule *schedule)
+{
+    FOR_EACH (block, schedule->given)
+        TRY(check_block(schedule, block));
+    return OK;
+}
+
+void schedule_print(Text *text, const Schedule *schedule)
+{
+    FOR_EACH (entry, schedule->stages) {
+        if (!*entry || (*entry)->stage->kind != STAGE_COMPUTED)
+            continue;
+        text_format(text, "%s", text->length ? "\n" : "");
+        schedule_block_print(text, schedule->graph->name, "cpu", &(*entry)->block);
+    }
+}
