@@ -72,7 +72,7 @@ static const Stmt *add_guests(KernelBuilder *builder, const Placed *host, int de
         if (guest->host != host || guest->depth != depth || !body)
             continue;
         Destination element = builder_element(builder, guest->entry->stage, guest->nest.values.items);
-        const Stmt *compute = build_stage(builder, guest, guest->body, element);
+        const Stmt *compute = builder_stage(builder, guest, guest->body, element);
         body = stmt_allocate(element.buffer, STMT_SEQUENCE(builder->arena, compute, body));
     }
     return body;
@@ -108,7 +108,7 @@ const Stmt *builder_wrap(KernelBuilder *builder, const Placed *placed, LoopSet e
         if (!(loops & loop_bit(depth)))
             continue;
         if (wrapping == WRAP_FULL)
-            body = STMT_SEQUENCE(builder->arena, build_prefetches(builder, placed, depth),
+            body = STMT_SEQUENCE(builder->arena, builder_prefetches(builder, placed, depth),
                                  add_guests(builder, placed, depth, body));
         if (wrapping != WRAP_BARE)
             body = add_guards(nest, depth, entered | (loops & loops_above(depth + 1)), body);
@@ -120,14 +120,14 @@ const Stmt *builder_wrap(KernelBuilder *builder, const Placed *placed, LoopSet e
     return body;
 }
 
-const Stmt *build_stage(KernelBuilder *builder, const Placed *placed, const Expr *value,
-                        Destination destination)
+const Stmt *builder_stage(KernelBuilder *builder, const Placed *placed, const Expr *value,
+                          Destination destination)
 {
     value = builder_flatten(builder, value);
     LoopSet outer = loops_above(nest_reduction_depth(&placed->nest));
     if (value->has_reduce)
         return builder_wrap(builder, placed, 0, outer, WRAP_FULL,
-                            build_reduction(builder, placed, value, destination));
+                            builder_reduction(builder, placed, value, destination));
     return builder_wrap(builder, placed, 0, outer | nest_loops_with(&placed->nest, ROLE_SPATIAL, 0),
                         WRAP_FULL, stmt_store(destination.buffer, destination.index, value, NULL));
 }

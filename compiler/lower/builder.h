@@ -38,12 +38,12 @@ const Stmt *builder_wrap(KernelBuilder *builder, const Placed *placed, LoopSet e
                          Wrapping wrapping, const Stmt *body);
 
 /* Computes a stage's region. `value` is its body, or a part of it that holds the reduction. */
-const Stmt *build_stage(KernelBuilder *builder, const Placed *placed, const Expr *value,
-                        Destination destination);
+const Stmt *builder_stage(KernelBuilder *builder, const Placed *placed, const Expr *value,
+                          Destination destination);
 
 /* The part of that which is inside the loops above `nest_reduction_depth`. `value` is flattened. */
-const Stmt *build_reduction(KernelBuilder *builder, const Placed *placed, const Expr *value,
-                            Destination destination);
+const Stmt *builder_reduction(KernelBuilder *builder, const Placed *placed, const Expr *value,
+                              Destination destination);
 
 MUST_USE Status check_prefetches(Schedule *schedule, const Placed *placed);
-const Stmt *build_prefetches(KernelBuilder *builder, const Placed *placed, int depth);
+const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int depth);

@@ -22,7 +22,7 @@ static Kernel build_kernel(Schedule *schedule, Placement placement, const Expr *
     Destination element = builder_element(&builder, result, indices);
     kernel.result = element.buffer;
     kernel.body =
-        stmt_for(LOOP_PARALLEL, builder.task, kernel.tasks, build_stage(&builder, root, value, element));
+        stmt_for(LOOP_PARALLEL, builder.task, kernel.tasks, builder_stage(&builder, root, value, element));
     kernel.scratch_bytes = builder.scratch_bytes;
     return kernel;
 }

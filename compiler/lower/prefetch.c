@@ -42,7 +42,7 @@ static const Stmt *prefetch_tile(const Nest *nest, int depth, Destination elemen
     return request;
 }
 
-const Stmt *build_prefetches(KernelBuilder *builder, const Placed *placed, int depth)
+const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int depth)
 {
     const Expr *var = placed->nest.loops.items[depth].var;
     const Stmt *requests = NULL;

@@ -120,8 +120,8 @@ static int tile_depth(const Reduction *reduction)
     return depth;
 }
 
-const Stmt *build_reduction(KernelBuilder *builder, const Placed *placed, const Expr *value,
-                            Destination destination)
+const Stmt *builder_reduction(KernelBuilder *builder, const Placed *placed, const Expr *value,
+                              Destination destination)
 {
     const Nest *nest = &placed->nest;
     const Expr *node = expr_find(value, EXPR_REDUCE).items[0];
