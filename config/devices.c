@@ -107,8 +107,7 @@ static Status read_device_settings(Arena *arena, const Node *node, DeviceSpec *d
         {.key = "cards"},
         {.key = "preallocate"},
     };
-    TRY(value_read_settings(arena, node, settings, COUNT_OF(settings)));
-    return device->backend ? OK : node_error(node, "this device needs a back end, as in `backend: cpu`");
+    return value_read_settings(arena, node, settings, COUNT_OF(settings));
 }
 
 static bool overlap(const DeviceSpec *a, const DeviceSpec *b)
@@ -126,6 +125,8 @@ static Status read_device(Arena *arena, const Node *node, void *out)
         return node_error(node, "there may be at most %d devices", MAX_DEVICES);
     DeviceSpec device = {0};
     TRY(read_device_settings(arena, node, &device));
+    if (!device.backend)
+        return node_error(node, "this device needs a back end, as in `backend: cpu`");
 
     int number = 0;
     FOR_EACH (earlier, config->devices) {

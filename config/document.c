@@ -37,6 +37,8 @@ static Status convert_scalar(Reader *reader, const yaml_node_t *yaml, Node *node
     size_t length = yaml->data.scalar.length;
     if (strlen(text) != length)
         return node_error(node, "a value may not hold a NUL character");
+    if (strstr(text, ":\u00a0"))
+        return node_error(node, "a no-break space follows the colon; type a plain space there");
     for (; length && isspace((unsigned char)text[0]); length--)
         text++;
     while (length && isspace((unsigned char)text[length - 1]))

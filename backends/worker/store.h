@@ -13,7 +13,7 @@ typedef struct Held {
     struct Block *block;
     void *data;
     int64_t bytes;
-    bool filled;
+    bool filled; /* for those that are copied in */
 } Held;
 
 enum { STORE_BUCKETS = 256 };
@@ -37,7 +37,7 @@ Held *store_find(const Store *store, Hash key);
 /* After a failure of either of these, the caller still releases whatever was set. */
 MUST_USE Status store_hold_kernel(Store *store, Hash key, Bytes binary, Held **out_held);
 
-/* Those that are new are not `filled`. They lie side by side in one allocation, which can use huge pages and
+/* Those that are new lie side by side in one allocation, which can use huge pages and
  * goes with the last of them. */
 MUST_USE Status store_hold_constants(Store *store, const ConstantRequest *requests, int count);
 

@@ -124,6 +124,7 @@ TEST(broken_yaml_is_located)
     assert_refused("state_dir: a\n# caf\xe9 au lait\n", "c.yaml:2: ");
     assert_refused("devices: [cpu\nstate_dir: a", "that starts on line 1");
     assert_refused("state_dir: a\n---\nmodel_dir: b", "c.yaml:3: a second YAML document");
+    assert_refused("listen:\n- unix:\u00a0/s", "c.yaml:2: a no-break space");
     assert_refused("limits: &self {<<: *self}", "contains itself");
 }
 
