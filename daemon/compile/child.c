@@ -1,0 +1,143 @@
+#include "daemon/compile/child.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "common/channel.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/process.h"
+#include "common/shared_memory.h"
+#include "daemon/compile/task.h"
+
+enum {
+    NICENESS = 10,
+    STACK_BYTES = 512 << 20,    /* the compiler recurses over expressions; only what it touches is real */
+    MAX_SOURCE_BYTES = INT_MAX, /* protobuf's own limit */
+};
+
+static Status describe(Arena *arena, const FunctionCall *call, Bytes *out_output)
+{
+    Signatures signatures = {0};
+    TRY(describe_functions(arena, call->kind, call->file, call->name, &signatures));
+    Text output = {.arena = arena};
+    bytes_put_hash(&output, hash_bytes(call->file.bytes, call->file.size));
+    bytes_put_integer(&output, signatures.count);
+    FOR_EACH (signature, signatures) {
+        Text encoded = {.arena = arena};
+        signature_encode(&encoded, signature);
+        bytes_put_blob(&output, bytes_of_text(&encoded));
+    }
+    *out_output = bytes_of_text(&output);
+    return OK;
+}
+
+static Status build(Arena *arena, const CompileTask *task, TaskResult *result)
+{
+    Plan *plan;
+    TRY(compile_function(arena, &task->request, &plan));
+    /* The daemon would ask for such a plan again and again. */
+    if (!plan_bind(plan, task->request.call.inputs, NEW_ARRAY(arena, int64_t, plan->sizes.count)))
+        return status_error(STATUS_INTERNAL, "the compiler made a plan that refuses its own request");
+    Executable executable;
+    TRY(kernel_cache_build(arena, &task->cache, backend_find(task->backend), &task->request.target, plan,
+                           &executable, &result->counts));
+    result->output = executable_encode(arena, &executable);
+    return OK;
+}
+
+static Status explain(Arena *arena, const CompileTask *task, TaskResult *result)
+{
+    Text text = {.arena = arena};
+    TRY(explain_function(arena, &task->request, task->stage, &text));
+    if (task->builds_kernels)
+        TRY(build(arena, task, result));
+    result->output = bytes_of_text(&text);
+    return OK;
+}
+
+/* RLIMIT_DATA leaves out the mapped model and libraries. It does count our stack, which is mostly untouched,
+ * so the allowance comes on top of what is mapped already. The toolchain inherits the limit. */
+static Status limit_memory(Arena *arena, int64_t allowance)
+{
+    static const char label[] = "VmData:";
+    Bytes report;
+    TRY(file_read(arena, "/proc/self/status", SIZE_MAX, &report));
+    const char *line = strstr(report.data, label);
+    rlim_t mapped = line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+    struct rlimit limit;
+    getrlimit(RLIMIT_DATA, &limit);
+    if (mapped + allowance < limit.rlim_cur)
+        limit.rlim_cur = mapped + allowance;
+    return setrlimit(RLIMIT_DATA, &limit) == 0 ? OK : status_from_errno(errno, "cannot limit memory");
+}
+
+static Status perform(Arena *arena, CompileTask *task, TaskResult *result)
+{
+    TRY(limit_memory(arena, task->max_memory));
+    if (task->source < 0)
+        TRY(shared_memory_from_file(task->path, MAX_SOURCE_BYTES, &task->source));
+    SharedMemory source;
+    TRY(shared_memory_map(task->source, false, &source));
+    task->request.call.file.bytes = source.data;
+    task->request.call.file.size = source.size;
+
+    if (task->kind == TASK_DESCRIBE) {
+        result->source = task->source;
+        return describe(arena, &task->request.call, &result->output);
+    }
+    return task->kind == TASK_PLAN ? build(arena, task, result) : explain(arena, task, result);
+}
+
+static Status serve_task(TaskResult *result)
+{
+    Arena *arena = &result->arena;
+    Bytes message;
+    int source;
+    CompileTask task;
+    TRY(channel_receive(arena, PROCESS_FIRST_FILE, &message, &source));
+    TRY(task_decode(arena, message, &task));
+    task.source = source;
+    result->status = perform(arena, &task, result);
+
+    Text reply = {.arena = arena};
+    task_result_encode(&reply, result);
+    return channel_send(PROCESS_FIRST_FILE, bytes_of_text(&reply), result->source);
+}
+
+static void *run_on_large_stack(void *unused)
+{
+    (void)unused;
+    TaskResult result = {.source = -1};
+    Status failure = serve_task(&result);
+    status_free(result.status);
+    arena_free(&result.arena);
+    return failure;
+}
+
+int compile_child_main(void)
+{
+    process_become_child("computed-compile");
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
+
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *failure = OK;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&thread, &attributes, run_on_large_stack, NULL);
+    pthread_attr_destroy(&attributes);
+    if (error)
+        failure = status_from_errno(error, "cannot start the compiler's thread");
+    else
+        pthread_join(thread, &failure);
+
+    int exit_status = failure ? EXIT_FAILURE : EXIT_SUCCESS;
+    log_failure(failure);
+    return exit_status;
+}

@@ -1,0 +1,175 @@
+#include "daemon/compile/pool.h"
+
+#include <inttypes.h>
+
+#include "common/channel.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/process.h"
+#include "daemon/compile/child.h"
+#include "daemon/owned.h"
+
+/* Each already runs the toolchain on every core. More than one keeps a small task from waiting for a network.
+ */
+enum { MAX_RUNNING = 4 };
+
+struct Compilation {
+    Arena arena;
+    CompilePool *pool;
+    TAILQ_ENTRY(Compilation) link;
+    Bytes task;
+    int source;
+    CompileCallback *done; /* NULL once cancelled */
+    void *owner;
+
+    Process process;
+    int socket;
+    Watch *exit_watch;
+    Alarm *time_limit;
+    bool timed_out;
+};
+
+static void deliver(Compilation *compilation, TaskResult *result)
+{
+    if (compilation->done)
+        compilation->done(compilation->owner, result);
+    status_free(result->status);
+    file_close(&result->source);
+    arena_free(&result->arena);
+    file_close(&compilation->socket);
+    owned_free(compilation);
+}
+
+static Status explain_early_end(const Compilation *compilation, Status ending)
+{
+    const Limits *limits = &compilation->pool->config->limits;
+    if (compilation->timed_out)
+        return status_error(STATUS_DEADLINE_EXCEEDED,
+                            "compiling took longer than limits.max_compile_time (%g s)",
+                            (double)limits->max_compile_time / SECOND);
+    if (status_code(ending) == STATUS_RESOURCE_EXHAUSTED)
+        return status_error(STATUS_RESOURCE_EXHAUSTED,
+                            "compiling needs more than limits.max_compile_memory (%" PRId64 " bytes)",
+                            limits->max_compile_memory);
+    return status_error(STATUS_INTERNAL, "the compile process %s", status_message(ending));
+}
+
+static Status receive_result(Compilation *compilation, TaskResult *result)
+{
+    Bytes message;
+    TRY(channel_receive(&result->arena, compilation->socket, &message, &result->source));
+    return task_result_decode(message, result);
+}
+
+/* The result waits in the socket, so the process's exit is the only event that we need. */
+static void on_exit_of_process(void *context)
+{
+    Compilation *compilation = context;
+    CompilePool *pool = compilation->pool;
+    watch_end(&compilation->exit_watch);
+    alarm_free(compilation->time_limit);
+    process_kill(&compilation->process); /* any toolchain that it left behind */
+    Status ending = process_wait(&compilation->process);
+
+    TaskResult result = {.source = -1};
+    Status failure = ending ? explain_early_end(compilation, ending) : receive_result(compilation, &result);
+    status_free(ending);
+    if (failure) {
+        status_free(result.status);
+        result.status = failure;
+    }
+    pool->counts.kernels_compiled += result.counts.kernels_compiled;
+    pool->counts.cache_hits += result.counts.cache_hits;
+
+    TAILQ_REMOVE(&pool->running, compilation, link);
+    pool->running_count--;
+    alarm_set(pool->starter, 0);
+    deliver(compilation, &result);
+}
+
+static void on_time_limit(void *context)
+{
+    Compilation *compilation = context;
+    compilation->timed_out = true;
+    process_kill(&compilation->process);
+}
+
+static Status start(Compilation *compilation)
+{
+    int sockets[2];
+    TRY(channel_open(sockets));
+    compilation->socket = sockets[0];
+    Status failure = channel_send(sockets[0], compilation->task, compilation->source);
+    if (!failure)
+        failure = process_start_self(COMPILE_ROLE, &sockets[1], 1, &compilation->process);
+    file_close(&sockets[1]);
+    TRY(failure);
+
+    CompilePool *pool = compilation->pool;
+    compilation->exit_watch =
+        watch_start(pool->loop, compilation->process.pidfd, on_exit_of_process, compilation);
+    compilation->time_limit = alarm_create(pool->loop, on_time_limit, compilation);
+    alarm_set(compilation->time_limit, pool->config->limits.max_compile_time);
+    TAILQ_INSERT_TAIL(&pool->running, compilation, link);
+    pool->running_count++;
+    return OK;
+}
+
+static void start_waiting(void *context)
+{
+    CompilePool *pool = context;
+    while (pool->running_count < MAX_RUNNING && !TAILQ_EMPTY(&pool->waiting)) {
+        Compilation *compilation = TAILQ_FIRST(&pool->waiting);
+        TAILQ_REMOVE(&pool->waiting, compilation, link);
+        Status failure = start(compilation);
+        if (failure)
+            deliver(compilation, &(TaskResult){.status = failure, .source = -1});
+    }
+}
+
+void compile_pool_open(CompilePool *pool, uv_loop_t *loop, const Config *config)
+{
+    *pool = (CompilePool){.loop = loop, .config = config, .starter = alarm_create(loop, start_waiting, pool)};
+    TAILQ_INIT(&pool->waiting);
+    TAILQ_INIT(&pool->running);
+}
+
+void compile_pool_close(CompilePool *pool)
+{
+    while (!TAILQ_EMPTY(&pool->running))
+        on_exit_of_process(TAILQ_FIRST(&pool->running));
+    alarm_free(pool->starter);
+}
+
+Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, CompileCallback *done,
+                                 void *owner)
+{
+    Compilation *compilation = NEW_OWNED(Compilation);
+    CompileTask limited = *task;
+    limited.cache =
+        kernel_cache_in(&compilation->arena, pool->config->state_dir, pool->config->cache_max_size);
+    limited.max_memory = pool->config->limits.max_compile_memory;
+    Text encoded = {.arena = &compilation->arena};
+    task_encode(&encoded, &limited);
+
+    compilation->pool = pool;
+    compilation->task = bytes_of_text(&encoded);
+    compilation->source = task->source;
+    compilation->done = done;
+    compilation->owner = owner;
+    compilation->socket = -1;
+    TAILQ_INSERT_TAIL(&pool->waiting, compilation, link);
+    alarm_set(pool->starter, 0);
+    return compilation;
+}
+
+void compile_pool_cancel(Compilation *compilation)
+{
+    if (compilation->exit_watch) {
+        compilation->done = NULL;
+        process_kill(&compilation->process);
+    } else {
+        TAILQ_REMOVE(&compilation->pool->waiting, compilation, link);
+        owned_free(compilation);
+    }
+}

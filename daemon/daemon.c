@@ -1,0 +1,160 @@
+#include "daemon/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/version.h"
+#include "daemon/identity.h"
+#include "daemon/service/methods.h"
+
+bool daemon_is_ready(const Daemon *daemon)
+{
+    return daemon->registry.loaded && fleet_is_ready(&daemon->fleet) && !daemon->stopping;
+}
+
+/* ---- Stopping ---- */
+
+static void close_everything(void *context)
+{
+    Daemon *daemon = context;
+    for (int i = 0; i < DAEMON_SIGNAL_COUNT; i++)
+        uv_unref((uv_handle_t *)&daemon->signals[i]); /* they stay, so that a late signal is harmless */
+    alarm_free(daemon->grace);
+    daemon->grace = NULL;
+    rpc_server_close(daemon->server);
+    reloader_close(&daemon->reloader);
+    registry_close(&daemon->registry);
+    plan_cache_clear(&daemon->plans);
+    compile_pool_close(&daemon->compiles);
+    fleet_close(&daemon->fleet);
+}
+
+static void end_grace(void *context)
+{
+    Daemon *daemon = context;
+    log_warning("cancelling the calls that are left");
+    rpc_server_disconnect(daemon->server);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    Daemon *daemon = handle->data;
+    if (daemon->stopping) {
+        if (number != SIGHUP && daemon->grace)
+            alarm_set(daemon->grace, 0);
+    } else if (number == SIGHUP) {
+        reloader_request(&daemon->reloader, NULL);
+    } else {
+        log_info("stopping");
+        daemon->stopping = true;
+        alarm_set(daemon->grace, daemon->config.limits.shutdown_grace);
+        rpc_server_drain(daemon->server, close_everything);
+    }
+}
+
+/* ---- Starting ---- */
+
+static void prepare_process(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    /* Every connection, function and region holds a descriptor. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+
+    /* By default the pages of each large message would be mapped and faulted in afresh. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+}
+
+/* The lock is on the folder itself, so that a read-only one can be locked too. The daemon serves even with no
+ * folder, since only the kernel cache lives there. */
+static Status lock_state_dir(const char *path, int *out_lock)
+{
+    log_failure(status_context(file_make_folders(path, 0700), "state_dir"));
+    *out_lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*out_lock >= 0 && flock(*out_lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return status_error(STATUS_ALREADY_EXISTS, "state_dir %s is in use by another daemon", path);
+    return OK;
+}
+
+static Status listen_on_all(Daemon *daemon)
+{
+    FOR_EACH (listener, daemon->config.listeners) {
+        TRY(file_make_folders(file_folder(&daemon->config_arena, listener->unix_path), 0755));
+        TRY(rpc_server_listen(daemon->server, listener->unix_path));
+        log_info("computed %s is listening on unix:%s", COMPUTED_VERSION, listener->unix_path);
+    }
+    return OK;
+}
+
+static void handle_signals(Daemon *daemon)
+{
+    static const int numbers[DAEMON_SIGNAL_COUNT] = {SIGTERM, SIGINT, SIGHUP};
+    for (int i = 0; i < DAEMON_SIGNAL_COUNT; i++) {
+        uv_signal_init(&daemon->loop, &daemon->signals[i]);
+        daemon->signals[i].data = daemon;
+        uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
+    }
+}
+
+static void open_everything(Daemon *daemon)
+{
+    daemon->grace = alarm_create(&daemon->loop, end_grace, daemon);
+    compile_pool_open(&daemon->compiles, &daemon->loop, &daemon->config);
+    fleet_open(&daemon->fleet, &daemon->loop, &daemon->config);
+    plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
+    registry_open(&daemon->registry, &daemon->loop, &daemon->plans);
+    reloader_open(&daemon->reloader, daemon);
+    rpc_server_start(daemon->server);
+}
+
+static Status serve(Daemon *daemon)
+{
+    if (uv_loop_init(&daemon->loop) != 0)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "cannot make an event loop");
+    RpcOptions options = {
+        .methods = service_methods,
+        .method_count = service_method_count,
+        .context = daemon,
+        .admit = identity_admit,
+        .max_request = (size_t)daemon->config.limits.max_request,
+        .max_buffered = (size_t)daemon->config.limits.max_buffered,
+    };
+    daemon->server = rpc_server_create(&daemon->loop, &options);
+    Status failure = listen_on_all(daemon);
+    if (failure) {
+        rpc_server_close(daemon->server);
+    } else {
+        handle_signals(daemon);
+        open_everything(daemon);
+    }
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    rpc_server_free(daemon->server);
+    return failure;
+}
+
+Status daemon_run(const char *config_path)
+{
+    static Daemon daemon; /* its signal handlers last as long as the process */
+    daemon.started_at = clock_now();
+    prepare_process();
+    int lock = -1;
+    Status failure = config_load(&daemon.config_arena, config_path, &daemon.config);
+    if (!failure)
+        failure = lock_state_dir(daemon.config.state_dir, &lock);
+    if (!failure)
+        failure = serve(&daemon);
+    file_close(&lock);
+    arena_free(&daemon.config_arena);
+    return failure;
+}

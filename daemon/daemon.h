@@ -1,0 +1,34 @@
+/* All the serving state. One thread, the libuv loop's, owns it. */
+#pragma once
+
+#include "daemon/functions/registry.h"
+#include "daemon/reload.h"
+#include "daemon/rpc/server.h"
+
+enum { DAEMON_SIGNAL_COUNT = 3 };
+
+typedef struct Daemon {
+    uv_loop_t loop;
+    Arena config_arena;
+    Config config; /* a reload overwrites it in place, and frees its strings */
+
+    RpcServer *server;
+    CompilePool compiles;
+    Fleet fleet;
+    PlanCache plans;
+    Registry registry;
+    Reloader reloader;
+
+    int64_t started_at;
+    uint64_t requests_succeeded, requests_failed;
+    int64_t arriving_upload_bytes;
+
+    uv_signal_t signals[DAEMON_SIGNAL_COUNT];
+    Alarm *grace;
+    bool stopping;
+} Daemon;
+
+/* Serves until SIGTERM or SIGINT. It fails only in starting. A NULL `config_path` means the default. */
+MUST_USE Status daemon_run(const char *config_path);
+
+bool daemon_is_ready(const Daemon *daemon);

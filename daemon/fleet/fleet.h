@@ -1,0 +1,41 @@
+/* All the devices: their names, the scheduler that feeds them, and the memory that carries tensors to them.
+ */
+#pragma once
+
+#include "daemon/fleet/station.h"
+
+typedef struct {
+    Arena arena;
+    Scheduler scheduler;
+    Station *stations;
+    int count;
+    RegionPool regions;
+    Alarm *tidier;
+} Fleet;
+
+/* Starts the workers, and does not wait for them. `config` must outlive the fleet. */
+void fleet_open(Fleet *fleet, uv_loop_t *loop, const Config *config);
+
+/* Every run must have finished. */
+void fleet_close(Fleet *fleet);
+
+/* Whether some device has opened and is not down. */
+bool fleet_is_ready(const Fleet *fleet);
+
+/* Chooses a device by a name such as "cpu:1", "/device:CPU:1" or "cpu"; NULL allows any. With `soft`, a name
+ * that cannot be met allows any too. `out_alike` is the allowed devices that can run the chosen one's plans.
+ */
+MUST_USE Status fleet_choose(Fleet *fleet, const char *name, bool soft, const Station **out_station,
+                             DeviceSet *out_alike);
+
+/* Unless this fails, the run calls back, perhaps before it returns. */
+MUST_USE Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed);
+
+/* Makes a submitted run call back with `reason`: at once if it is queued, otherwise when its worker stops. */
+void fleet_cancel(Fleet *fleet, Run *run, Status reason);
+
+/* Lets workers free a plan that no run uses. */
+void fleet_drop_plan(Fleet *fleet, uint64_t plan);
+
+/* As `region_give_back`. Idle memory returns to the system after a while without requests. */
+void fleet_give_back(Fleet *fleet, Region *region);

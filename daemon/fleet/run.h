@@ -1,0 +1,21 @@
+/* One turn on a device: a plan, and the tensors to run it on. */
+#pragma once
+
+#include "backends/worker/protocol.h"
+#include "scheduler/scheduler.h"
+
+/* It lives in its owner, who zeroes it, sets the fields down to `owner`, and keeps all that they point to
+ * until `done`. */
+typedef struct {
+    uint64_t plan;
+    LoadCommand load; /* for a worker that does not hold the plan */
+    RunCommand command;
+    /* `reply` is NULL with a failure, and lasts only for the call. `job.device` says where it ran. */
+    void (*done)(void *owner, Status failure, const WorkerReply *reply);
+    void *owner;
+
+    Job job;
+    Status stop_reason; /* once set, it is the outcome, whatever the worker answers */
+    bool lost_a_worker, made_room;
+    int64_t sent_at; /* when the worker was told to run it */
+} Run;

@@ -1,0 +1,57 @@
+/* One device as the daemon sees it: its worker, the plans that the worker holds, and the command in flight.
+ * It takes runs from its queue in the scheduler, and replaces a worker that dies. */
+#pragma once
+
+#include "backends/worker/worker.h"
+#include "config/config.h"
+#include "daemon/fleet/run.h"
+#include "daemon/loop.h"
+
+typedef enum {
+    STATION_DOWN,
+    STATION_STARTING,
+    STATION_IDLE,
+    STATION_LOADING,
+    STATION_RUNNING,
+    STATION_DROPPING,
+} StationState;
+
+typedef LIST(uint64_t) PlanIds;
+
+/* Its owner zeroes it and sets the first four fields. */
+typedef struct {
+    uv_loop_t *loop;
+    const Limits *limits;
+    Scheduler *scheduler;
+    int index;
+
+    Arena arena;
+    const char *name, *backend;
+    DeviceInfo info;
+    StationState state;
+    Status down_reason;
+    bool has_opened;
+    int failed_starts;
+    uint64_t restarts;
+    int64_t memory_used;
+
+    Worker worker;
+    Watch *replies; /* NULL while there is no worker */
+    Alarm *alarm;   /* ends a command that takes too long; while it is down, tries another worker */
+    PlanIds loaded, to_drop;
+    Run *run; /* that is being loaded or run */
+} Station;
+
+/* A device that cannot be found is down, which is not an error. */
+void station_open(Station *station, const DeviceSpec *spec);
+
+/* It must have no runs. */
+void station_close(Station *station);
+
+/* Sends the worker its next command, if it is free and there is one. */
+void station_advance(Station *station);
+
+/* Asks the worker to abandon the current run, and kills it if it will not. Consumes `reason`. */
+void station_stop_run(Station *station, Status reason);
+
+void station_drop_plan(Station *station, uint64_t plan);

@@ -1,0 +1,364 @@
+/* The life of a call. It arrives, is admitted and is read on gRPC's thread; it is handled on the loop; and it
+ * is freed by whichever lets go of it last. */
+#include "daemon/rpc/call.h"
+
+#include <grpc/byte_buffer.h>
+#include <grpc/support/alloc.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "daemon/owned.h"
+#include "daemon/rpc/exchange.h"
+#include "daemon/rpc/utf8.h"
+
+struct RpcCall {
+    Arena arena;
+    Exchange *exchange;
+    grpc_call *handle;
+    grpc_call_details details;
+    grpc_metadata_array headers;
+    const RpcMethod *method;
+    RpcCaller caller;
+    bool holds_exchange;
+
+    /* One until it is ended, and one for each operation or inbox item that is pending. */
+    atomic_int references;
+    atomic_bool ended;
+    Completion arrived, read, closed, sent;
+    InboxItem message_item, cancel_item;
+
+    /* Written on gRPC's thread before the matching item is posted. */
+    grpc_byte_buffer *message;
+    bool read_failed;
+    int closed_by_cancel;
+
+    /* The loop's alone. */
+    size_t buffered_bytes;
+    Arena stream_arena; /* a stream's latest message */
+    bool cancelled;
+    Status broken_by; /* a stream's owner hears only of a cancel, but the client is told this */
+    void *owner;
+    void (*on_cancel)(void *owner);
+};
+
+static void call_retain(RpcCall *call)
+{
+    atomic_fetch_add(&call->references, 1);
+}
+
+static void call_release(RpcCall *call)
+{
+    if (atomic_fetch_sub(&call->references, 1) > 1)
+        return;
+    Exchange *held = call->holds_exchange ? call->exchange : NULL;
+    grpc_byte_buffer_destroy(call->message);
+    grpc_call_details_destroy(&call->details);
+    grpc_metadata_array_destroy(&call->headers);
+    if (call->handle)
+        grpc_call_unref(call->handle);
+    status_free(call->broken_by);
+    arena_free(&call->stream_arena);
+    owned_free(call);
+    if (held)
+        exchange_release(held);
+}
+
+static void start_batch(RpcCall *call, const grpc_op *operations, size_t count, Completion *completion)
+{
+    call_retain(call);
+    if (grpc_call_start_batch(call->handle, operations, count, completion, NULL) != GRPC_CALL_OK)
+        completion->complete(call, false);
+}
+
+/* ---- Ending a call ---- */
+
+static void set_buffered_bytes(RpcCall *call, size_t bytes)
+{
+    atomic_fetch_add(&call->exchange->buffered_bytes, bytes - call->buffered_bytes);
+    call->buffered_bytes = bytes;
+}
+
+static void end_call(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
+{
+    grpc_slice details = grpc_slice_from_copied_string(message);
+    grpc_op operations[] = {
+        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+         .data.send_status_from_server = {.status = (grpc_status_code)code, .status_details = &details}},
+        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = response},
+    };
+    set_buffered_bytes(call, 0);
+    atomic_store(&call->ended, true);
+    start_batch(call, operations, response ? 3 : 2, &call->sent);
+    grpc_slice_unref(details);
+    call_release(call);
+}
+
+Status rpc_cancelled(void)
+{
+    return status_error(STATUS_CANCELLED, "the call was cancelled");
+}
+
+void rpc_fail(RpcCall *call, Status failure)
+{
+    Status cause = call->broken_by ? call->broken_by : failure;
+    end_call(call, status_code(cause), utf8_for_reply(&call->arena, status_message(cause)), NULL);
+    status_free(failure);
+}
+
+void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
+{
+    size_t size = protobuf_c_message_get_packed_size(response);
+    if (size > INT_MAX) {
+        rpc_fail(call, status_error(STATUS_RESOURCE_EXHAUSTED,
+                                    "the reply would be %zu bytes, and a message holds under 2 GiB", size));
+        return;
+    }
+    grpc_slice packed = grpc_slice_malloc(size);
+    protobuf_c_message_pack(response, GRPC_SLICE_START_PTR(packed));
+    grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(&packed, 1);
+    grpc_slice_unref(packed);
+    end_call(call, STATUS_OK, "", buffer);
+    grpc_byte_buffer_destroy(buffer); /* starting the batch took its slices */
+}
+
+/* ---- On the loop ---- */
+
+Arena *rpc_call_arena(RpcCall *call)
+{
+    return &call->arena;
+}
+
+const RpcCaller *rpc_call_caller(const RpcCall *call)
+{
+    return &call->caller;
+}
+
+void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner))
+{
+    call->owner = owner;
+    call->on_cancel = on_cancel;
+}
+
+void *rpc_call_owner(const RpcCall *call)
+{
+    return call->owner;
+}
+
+Status rpc_call_unpack(RpcCall *call, RpcSpan bytes, RpcMessageType type, RpcMessage *out_message)
+{
+    Arena *arena = call->method->kind == RPC_CLIENT_STREAM ? &call->stream_arena : &call->arena;
+    return rpc_message_unpack(arena, bytes, type, call->exchange->options.max_request, out_message);
+}
+
+void rpc_call_free_raw(RpcCall *call)
+{
+    grpc_byte_buffer_destroy(call->message);
+    call->message = NULL;
+}
+
+void rpc_call_read_next(RpcCall *call)
+{
+    rpc_call_free_raw(call);
+    grpc_op operation = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->message};
+    start_batch(call, &operation, 1, &call->read);
+}
+
+static Status buffers_full(const Exchange *exchange)
+{
+    return status_error(STATUS_RESOURCE_EXHAUSTED,
+                        "the requests in progress fill limits.max_buffered (%zu bytes); try again later",
+                        exchange->options.max_buffered);
+}
+
+static Status unpack_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage *out_request)
+{
+    const grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
+    set_buffered_bytes(call, slices->length);
+    if (atomic_load(&call->exchange->buffered_bytes) > call->exchange->options.max_buffered)
+        return buffers_full(call->exchange);
+    arena_free(&call->stream_arena);
+    RpcSpan bytes = {.slice = slices->slices, .size = slices->length};
+    return rpc_call_unpack(call, bytes, call->method->request, out_request);
+}
+
+static void cancel(RpcCall *call)
+{
+    if (call->cancelled || atomic_load(&call->ended))
+        return;
+    call->cancelled = true;
+    if (!call->owner)
+        rpc_fail(call, rpc_cancelled());
+    else if (call->on_cancel)
+        call->on_cancel(call->owner);
+}
+
+static void handle_message(RpcCall *call, grpc_byte_buffer *message)
+{
+    RpcMessage request;
+    Status failure = message ? unpack_request(call, message, &request) : OK;
+    if (!message && call->method->kind == RPC_UNARY)
+        failure = status_error(STATUS_INVALID_ARGUMENT, "the call has no request");
+    if (failure && call->owner) {
+        call->broken_by = failure;
+        cancel(call);
+        return;
+    }
+    if (!failure)
+        failure = call->method->handle(call->exchange->options.context, call, message ? &request : NULL);
+    if (failure)
+        rpc_fail(call, failure);
+}
+
+static void deliver_message(void *context)
+{
+    RpcCall *call = context;
+    if (call->read_failed)
+        cancel(call);
+    if (!call->cancelled && !atomic_load(&call->ended))
+        handle_message(call, call->message);
+    call_release(call);
+}
+
+static void deliver_cancel(void *context)
+{
+    cancel(context);
+    call_release(context);
+}
+
+/* ---- On gRPC's thread ---- */
+
+/* An operation's reference passes to the inbox item that it posts. */
+static void on_read(void *context, bool succeeded)
+{
+    RpcCall *call = context;
+    call->read_failed = !succeeded;
+    inbox_post(&call->exchange->inbox, &call->message_item);
+}
+
+static void on_closed(void *context, bool succeeded)
+{
+    RpcCall *call = context;
+    if ((call->closed_by_cancel || !succeeded) && !atomic_load(&call->ended))
+        inbox_post(&call->exchange->inbox, &call->cancel_item);
+    else
+        call_release(call);
+}
+
+static void on_sent(void *context, bool succeeded)
+{
+    (void)succeeded;
+    call_release(context);
+}
+
+/* gRPC names a connection that we accepted "fd:N", and keeps N open while the call is held. */
+static RpcCaller identify_caller(const RpcCall *call)
+{
+    RpcCaller caller = {0};
+    char *peer = grpc_call_get_peer(call->handle);
+    if (strncmp(peer, "fd:", 3) == 0) {
+        struct ucred credentials = {0};
+        socklen_t size = sizeof credentials;
+        int socket = (int)strtol(peer + 3, NULL, 10);
+        caller.is_local = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0;
+        caller.uid = credentials.uid;
+    }
+    gpr_free(peer);
+    for (size_t i = 0; i < call->headers.count; i++)
+        caller.has_token |= grpc_slice_str_cmp(call->headers.metadata[i].key, "authorization") == 0;
+    return caller;
+}
+
+static Status find_method(RpcCall *call)
+{
+    const RpcOptions *options = &call->exchange->options;
+    const char *path = (const char *)GRPC_SLICE_START_PTR(call->details.method);
+    size_t length = GRPC_SLICE_LENGTH(call->details.method);
+    for (int i = 0; i < options->method_count; i++) {
+        if (grpc_slice_str_cmp(call->details.method, options->methods[i].path) == 0) {
+            call->method = &options->methods[i];
+            return OK;
+        }
+    }
+    return status_error(STATUS_UNIMPLEMENTED, "this server has no method %.*s", (int)length, path);
+}
+
+/* Fails once the last hold has gone, so that `drained` is posted only once. */
+static bool hold_exchange(Exchange *exchange)
+{
+    int holds = atomic_load(&exchange->holds);
+    while (holds > 0)
+        if (atomic_compare_exchange_weak(&exchange->holds, &holds, holds + 1))
+            return true;
+    return false;
+}
+
+static Status admit(RpcCall *call)
+{
+    Exchange *exchange = call->exchange;
+    TRY(find_method(call));
+    bool is_probe = call->method->kind == RPC_PROBE;
+    if (!is_probe) {
+        call->caller = identify_caller(call);
+        TRY(exchange->options.admit(&call->caller));
+        if (atomic_load(&exchange->buffered_bytes) >= exchange->options.max_buffered)
+            return buffers_full(exchange);
+    }
+    call->holds_exchange = (is_probe || !atomic_load(&exchange->draining)) && hold_exchange(exchange);
+    return call->holds_exchange ? OK : status_error(STATUS_UNAVAILABLE, "the daemon is stopping");
+}
+
+static void on_arrived(void *context, bool succeeded)
+{
+    RpcCall *call = context;
+    Exchange *exchange = call->exchange;
+    if (!succeeded) {
+        call_release(call);
+        return;
+    }
+    call_retain(call); /* the loop may end the call as soon as it hears of it */
+    Status refusal = admit(call);
+    if (refusal) {
+        rpc_fail(call, refusal);
+    } else if (call->method->kind == RPC_PROBE) {
+        call_retain(call);
+        on_read(call, true);
+    } else {
+        rpc_call_read_next(call);
+    }
+    /* In a batch of its own, since it completes only when the call is over. */
+    grpc_op operation = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                         .data.recv_close_on_server.cancelled = &call->closed_by_cancel};
+    start_batch(call, &operation, 1, &call->closed);
+    call_release(call);
+    exchange_await_call(exchange);
+}
+
+void exchange_await_call(Exchange *exchange)
+{
+    RpcCall *call = NEW_OWNED(RpcCall);
+    *call = (RpcCall){
+        .arena = call->arena,
+        .exchange = exchange,
+        .references = 1,
+        .arrived = {on_arrived, call},
+        .read = {on_read, call},
+        .closed = {on_closed, call},
+        .sent = {on_sent, call},
+        .message_item = {.deliver = deliver_message, .context = call},
+        .cancel_item = {.deliver = deliver_cancel, .context = call},
+    };
+    grpc_call_details_init(&call->details);
+    grpc_metadata_array_init(&call->headers);
+    if (grpc_server_request_call(exchange->server, &call->handle, &call->details, &call->headers,
+                                 exchange->queue, exchange->queue, &call->arrived) != GRPC_CALL_OK)
+        call_release(call);
+}
+
+void exchange_release(Exchange *exchange)
+{
+    if (atomic_fetch_sub(&exchange->holds, 1) == 1)
+        inbox_post(&exchange->inbox, &exchange->drained);
+}

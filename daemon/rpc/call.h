@@ -1,0 +1,60 @@
+/* One call, as its handler sees it. Everything here is for the loop's thread.
+ *
+ * Each call is ended exactly once, by `rpc_reply` or `rpc_fail`, even if it was cancelled. The call and its
+ * arena are gone after that. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "daemon/rpc/message.h"
+
+typedef struct RpcCall RpcCall;
+
+typedef struct {
+    bool is_local; /* it came through a Unix socket, so `uid` is known */
+    uid_t uid;
+    bool has_token;
+} RpcCaller;
+
+/* Returning a failure ends the call with it; returning OK promises that the call is, or will be, ended. The
+ * request lives until the call ends or reads on, but see `rpc_call_free_raw`. */
+typedef Status RpcHandler(void *context, RpcCall *call, const RpcMessage *request);
+
+typedef enum {
+    RPC_UNARY,
+    RPC_PROBE,         /* anyone may call it at any time; its request is never read, and arrives as NULL */
+    RPC_CLIENT_STREAM, /* handled once for each message, and then with NULL; see `rpc_call_read_next` */
+} RpcMethodKind;
+
+typedef struct {
+    const char *path; /* "/package.Service/Method" */
+    RpcMethodKind kind;
+    RpcMessageType request;
+    RpcHandler *handle;
+} RpcMethod;
+
+Arena *rpc_call_arena(RpcCall *call);
+const RpcCaller *rpc_call_caller(const RpcCall *call);
+
+/* Unpacks a message that is nested in the request's raw field. */
+MUST_USE Status rpc_call_unpack(RpcCall *call, RpcSpan bytes, RpcMessageType type, RpcMessage *out_message);
+
+/* Frees what the request's raw spans point to, once it has been copied. */
+void rpc_call_free_raw(RpcCall *call);
+
+/* Gives the call an owner, which a handler must do if it returns before ending the call. `on_cancel`, unless
+ * NULL, runs at most once: if the client gives up, its deadline passes or a stream breaks. */
+void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner));
+void *rpc_call_owner(const RpcCall *call);
+
+/* Asks for a stream's next message, which replaces this one. The call must have an owner. */
+void rpc_call_read_next(RpcCall *call);
+
+/* The failure with which to end a call that was cancelled. Nobody hears it. */
+MUST_USE Status rpc_cancelled(void);
+
+void rpc_reply(RpcCall *call, const ProtobufCMessage *response);
+
+/* Consumes `failure`. */
+void rpc_fail(RpcCall *call, Status failure);

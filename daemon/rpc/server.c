@@ -1,0 +1,147 @@
+#include "daemon/rpc/server.h"
+
+#include <grpc/grpc_posix.h>
+#include <grpc/grpc_security.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/owned.h"
+#include "daemon/rpc/acceptor.h"
+#include "daemon/rpc/exchange.h"
+
+/* A stream that has not been read can still hold megabytes. Clients queue the calls beyond this. */
+enum { MAX_STREAMS_PER_CONNECTION = 256 };
+
+struct RpcServer {
+    Arena arena;
+    uv_loop_t *loop;
+    Exchange exchange;
+    grpc_server_credentials *credentials;
+    LIST(Acceptor *) acceptors;
+    uv_thread_t thread;
+    Completion shut_down;
+    bool started, disconnected;
+};
+
+static grpc_arg integer_argument(char *key, int value)
+{
+    return (grpc_arg){.type = GRPC_ARG_INTEGER, .key = key, .value.integer = value};
+}
+
+static grpc_server *create_grpc_server(size_t max_request)
+{
+    grpc_arg arguments[] = {
+        integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
+                         max_request < INT_MAX ? (int)max_request : INT_MAX),
+        integer_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, MAX_STREAMS_PER_CONNECTION),
+        /* gRPC inflates a message before it checks its size. */
+        integer_argument(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE),
+        integer_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
+    };
+    return grpc_server_create(&(grpc_channel_args){COUNT_OF(arguments), arguments}, NULL);
+}
+
+RpcServer *rpc_server_create(uv_loop_t *loop, const RpcOptions *options)
+{
+    grpc_init();
+    RpcServer *server = NEW_OWNED(RpcServer);
+    server->loop = loop;
+    server->credentials = grpc_insecure_server_credentials_create();
+
+    Exchange *exchange = &server->exchange;
+    exchange->options = *options;
+    exchange->holds = 1;
+    exchange->server = create_grpc_server(options->max_request);
+    exchange->queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_server_register_completion_queue(exchange->server, exchange->queue, NULL);
+    inbox_open(&exchange->inbox, loop);
+    return server;
+}
+
+static void add_connection(void *context, int socket)
+{
+    RpcServer *server = context;
+    if (server->disconnected)
+        close(socket);
+    else
+        grpc_server_add_channel_from_fd(server->exchange.server, socket, server->credentials);
+}
+
+Status rpc_server_listen(RpcServer *server, const char *path)
+{
+    Acceptor *acceptor = NEW(&server->arena, Acceptor);
+    acceptor->path = arena_string(&server->arena, path, strlen(path));
+    acceptor->on_connection = add_connection;
+    acceptor->context = server;
+    acceptor->loop = server->loop;
+    TRY(acceptor_open(acceptor));
+    LIST_PUSH(&server->arena, server->acceptors, acceptor);
+    return OK;
+}
+
+static void run_completions(void *context)
+{
+    grpc_completion_queue *queue = context;
+    for (;;) {
+        grpc_event event = grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        if (event.type == GRPC_QUEUE_SHUTDOWN)
+            return;
+        Completion *completion = event.tag;
+        completion->complete(completion->context, event.success);
+    }
+}
+
+void rpc_server_start(RpcServer *server)
+{
+    grpc_server_start(server->exchange.server);
+    exchange_await_call(&server->exchange);
+    uv_thread_create(&server->thread, run_completions, server->exchange.queue);
+    server->started = true;
+}
+
+void rpc_server_drain(RpcServer *server, void (*on_drained)(void *context))
+{
+    Exchange *exchange = &server->exchange;
+    exchange->drained = (InboxItem){.deliver = on_drained, .context = exchange->options.context};
+    atomic_store(&exchange->draining, true);
+    exchange_release(exchange);
+}
+
+/* gRPC reports this once every call has been freed, so nothing more can enter the queue. */
+static void on_shut_down(void *context, bool succeeded)
+{
+    (void)succeeded;
+    grpc_completion_queue_shutdown(context);
+}
+
+void rpc_server_disconnect(RpcServer *server)
+{
+    if (server->disconnected)
+        return;
+    server->disconnected = true;
+    server->shut_down = (Completion){on_shut_down, server->exchange.queue};
+    grpc_server_shutdown_and_notify(server->exchange.server, server->exchange.queue, &server->shut_down);
+    grpc_server_cancel_all_calls(server->exchange.server);
+}
+
+void rpc_server_close(RpcServer *server)
+{
+    FOR_EACH (acceptor, server->acceptors)
+        acceptor_close(*acceptor);
+    rpc_server_disconnect(server);
+    if (server->started)
+        uv_thread_join(&server->thread);
+    else
+        run_completions(server->exchange.queue);
+    inbox_close(&server->exchange.inbox);
+}
+
+void rpc_server_free(RpcServer *server)
+{
+    grpc_server_destroy(server->exchange.server);
+    grpc_completion_queue_destroy(server->exchange.queue);
+    grpc_server_credentials_release(server->credentials);
+    owned_free(server);
+    grpc_shutdown_blocking();
+}

@@ -1,0 +1,236 @@
+#include "daemon/service/execution.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+
+const Plan *execution_plan(const Execution *execution)
+{
+    return execution->query.plan->plan;
+}
+
+const char *execution_device(const Execution *execution)
+{
+    return execution->daemon->fleet.stations[execution->run.job.device].name;
+}
+
+static Tensor output_type(const Execution *execution, int place)
+{
+    const PlanTensor *planned = &execution_plan(execution)->outputs.items[place];
+    Tensor tensor = {.name = planned->name, .type = planned->type, .rank = planned->rank};
+    for (int axis = 0; axis < tensor.rank; axis++)
+        tensor.shape[axis] = execution->query.sizes[planned->shape[axis]];
+    return tensor;
+}
+
+static char *place_in_region(const Execution *execution, int index)
+{
+    return (char *)execution->region->memory.data + execution->offsets[index];
+}
+
+Tensor execution_output(const Execution *execution, int place)
+{
+    Tensor tensor = output_type(execution, place);
+    tensor.data = place_in_region(execution, execution_plan(execution)->inputs.count + place);
+    return tensor;
+}
+
+/* ---- Ending ---- */
+
+static void tally(Tally *total, int64_t nanoseconds)
+{
+    total->count++;
+    total->nanoseconds += (uint64_t)nanoseconds;
+}
+
+static void count_outcome(const Execution *execution, bool succeeded, int64_t ended_at)
+{
+    Daemon *daemon = execution->daemon;
+    ++*(succeeded ? &daemon->requests_succeeded : &daemon->requests_failed);
+    if (!execution->invocation.function)
+        return;
+    FunctionStatistics *statistics = &execution->invocation.function->statistics;
+    int64_t now = clock_now();
+    statistics->last_inference = clock_calendar();
+    tally(succeeded ? &statistics->success : &statistics->fail, now - execution->arrived_at);
+    if (succeeded) {
+        tally(&statistics->queue, execution->run.sent_at - execution->arrived_at - execution->input_time);
+        tally(&statistics->input, execution->input_time);
+        tally(&statistics->infer, execution->held_time);
+        tally(&statistics->output, now - ended_at);
+    }
+}
+
+/* The client is answered first, which frees the execution; so this works from a copy. */
+static void end(Execution execution, Status failure, const ProtobufCMessage *response)
+{
+    int64_t ended_at = clock_now();
+    bool succeeded = !failure;
+    if (succeeded)
+        rpc_reply(execution.call, response);
+    else
+        rpc_fail(execution.call, failure);
+
+    if (execution.is_counted)
+        count_outcome(&execution, succeeded, ended_at);
+    alarm_free(execution.timeout);
+    if (execution.region)
+        fleet_give_back(&execution.daemon->fleet, execution.region);
+    if (execution.query.plan)
+        plan_cache_release(&execution.daemon->plans, execution.query.plan);
+    function_release(execution.invocation.function);
+}
+
+void execution_reply(Execution *execution, const ProtobufCMessage *response)
+{
+    end(*execution, OK, response);
+}
+
+static void end_if_failed(Execution *execution, Status failure)
+{
+    if (failure)
+        end(*execution, failure, NULL);
+}
+
+/* Between turns of the loop, an execution is always waiting for either a plan or a run. */
+static void interrupt(Execution *execution, Status reason)
+{
+    if (execution->query.awaited) {
+        plan_cache_withdraw(&execution->daemon->plans, &execution->query);
+        end_if_failed(execution, reason);
+    } else {
+        fleet_cancel(&execution->daemon->fleet, &execution->run, reason);
+    }
+}
+
+static void on_cancel(void *owner)
+{
+    interrupt(owner, rpc_cancelled());
+}
+
+static void on_timeout(void *context)
+{
+    interrupt(context, status_error(STATUS_DEADLINE_EXCEEDED, "the request's timeout parameter has passed"));
+}
+
+/* ---- Running ---- */
+
+static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
+{
+    Execution *execution = owner;
+    if (failure) {
+        end_if_failed(execution,
+                      status_context(failure, "%s", execution->invocation.function->signature.name));
+        return;
+    }
+    execution->held_time = reply->held_time;
+    execution->on_ran(execution, reply);
+}
+
+static Status submit(Execution *execution, DeviceSet devices, int repeats, bool profile)
+{
+    const CachedPlan *cached = execution->query.plan;
+    const Plan *plan = cached->plan;
+    const Function *function = execution->invocation.function;
+    RunCommand command = {
+        .sizes = execution->query.sizes,
+        .size_count = plan->sizes.count,
+        .region = execution->region,
+        .offsets = execution->offsets,
+        .offset_count = plan->inputs.count + plan->outputs.count,
+        .last = plan->launches.count,
+        .repeats = repeats,
+        .profile = profile,
+    };
+    execution->run = (Run){
+        .plan = cached->id,
+        .load = {.executable = cached->executable, .function = function->hash, .source = function->source},
+        .command = command,
+        .done = on_run_done,
+        .owner = execution,
+    };
+    return fleet_submit(&execution->daemon->fleet, &execution->run, devices);
+}
+
+void execution_repeat(Execution *execution, int repeats, bool profile)
+{
+    end_if_failed(execution, submit(execution, ONE_DEVICE(execution->run.job.device), repeats, profile));
+}
+
+static Status take_region(Execution *execution)
+{
+    const Plan *plan = execution_plan(execution);
+    int64_t size = 0;
+    int64_t *offsets =
+        NEW_ARRAY(rpc_call_arena(execution->call), int64_t, plan->inputs.count + plan->outputs.count);
+    for (int i = 0; i < plan->inputs.count; i++)
+        offsets[i] = region_place(&size, tensor_bytes(&execution->invocation.inputs[i]));
+    for (int i = 0; i < plan->outputs.count; i++) {
+        Tensor output = output_type(execution, i);
+        offsets[plan->inputs.count + i] = region_place(&size, tensor_bytes(&output));
+    }
+    execution->offsets = offsets;
+    return region_take(&execution->daemon->fleet.regions, size, &execution->region);
+}
+
+/* Only now is the outputs' size known, so raw inputs have stayed in gRPC's buffers, to be copied just once.
+ */
+static Status copy_inputs(Execution *execution)
+{
+    int64_t started_at = clock_now();
+    TRY(take_region(execution));
+    const Invocation *invocation = &execution->invocation;
+    for (int i = 0; i < execution_plan(execution)->inputs.count; i++) {
+        const Tensor *input = &invocation->inputs[i];
+        if (input->data)
+            memcpy(place_in_region(execution, i), input->data, (size_t)tensor_bytes(input));
+        else
+            rpc_span_copy(invocation->raw[i], place_in_region(execution, i));
+    }
+    rpc_call_free_raw(execution->call);
+    execution->input_time = clock_now() - started_at;
+    return OK;
+}
+
+static void on_planned(void *owner, Status failure)
+{
+    Execution *execution = owner;
+    if (!failure)
+        failure = copy_inputs(execution);
+    if (!failure)
+        failure = submit(execution, execution->devices, 0, false);
+    end_if_failed(execution, failure);
+}
+
+static Status ask_for_plan(Execution *execution)
+{
+    Daemon *daemon = execution->daemon;
+    const Invocation *invocation = &execution->invocation;
+    const Station *station;
+    TRY(fleet_choose(&daemon->fleet, invocation->device, invocation->soft_placement, &station,
+                     &execution->devices));
+    rpc_call_set_owner(execution->call, execution, on_cancel);
+    if (invocation->timeout) {
+        execution->timeout = alarm_create(&daemon->loop, on_timeout, execution);
+        alarm_set(execution->timeout, invocation->timeout);
+    }
+    execution->query = (PlanQuery){
+        .arena = rpc_call_arena(execution->call),
+        .function = invocation->function,
+        .task = invocation_task(invocation, station->backend, &station->info.target),
+        .done = on_planned,
+        .owner = execution,
+    };
+    plan_cache_acquire(&daemon->plans, &execution->query);
+    return OK;
+}
+
+void execution_start(Execution *execution, const RpcMessage *request)
+{
+    execution->arrived_at = clock_now();
+    Status failure =
+        invocation_read(execution->daemon, execution->call, request, DATA_REQUIRED, &execution->invocation);
+    if (execution->invocation.function)
+        function_retain(execution->invocation.function);
+    end_if_failed(execution, failure ? failure : ask_for_plan(execution));
+}

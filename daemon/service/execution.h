@@ -1,0 +1,40 @@
+/* An invocation on its way through the daemon: choose a device, get a plan, copy the inputs to shared memory,
+ * and run. Infer and Bench differ only in what they do once it has run. */
+#pragma once
+
+#include "daemon/service/invocation.h"
+
+typedef struct Execution Execution;
+
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next two. */
+struct Execution {
+    Daemon *daemon;
+    RpcCall *call;
+    /* Follows each run that succeeds, and must repeat the execution or end it. */
+    void (*on_ran)(Execution *execution, const WorkerReply *reply);
+    const void *owner;
+    bool is_counted; /* in its function's statistics */
+
+    Invocation invocation;
+    DeviceSet devices;
+    PlanQuery query;
+    Region *region;
+    int64_t *offsets; /* in the region: the inputs, then the outputs */
+    Run run;
+    Alarm *timeout;
+    int64_t arrived_at, input_time, held_time;
+};
+
+/* From here on the execution ends the call. */
+void execution_start(Execution *execution, const RpcMessage *request);
+
+/* Runs it that many more times on the same device, and reports each time. */
+void execution_repeat(Execution *execution, int repeats, bool profile);
+
+/* Ends it. The response may point to its outputs. */
+void execution_reply(Execution *execution, const ProtobufCMessage *response);
+
+/* These are for `on_ran`. `place` is in the signature, and the data is in the region. */
+Tensor execution_output(const Execution *execution, int place);
+const Plan *execution_plan(const Execution *execution);
+const char *execution_device(const Execution *execution);

@@ -1,0 +1,54 @@
+#include "daemon/service/invocation.h"
+
+Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
+                       Invocation *out_invocation)
+{
+    Arena *arena = rpc_call_arena(call);
+    const InferRequest *message = request->fields;
+    *out_invocation = (Invocation){
+        .message = message,
+        .fuse = true,
+        .automatic_schedule = true,
+        .schedule.name = "schedule",
+    };
+    const Listing *listing;
+    TRY(registry_find_ready(&daemon->registry, rpc_call_caller(call)->uid, message->model_name,
+                            message->model_version, &listing));
+    out_invocation->function = listing->function;
+    out_invocation->version = arena_format(arena, "%s", listing->file.version);
+    TRY(invocation_read_parameters(arena, out_invocation));
+    TRY(invocation_read_inputs(arena, &request->raw, need, out_invocation));
+    return invocation_read_outputs(arena, out_invocation);
+}
+
+Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *out_request)
+{
+    if (wrapper->raw.count != 1)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected one `call` in the request, got %d",
+                            wrapper->raw.count);
+    RpcMessageType type = {&inference__model_infer_request__descriptor, RAW_INPUTS_FIELD};
+    return rpc_call_unpack(call, wrapper->raw.items[0], type, out_request);
+}
+
+CompileTask invocation_task(const Invocation *invocation, const char *backend, const Target *target)
+{
+    const Function *function = invocation->function;
+    FunctionCall call = {
+        .kind = function->kind,
+        .file.name = function->file_name,
+        .name = function->signature.name,
+        .inputs = invocation->inputs,
+        .input_count = function->signature.inputs.count,
+        .attributes = invocation->attributes,
+        .attribute_count = invocation->attribute_count,
+    };
+    CompileRequest request = {
+        .call = call,
+        .target = *target,
+        .schedule = invocation->schedule,
+        .op_by_op = !invocation->fuse,
+        .no_automatic_schedule = !invocation->automatic_schedule,
+    };
+    return (CompileTask){
+        .kind = TASK_PLAN, .source = function->source, .request = request, .backend = backend};
+}

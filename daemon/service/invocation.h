@@ -1,0 +1,47 @@
+/* A ModelInferRequest, checked against its function's signature. Infer, Explain and Bench all start from one.
+ */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "proto/inference.pb-c.h"
+
+typedef Inference__ModelInferRequest InferRequest;
+
+enum { RAW_INPUTS_FIELD = 7 };
+
+/* It lives in its call's arena. */
+typedef struct {
+    const InferRequest *message;
+    Function *function; /* retain it to keep it past the handler */
+    const char *version;
+
+    /* In the signature's order. An input has data if it is small or came typed; otherwise see `raw`. */
+    Tensor *inputs;
+    RpcSpan *raw;
+    Attribute *attributes; /* only those that were given */
+    int attribute_count;
+    LIST(int) outputs; /* the places in the signature of those that are wanted */
+
+    const char *device; /* NULL for any */
+    bool soft_placement, fuse, automatic_schedule;
+    SourceFile schedule;
+    int64_t timeout; /* 0 for none */
+} Invocation;
+
+typedef enum { DATA_REQUIRED, DATA_OPTIONAL } DataNeed;
+
+/* Even after a failure, `function` is set if the request named one that has loaded. */
+MUST_USE Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
+                                Invocation *out_invocation);
+
+/* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. */
+MUST_USE Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *out_request);
+
+/* A task to plan it, which borrows from the invocation and its function. */
+CompileTask invocation_task(const Invocation *invocation, const char *backend, const Target *target);
+
+/* The steps of `invocation_read` that have files of their own. */
+MUST_USE Status invocation_read_parameters(Arena *arena, Invocation *invocation);
+MUST_USE Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need,
+                                       Invocation *invocation);
+MUST_USE Status invocation_read_outputs(Arena *arena, Invocation *invocation);

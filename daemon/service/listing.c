@@ -1,0 +1,99 @@
+#include "daemon/service/listing.h"
+
+#include "daemon/daemon.h"
+#include "daemon/service/methods.h"
+#include "daemon/service/wire.h"
+
+static void describe_tensor(Arena *arena, const Parameter *parameter, Compute__V1__Function__Tensor *tensor)
+{
+    tensor->name = utf8_for_reply(arena, parameter->name);
+    tensor->datatype = wire_text(parameter->any_type ? "" : dtype_wire_name(parameter->type));
+    tensor->any_rank = parameter->rank == ANY_RANK;
+    tensor->n_shape = tensor->n_size_names = tensor->any_rank ? 0 : (size_t)parameter->rank;
+    tensor->shape = arena_copy(arena, parameter->shape, sizeof parameter->shape);
+    tensor->size_names = NEW_ARRAY(arena, char *, tensor->n_shape);
+    for (size_t axis = 0; axis < tensor->n_shape; axis++)
+        tensor->size_names[axis] =
+            utf8_for_reply(arena, parameter->size_names[axis] ? parameter->size_names[axis] : "");
+}
+
+static void describe_attribute(Arena *arena, const Attribute *attribute,
+                               Inference__InferParameterEntry *entry)
+{
+    switch (attribute->kind) {
+    case ATTRIBUTE_INTEGER: wire_set_integer(arena, entry, attribute->name, attribute->integer); break;
+    case ATTRIBUTE_FLOAT: wire_set_double(arena, entry, attribute->name, attribute->real); break;
+    case ATTRIBUTE_BOOL: wire_set_bool(arena, entry, attribute->name, attribute->integer); break;
+    }
+}
+
+static void describe_signature(Arena *arena, const Signature *signature, Compute__V1__Function *message)
+{
+    message->declared_name = wire_text(signature->name);
+    WIRE_REPEAT(arena, message, inputs, &compute__v1__function__tensor__descriptor, signature->inputs.count);
+    for (int i = 0; i < signature->inputs.count; i++)
+        describe_tensor(arena, &signature->inputs.items[i], message->inputs[i]);
+    WIRE_REPEAT(arena, message, outputs, &compute__v1__function__tensor__descriptor,
+                signature->outputs.count);
+    for (int i = 0; i < signature->outputs.count; i++)
+        describe_tensor(arena, &signature->outputs.items[i], message->outputs[i]);
+    WIRE_REPEAT(arena, message, attributes, &inference__infer_parameter_entry__descriptor,
+                signature->attributes.count);
+    for (int i = 0; i < signature->attributes.count; i++)
+        describe_attribute(arena, &signature->attributes.items[i], message->attributes[i]);
+}
+
+void listing_describe(Arena *arena, const Listing *listing, Compute__V1__Function *message)
+{
+    message->name = message->declared_name = wire_text(listing->name);
+    message->state = listing->function ? "ready" : "failed";
+    message->reason = wire_reason(arena, listing->failure);
+    message->kind = listing->file.kind == FUNCTION_ONNX ? "onnx" : "op";
+    message->origin = listing->origin == ORIGIN_MODEL_DIR ? "model_dir" : "upload";
+    message->version = wire_text(listing->file.version);
+    if (listing->function)
+        describe_signature(arena, &listing->function->signature, message);
+}
+
+Status handle_list_functions(void *context, RpcCall *call, const RpcMessage *request)
+{
+    Daemon *daemon = context;
+    Arena *arena = rpc_call_arena(call);
+    const Compute__V1__ListFunctionsRequest *asked = request->fields;
+    uid_t caller = rpc_call_caller(call)->uid;
+    ListingList listings = {0};
+    if (asked->name[0]) {
+        const Listing *listing;
+        TRY(registry_find(&daemon->registry, caller, asked->name, "", &listing));
+        LIST_PUSH(arena, listings, listing);
+    } else {
+        listings = registry_list(arena, &daemon->registry, caller, LIST_ALL);
+    }
+    Compute__V1__ListFunctionsResponse response = COMPUTE__V1__LIST_FUNCTIONS_RESPONSE__INIT;
+    WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, listings.count);
+    for (int i = 0; i < listings.count; i++)
+        listing_describe(arena, listings.items[i], response.functions[i]);
+    rpc_reply(call, &response.base);
+    return OK;
+}
+
+Status handle_repository_index(void *context, RpcCall *call, const RpcMessage *request)
+{
+    Daemon *daemon = context;
+    Arena *arena = rpc_call_arena(call);
+    const Inference__RepositoryIndexRequest *asked = request->fields;
+    ListingList listings = registry_list(arena, &daemon->registry, rpc_call_caller(call)->uid,
+                                         asked->ready ? LIST_READY : LIST_ALL);
+    Inference__RepositoryIndexResponse response = INFERENCE__REPOSITORY_INDEX_RESPONSE__INIT;
+    WIRE_REPEAT(arena, &response, models, &inference__repository_index_response__model_index__descriptor,
+                listings.count);
+    for (int i = 0; i < listings.count; i++) {
+        const Listing *listing = listings.items[i];
+        response.models[i]->name = wire_text(listing->name);
+        response.models[i]->version = wire_text(listing->file.version);
+        response.models[i]->state = listing->function ? "READY" : "UNAVAILABLE";
+        response.models[i]->reason = wire_reason(arena, listing->failure);
+    }
+    rpc_reply(call, &response.base);
+    return OK;
+}

@@ -1,0 +1,24 @@
+/* Every method that the daemon serves. A handler's context is the `Daemon`. */
+#pragma once
+
+#include "daemon/rpc/call.h"
+
+extern const RpcMethod service_methods[];
+extern const int service_method_count;
+
+/* infer.c, bench.c and explain.c */
+RpcHandler handle_model_infer, handle_bench, handle_explain;
+
+/* models.c and listing.c */
+RpcHandler handle_model_ready, handle_model_metadata, handle_model_config, handle_model_statistics;
+RpcHandler handle_repository_index, handle_list_functions;
+
+/* upload.c */
+RpcHandler handle_upload, handle_unload;
+
+/* status.c */
+RpcHandler handle_server_live, handle_server_ready, handle_server_metadata, handle_get_status,
+    handle_list_devices;
+
+/* admin.c */
+RpcHandler handle_list_cache, handle_clear_cache, handle_reload;

@@ -1,0 +1,202 @@
+/* A request's parameters: the run options, and an op's attributes. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "daemon/service/invocation.h"
+
+typedef Inference__InferParameter Value;
+
+#define HOLDS(value, KIND) \
+    ((value)->parameter_choice_case == INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_##KIND##_PARAM)
+
+enum { LOWEST_PRIORITY = 3 };
+
+static Status wrong_kind(const Value *value, const char *expected)
+{
+    const char *got = "no value";
+    if (HOLDS(value, BOOL))
+        got = "a bool";
+    else if (HOLDS(value, INT64) || HOLDS(value, UINT64))
+        got = "an integer";
+    else if (HOLDS(value, DOUBLE))
+        got = "a float";
+    else if (HOLDS(value, STRING))
+        got = "a string";
+    return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected, got);
+}
+
+static Status read_bool(const Value *value, bool *out_value)
+{
+    if (!HOLDS(value, BOOL))
+        return wrong_kind(value, "a bool");
+    *out_value = value->bool_param;
+    return OK;
+}
+
+static Status read_string(const Value *value, const char **out_value)
+{
+    if (!HOLDS(value, STRING))
+        return wrong_kind(value, "a string");
+    *out_value = value->string_param;
+    return OK;
+}
+
+static Status read_integer(const Value *value, int64_t least, int64_t most, int64_t *out_value)
+{
+    if (!HOLDS(value, INT64) && !HOLDS(value, UINT64))
+        return wrong_kind(value, "an integer");
+    *out_value = HOLDS(value, INT64) ? value->int64_param : (int64_t)value->uint64_param;
+    if ((HOLDS(value, UINT64) && *out_value < 0) || *out_value < least || *out_value > most)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected an integer from %" PRId64 " to %" PRId64,
+                            least, most);
+    return OK;
+}
+
+/* ---- Options ---- */
+
+static Status read_device(const Value *value, Invocation *invocation)
+{
+    const char *name = "";
+    TRY(read_string(value, &name));
+    invocation->device = name[0] ? name : NULL;
+    return OK;
+}
+
+static Status read_soft_placement(const Value *value, Invocation *invocation)
+{
+    return read_bool(value, &invocation->soft_placement);
+}
+
+static Status read_fuse(const Value *value, Invocation *invocation)
+{
+    return read_bool(value, &invocation->fuse);
+}
+
+static Status read_precision(const Value *value, Invocation *invocation)
+{
+    (void)invocation;
+    const char *precision = "";
+    TRY(read_string(value, &precision));
+    if (strcmp(precision, "mixed") == 0)
+        return status_error(STATUS_UNIMPLEMENTED, "\"mixed\" is not implemented; use \"f32\"");
+    if (strcmp(precision, "f32") != 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected \"f32\", got \"%s\"", precision);
+    return OK;
+}
+
+static Status read_timeout(const Value *value, Invocation *invocation)
+{
+    int64_t microseconds = 0;
+    TRY(read_integer(value, 0, INT64_MAX, &microseconds));
+    invocation->timeout = microseconds < INT64_MAX / MICROSECOND ? microseconds * MICROSECOND : 0;
+    return OK;
+}
+
+/* Every caller has the same priority, and a device's queue is first come, first served. */
+static Status read_priority(const Value *value, Invocation *invocation)
+{
+    (void)invocation;
+    int64_t priority;
+    return read_integer(value, 0, LOWEST_PRIORITY, &priority);
+}
+
+static Status read_schedule(const Value *value, Invocation *invocation)
+{
+    const char *text = "";
+    TRY(read_string(value, &text));
+    invocation->schedule.bytes = text;
+    invocation->schedule.size = strlen(text);
+    return OK;
+}
+
+static Status read_schedule_name(const Value *value, Invocation *invocation)
+{
+    return read_string(value, &invocation->schedule.name);
+}
+
+static Status read_automatic_schedule(const Value *value, Invocation *invocation)
+{
+    return read_bool(value, &invocation->automatic_schedule);
+}
+
+static const struct {
+    const char *name;
+    Status (*read)(const Value *value, Invocation *invocation);
+} options[] = {
+    {"device", read_device},
+    {"soft_placement", read_soft_placement},
+    {"fuse", read_fuse},
+    {"precision", read_precision},
+    {"timeout", read_timeout},
+    {"priority", read_priority},
+    {"compute_schedule", read_schedule},
+    {"compute_schedule_name", read_schedule_name},
+    {"compute_automatic_schedule", read_automatic_schedule},
+};
+
+/* ---- Attributes ---- */
+
+/* Whether the value suits the attribute is the compiler's to judge. */
+static Status set_attribute(const char *name, const Value *value, Attribute *attribute)
+{
+    *attribute = (Attribute){.name = name, .kind = ATTRIBUTE_INTEGER};
+    if (HOLDS(value, INT64) || HOLDS(value, UINT64))
+        return read_integer(value, INT64_MIN, INT64_MAX, &attribute->integer);
+    if (HOLDS(value, BOOL))
+        *attribute = (Attribute){.name = name, .kind = ATTRIBUTE_BOOL, .integer = value->bool_param != 0};
+    else if (HOLDS(value, DOUBLE))
+        *attribute = (Attribute){.name = name, .kind = ATTRIBUTE_FLOAT, .real = value->double_param};
+    else
+        return wrong_kind(value, "a number or a bool");
+    return OK;
+}
+
+static Status read_attribute(Arena *arena, const char *name, const Value *value, Invocation *invocation)
+{
+    const Signature *signature = &invocation->function->signature;
+    for (int i = 0; i < signature->attributes.count; i++)
+        if (strcmp(signature->attributes.items[i].name, name) == 0)
+            return set_attribute(name, value, &invocation->attributes[i]);
+    Text names = {.arena = arena};
+    FOR_EACH (attribute, signature->attributes)
+        text_format(&names, "%s%s", names.length ? ", " : "", attribute->name);
+    return status_error(STATUS_INVALID_ARGUMENT, "%s has no such attribute (it has %s)", signature->name,
+                        names.length ? text_string(&names) : "none");
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static Status read_parameter(Arena *arena, const char *name, const Value *value, Invocation *invocation)
+{
+    for (int i = 0; i < COUNT_OF(options); i++)
+        if (strcmp(name, options[i].name) == 0)
+            return options[i].read(value, invocation);
+    if (starts_with(name, "compute_"))
+        return status_error(STATUS_INVALID_ARGUMENT, "this daemon has no such option");
+    bool is_tritons =
+        starts_with(name, "triton_") || starts_with(name, "sequence_") || starts_with(name, "binary_data");
+    if (is_tritons || invocation->function->kind == FUNCTION_ONNX)
+        return OK;
+    return read_attribute(arena, name, value, invocation);
+}
+
+Status invocation_read_parameters(Arena *arena, Invocation *invocation)
+{
+    static const Value no_value = INFERENCE__INFER_PARAMETER__INIT;
+    const Signature *signature = &invocation->function->signature;
+    invocation->attributes = NEW_ARRAY(arena, Attribute, signature->attributes.count);
+    for (size_t i = 0; i < invocation->message->n_parameters; i++) {
+        const Inference__InferParameterEntry *entry = invocation->message->parameters[i];
+        Status failure =
+            read_parameter(arena, entry->key, entry->value ? entry->value : &no_value, invocation);
+        TRY(status_context(failure, "parameter \"%s\"", entry->key));
+    }
+    for (int i = 0; i < signature->attributes.count; i++)
+        if (invocation->attributes[i].name)
+            invocation->attributes[invocation->attribute_count++] = invocation->attributes[i];
+    return OK;
+}

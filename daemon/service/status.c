@@ -1,0 +1,115 @@
+/* What the daemon tells of itself and its devices. */
+#include <grpc/grpc.h>
+#include <hwloc.h>
+#include <openssl/crypto.h>
+#include <yaml.h>
+
+#include "common/clock.h"
+#include "common/version.h"
+#include "daemon/daemon.h"
+#include "daemon/service/methods.h"
+#include "daemon/service/wire.h"
+#include "proto/compute.pb-c.h"
+
+#define QUOTED(text) #text
+#define DOTTED(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)
+
+Status handle_server_live(void *context, RpcCall *call, const RpcMessage *request)
+{
+    (void)context;
+    (void)request;
+    Inference__ServerLiveResponse response = INFERENCE__SERVER_LIVE_RESPONSE__INIT;
+    response.live = true;
+    rpc_reply(call, &response.base);
+    return OK;
+}
+
+Status handle_server_ready(void *context, RpcCall *call, const RpcMessage *request)
+{
+    (void)request;
+    Inference__ServerReadyResponse response = INFERENCE__SERVER_READY_RESPONSE__INIT;
+    response.ready = daemon_is_ready(context);
+    rpc_reply(call, &response.base);
+    return OK;
+}
+
+Status handle_server_metadata(void *context, RpcCall *call, const RpcMessage *request)
+{
+    (void)context;
+    (void)request;
+    char *extensions[] = {"model_configuration", "parameters", "statistics"};
+    Inference__ServerMetadataResponse response = INFERENCE__SERVER_METADATA_RESPONSE__INIT;
+    response.name = "computed";
+    response.version = COMPUTED_VERSION;
+    response.n_extensions = COUNT_OF(extensions);
+    response.extensions = extensions;
+    rpc_reply(call, &response.base);
+    return OK;
+}
+
+static void add_libraries(Arena *arena, Compute__V1__GetStatusResponse *response)
+{
+    const struct {
+        const char *name, *built_against, *loaded;
+    } libraries[] = {
+        {"grpc-core", "", grpc_version_string()},
+        {"hwloc", HWLOC_VERSION, ""},
+        {"libuv", DOTTED(UV_VERSION_MAJOR, UV_VERSION_MINOR, UV_VERSION_PATCH), uv_version_string()},
+        {"libyaml", "", yaml_get_version_string()},
+        {"openssl", OPENSSL_VERSION_STR, OpenSSL_version(OPENSSL_VERSION_STRING)},
+        {"protobuf-c", PROTOBUF_C_VERSION, protobuf_c_version()},
+    };
+    WIRE_REPEAT(arena, response, libraries, &compute__v1__get_status_response__library__descriptor,
+                COUNT_OF(libraries));
+    for (int i = 0; i < COUNT_OF(libraries); i++) {
+        response->libraries[i]->name = wire_text(libraries[i].name);
+        response->libraries[i]->built_against = wire_text(libraries[i].built_against);
+        response->libraries[i]->loaded = wire_text(libraries[i].loaded);
+    }
+}
+
+Status handle_get_status(void *context, RpcCall *call, const RpcMessage *request)
+{
+    (void)request;
+    const Daemon *daemon = context;
+    Compute__V1__GetStatusResponse response = COMPUTE__V1__GET_STATUS_RESPONSE__INIT;
+    response.version = COMPUTED_VERSION;
+    response.ready = daemon_is_ready(daemon);
+    response.uptime_seconds = (double)(clock_now() - daemon->started_at) / SECOND;
+    add_libraries(rpc_call_arena(call), &response);
+    response.kernels_compiled = (uint64_t)daemon->compiles.counts.kernels_compiled;
+    response.cache_hits = (uint64_t)daemon->compiles.counts.cache_hits;
+    response.plans_compiled = daemon->plans.plans_compiled;
+    response.plan_hits = daemon->plans.hits;
+    response.requests_succeeded = daemon->requests_succeeded;
+    response.requests_failed = daemon->requests_failed;
+    for (int i = 0; i < daemon->fleet.count; i++)
+        response.worker_restarts += daemon->fleet.stations[i].restarts;
+    rpc_reply(call, &response.base);
+    return OK;
+}
+
+static void describe_device(Arena *arena, const Station *station, Compute__V1__Device *device)
+{
+    device->name = wire_text(station->name);
+    device->backend = wire_text(station->backend);
+    device->state = station->down_reason ? "down" : "ready";
+    device->reason = wire_reason(arena, station->down_reason);
+    device->description = utf8_for_reply(arena, station->info.description);
+    device->memory_total = (uint64_t)station->info.memory;
+    device->memory_used = (uint64_t)station->memory_used;
+    device->pid = station->replies ? station->worker.process.pid : 0;
+}
+
+Status handle_list_devices(void *context, RpcCall *call, const RpcMessage *request)
+{
+    (void)request;
+    const Fleet *fleet = &((const Daemon *)context)->fleet;
+    Arena *arena = rpc_call_arena(call);
+    Compute__V1__ListDevicesResponse response = COMPUTE__V1__LIST_DEVICES_RESPONSE__INIT;
+    WIRE_REPEAT(arena, &response, devices, &compute__v1__device__descriptor, fleet->count);
+    for (int i = 0; i < fleet->count; i++)
+        describe_device(arena, &fleet->stations[i], response.devices[i]);
+    rpc_reply(call, &response.base);
+    return OK;
+}

@@ -1,0 +1,187 @@
+/* A request's inputs and the outputs that it wants, matched to its function's signature. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/service/contents.h"
+#include "daemon/service/invocation.h"
+
+typedef Inference__ModelInferRequest__InferInputTensor WireInput;
+
+static int find_parameter(const Parameter *parameters, int count, const char *name)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(parameters[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+static Status no_such_tensor(Arena *arena, const Parameter *parameters, int count)
+{
+    Text names = {.arena = arena};
+    for (int i = 0; i < count; i++)
+        text_format(&names, "%s\"%s\"", i ? ", " : "", parameters[i].name);
+    return status_error(STATUS_INVALID_ARGUMENT, "no such name (it has %s)",
+                        count ? text_string(&names) : "none");
+}
+
+/* "f32[batch, 3, ?]" */
+static const char *expected_type(Arena *arena, const Parameter *parameter)
+{
+    Text text = {.arena = arena};
+    text_format(&text, "%s[%s", parameter->any_type ? "any" : dtype_name(parameter->type),
+                parameter->rank == ANY_RANK ? "..." : "");
+    for (int axis = 0; axis < parameter->rank; axis++) {
+        const char *separator = axis ? ", " : "", *name = parameter->size_names[axis];
+        if (parameter->shape[axis] == ANY_SIZE)
+            text_format(&text, "%s%s", separator, name ? name : "?");
+        else
+            text_format(&text, "%s%" PRId64, separator, parameter->shape[axis]);
+    }
+    text_format(&text, "]");
+    return text_string(&text);
+}
+
+static const char *actual_type(Arena *arena, const Tensor *tensor)
+{
+    Text text = {.arena = arena};
+    tensor_print_type(&text, tensor);
+    return text_string(&text);
+}
+
+/* How sizes relate to one another is the compiler's to judge. */
+static bool fits(const Parameter *parameter, const Tensor *tensor)
+{
+    bool fit = (parameter->any_type || parameter->type == tensor->type) &&
+               (parameter->rank == ANY_RANK || parameter->rank == tensor->rank);
+    for (int axis = 0; fit && axis < parameter->rank; axis++)
+        fit = parameter->shape[axis] == ANY_SIZE || parameter->shape[axis] == tensor->shape[axis];
+    return fit;
+}
+
+static Status refuse_extensions(Inference__InferParameterEntry *const *parameters, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(parameters[i]->key, "shared_memory_region") == 0)
+            return status_error(STATUS_UNIMPLEMENTED, "shared memory is not implemented; use raw contents");
+        if (strcmp(parameters[i]->key, "classification") == 0)
+            return status_error(STATUS_UNIMPLEMENTED,
+                                "classification is not implemented; ask for the whole tensor");
+    }
+    return OK;
+}
+
+static Status read_type(Arena *arena, const WireInput *input, const Parameter *parameter, Tensor *tensor)
+{
+    if (!dtype_from_wire_name(input->datatype, &tensor->type))
+        return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got the datatype \"%s\"",
+                            expected_type(arena, parameter), input->datatype);
+    if (input->n_shape > MAX_RANK)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %zu axes, and at most %d are allowed",
+                            expected_type(arena, parameter), input->n_shape, MAX_RANK);
+    bool is_negative = false;
+    tensor->rank = (int)input->n_shape;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        tensor->shape[axis] = input->shape[axis];
+        is_negative |= input->shape[axis] < 0;
+    }
+    if (is_negative || !fits(parameter, tensor))
+        return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected_type(arena, parameter),
+                            actual_type(arena, tensor));
+    if (tensor_bytes(tensor) < 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s has too many elements", actual_type(arena, tensor));
+    return OK;
+}
+
+/* `raw` is NULL if the request has no raw contents. */
+static Status read_data(Arena *arena, const WireInput *input, const RpcSpan *raw, DataNeed need,
+                        Tensor *tensor)
+{
+    bool is_typed = contents_are_present(input->contents);
+    if (is_typed && raw)
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "it has typed contents, but the request has raw ones too");
+    if (is_typed)
+        return contents_convert(arena, input->contents, tensor);
+
+    size_t needed = (size_t)tensor_bytes(tensor), given = raw ? raw->size : 0;
+    if (given != needed && (given > 0 || need == DATA_REQUIRED))
+        return status_error(STATUS_INVALID_ARGUMENT, "expected %zu bytes for %s, got %zu", needed,
+                            actual_type(arena, tensor), given);
+    if (needed <= SMALL_TENSOR_BYTES) {
+        tensor->data = arena_alloc(arena, needed);
+        if (raw)
+            rpc_span_copy(*raw, tensor->data);
+    }
+    return OK;
+}
+
+static Status read_input(Arena *arena, const WireInput *input, const RpcSpan *raw, DataNeed need,
+                         Invocation *invocation)
+{
+    const Signature *signature = &invocation->function->signature;
+    int place = find_parameter(signature->inputs.items, signature->inputs.count, input->name);
+    if (place < 0)
+        return no_such_tensor(arena, signature->inputs.items, signature->inputs.count);
+    Tensor *tensor = &invocation->inputs[place];
+    if (tensor->name)
+        return status_error(STATUS_INVALID_ARGUMENT, "it is given twice");
+    tensor->name = input->name;
+    if (raw)
+        invocation->raw[place] = *raw;
+    TRY(read_type(arena, input, &signature->inputs.items[place], tensor));
+    return read_data(arena, input, raw, need, tensor);
+}
+
+Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, Invocation *invocation)
+{
+    const InferRequest *message = invocation->message;
+    const Signature *signature = &invocation->function->signature;
+    for (size_t i = 0; i < message->n_inputs; i++)
+        TRY(refuse_extensions(message->inputs[i]->parameters, message->inputs[i]->n_parameters));
+    if (raw->count > 0 && (size_t)raw->count != message->n_inputs)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected raw contents for each of %zu inputs, got %d",
+                            message->n_inputs, raw->count);
+
+    invocation->inputs = NEW_ARRAY(arena, Tensor, signature->inputs.count);
+    invocation->raw = NEW_ARRAY(arena, RpcSpan, signature->inputs.count);
+    for (size_t i = 0; i < message->n_inputs; i++) {
+        const WireInput *input = message->inputs[i];
+        Status failure = read_input(arena, input, raw->count ? &raw->items[i] : NULL, need, invocation);
+        TRY(status_context(failure, "input \"%s\" of %s", input->name, signature->name));
+    }
+    for (int i = 0; i < signature->inputs.count; i++) {
+        const Parameter *parameter = &signature->inputs.items[i];
+        if (!invocation->inputs[i].name)
+            return status_error(STATUS_INVALID_ARGUMENT, "input \"%s\" of %s: expected %s, got nothing",
+                                parameter->name, signature->name, expected_type(arena, parameter));
+    }
+    return OK;
+}
+
+static Status want_output(Arena *arena, const char *name, Invocation *invocation)
+{
+    const Signature *signature = &invocation->function->signature;
+    int place = find_parameter(signature->outputs.items, signature->outputs.count, name);
+    if (place < 0)
+        return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
+    FOR_EACH (earlier, invocation->outputs)
+        if (*earlier == place)
+            return status_error(STATUS_INVALID_ARGUMENT, "it is asked for twice");
+    LIST_PUSH(arena, invocation->outputs, place);
+    return OK;
+}
+
+Status invocation_read_outputs(Arena *arena, Invocation *invocation)
+{
+    const InferRequest *message = invocation->message;
+    const Signature *signature = &invocation->function->signature;
+    for (size_t i = 0; i < message->n_outputs; i++) {
+        const char *name = message->outputs[i]->name;
+        TRY(refuse_extensions(message->outputs[i]->parameters, message->outputs[i]->n_parameters));
+        TRY(status_context(want_output(arena, name, invocation), "output \"%s\" of %s", name,
+                           signature->name));
+    }
+    for (int i = 0; message->n_outputs == 0 && i < signature->outputs.count; i++)
+        LIST_PUSH(arena, invocation->outputs, i);
+    return OK;
+}
