@@ -20,7 +20,6 @@ struct RpcServer {
     grpc_server_credentials *credentials;
     LIST(Acceptor *) acceptors;
     uv_thread_t thread;
-    Completion shut_down;
     bool started, disconnected;
 };
 
@@ -108,21 +107,24 @@ void rpc_server_drain(RpcServer *server, void (*on_drained)(void *context))
     exchange_release(exchange);
 }
 
-/* gRPC reports this once every call has been freed, so nothing more can enter the queue. */
-static void on_shut_down(void *context, bool succeeded)
+static void ignore_completion(void *context, bool succeeded)
 {
+    (void)context;
     (void)succeeded;
-    grpc_completion_queue_shutdown(context);
 }
 
 void rpc_server_disconnect(RpcServer *server)
 {
-    if (server->disconnected)
-        return;
+    static Completion ignored = {ignore_completion, NULL};
     server->disconnected = true;
-    server->shut_down = (Completion){on_shut_down, server->exchange.queue};
-    grpc_server_shutdown_and_notify(server->exchange.server, server->exchange.queue, &server->shut_down);
+    grpc_server_shutdown_and_notify(server->exchange.server, server->exchange.queue, &ignored);
     grpc_server_cancel_all_calls(server->exchange.server);
+}
+
+static void shut_queue(void *context, bool succeeded)
+{
+    (void)succeeded;
+    grpc_completion_queue_shutdown(context);
 }
 
 void rpc_server_close(RpcServer *server)
@@ -130,6 +132,11 @@ void rpc_server_close(RpcServer *server)
     FOR_EACH (acceptor, server->acceptors)
         acceptor_close(*acceptor);
     rpc_server_disconnect(server);
+
+    /* Cancelled calls use the queue even after gRPC has shut down, so it closes only now that they have
+     * ended, and from its own thread, which may still be refusing one. */
+    Completion shut_down = {shut_queue, server->exchange.queue};
+    grpc_server_shutdown_and_notify(server->exchange.server, server->exchange.queue, &shut_down);
     if (server->started)
         uv_thread_join(&server->thread);
     else
