@@ -1,0 +1,188 @@
+#include "tests/unit/compiler/plan_runner.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backends/cpu/toolchain.h"
+
+enum { NAN_BYTE = 0xff, MARGIN_BYTE = 0xfe };
+
+/* Pages that fault lie on both sides of `pages`. */
+typedef struct {
+    unsigned char *pages, *data;
+    size_t pages_size, size;
+} Fenced;
+
+typedef struct {
+    Arena *arena;
+    Random *random;
+    const PlanRunner *runner;
+    const int64_t *sizes;
+    LIST(Fenced) fenced;
+    void **buffers;
+    unsigned char *slab; /* NULL where each of its buffers is fenced by itself */
+} Run;
+
+static void keep_binary(void *binaries, int index, Bytes binary)
+{
+    ((Bytes *)binaries)[index] = binary;
+}
+
+Status plan_runner_open(Arena *arena, const Plan *plan, const Target *target, PlanRunner *out_runner)
+{
+    int count = plan->kernels.count;
+    *out_runner = (PlanRunner){plan, NEW_ARRAY(arena, KernelLibrary, count)};
+    const PlanKernel **kernels = NEW_ARRAY(arena, const PlanKernel *, count);
+    Bytes *binaries = NEW_ARRAY(arena, Bytes, count);
+    for (int i = 0; i < count; i++)
+        kernels[i] = &plan->kernels.items[i];
+    TRY(toolchain_compile(arena, target, &(KernelBatch){kernels, count, keep_binary, binaries}));
+    for (int i = 0; i < count; i++)
+        TRY(library_open(binaries[i], &out_runner->libraries[i]));
+    return OK;
+}
+
+void plan_runner_close(PlanRunner *runner)
+{
+    for (int i = 0; runner->plan && i < runner->plan->kernels.count; i++) {
+        if (runner->libraries[i].handle)
+            library_close(&runner->libraries[i]);
+    }
+    runner->plan = NULL;
+}
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* With `contents`, the memory is read-only. */
+static void *allocate_fenced(Run *run, int64_t size, size_t alignment, const void *contents)
+{
+    size_t page = page_size();
+    Fenced fenced = {.size = (size_t)size, .pages_size = ((size_t)size / page + 1) * page};
+    unsigned char *mapping =
+        mmap(NULL, fenced.pages_size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED || mprotect(mapping + page, fenced.pages_size, PROT_READ | PROT_WRITE) != 0)
+        abort();
+    fenced.pages = fenced.data = mapping + page;
+    if (random_percent(run->random, 70))
+        fenced.data += (fenced.pages_size - fenced.size) / alignment * alignment;
+    memset(fenced.pages, MARGIN_BYTE, fenced.pages_size);
+    memset(fenced.data, NAN_BYTE, fenced.size);
+    if (contents) {
+        memcpy(fenced.data, contents, fenced.size);
+        mprotect(fenced.pages, fenced.pages_size, PROT_READ);
+    }
+    LIST_PUSH(run->arena, run->fenced, fenced);
+    return fenced.data;
+}
+
+static Status check_margins(const Run *run)
+{
+    FOR_EACH (fenced, run->fenced) {
+        for (const unsigned char *at = fenced->pages; at < fenced->pages + fenced->pages_size; at++) {
+            if ((at < fenced->data || at >= fenced->data + fenced->size) && *at != MARGIN_BYTE)
+                return status_error(STATUS_INTERNAL, "it wrote byte %td of a buffer of %zu",
+                                    at - fenced->data, fenced->size);
+        }
+    }
+    return OK;
+}
+
+static Status place_buffer(Run *run, const PlanBuffer *buffer, const Tensor *inputs, void **out_memory)
+{
+    const Plan *plan = run->runner->plan;
+    int64_t bytes = run->sizes[buffer->bytes];
+    const void *contents = NULL;
+    if (buffer->home == BUFFER_SOURCE ||
+        (buffer->home == BUFFER_INPUT && bytes != tensor_bytes(&inputs[buffer->index])))
+        return status_error(STATUS_INTERNAL, "a buffer is not among the inputs given");
+    if (buffer->home == BUFFER_INPUT)
+        contents = inputs[buffer->index].data;
+    if (buffer->home == BUFFER_LITERAL)
+        contents = (const char *)plan->literals + buffer->index;
+    if (buffer->home != BUFFER_SLAB || !run->slab) {
+        *out_memory = allocate_fenced(run, bytes, 1, contents);
+        return OK;
+    }
+    *out_memory = run->slab + run->sizes[buffer->slab_offset];
+    if (!buffer_fits(run->sizes[buffer->slab_offset], bytes, run->sizes[plan->slab_bytes]))
+        return status_error(STATUS_INTERNAL, "a buffer lies outside the slab");
+    return OK;
+}
+
+static Status run_launch(Run *run, const PlanLaunch *launch)
+{
+    void **buffers = NEW_ARRAY(run->arena, void *, launch->buffers.count);
+    int64_t *sizes = NEW_ARRAY(run->arena, int64_t, launch->sizes.count);
+    for (int i = 0; i < launch->buffers.count; i++)
+        buffers[i] = run->buffers[launch->buffers.items[i]];
+    for (int i = 0; i < launch->sizes.count; i++)
+        sizes[i] = run->sizes[launch->sizes.items[i]];
+    int64_t scratch_bytes = run->sizes[launch->scratch_bytes];
+    void *scratch = allocate_fenced(run, scratch_bytes, BUFFER_ALIGNMENT, NULL);
+    KernelFunction *kernel = run->runner->libraries[launch->kernel].function;
+    for (int64_t last = run->sizes[launch->tasks], first; last > 0; last = first) {
+        first = random_below(run->random, (int)last);
+        memset(scratch, NAN_BYTE, (size_t)scratch_bytes);
+        KernelFault fault;
+        if (kernel(buffers, sizes, first, last, scratch, &fault))
+            return status_error(STATUS_INVALID_ARGUMENT,
+                                "index %" PRId64 " is out of range for a size of %" PRId64, fault.index,
+                                fault.size);
+    }
+    return check_margins(run);
+}
+
+static Status run_launches(Run *run, PlanLaunches launches)
+{
+    FOR_EACH (launch, launches)
+        TRY(status_context(run_launch(run, launch), "the kernel of \"%s\"", launch->stage));
+    return OK;
+}
+
+static Status collect_output(const Run *run, const PlanBuffer *buffer, Tensor *out_tensor)
+{
+    const Plan *plan = run->runner->plan;
+    const PlanTensor *output = &plan->outputs.items[buffer->index];
+    *out_tensor = (Tensor){.name = output->name, .type = output->type, .rank = output->rank};
+    for (int axis = 0; axis < output->rank; axis++)
+        out_tensor->shape[axis] = run->sizes[output->shape[axis]];
+    if (tensor_bytes(out_tensor) != run->sizes[buffer->bytes])
+        return status_error(STATUS_INTERNAL, "the buffer of \"%s\" is not the size of its shape",
+                            output->name);
+    out_tensor->data =
+        arena_copy(run->arena, run->buffers[buffer - plan->buffers.items], (size_t)tensor_bytes(out_tensor));
+    return OK;
+}
+
+static Status run_plan(Run *run, const Tensor *inputs, Tensor *out_outputs)
+{
+    const Plan *plan = run->runner->plan;
+    if (random_percent(run->random, 50))
+        run->slab = allocate_fenced(run, run->sizes[plan->slab_bytes], BUFFER_ALIGNMENT, NULL);
+    for (int i = 0; i < plan->buffers.count; i++)
+        TRY(place_buffer(run, &plan->buffers.items[i], inputs, &run->buffers[i]));
+    TRY(run_launches(run, plan->prepare));
+    TRY(run_launches(run, plan->launches));
+    FOR_EACH (buffer, plan->buffers) {
+        if (buffer->home == BUFFER_OUTPUT)
+            TRY(collect_output(run, buffer, &out_outputs[buffer->index]));
+    }
+    return OK;
+}
+
+Status plan_runner_run(Arena *arena, Random *random, const PlanRunner *runner, const Tensor *inputs,
+                       const int64_t *sizes, Tensor *out_outputs)
+{
+    Run run = {arena, random, runner, sizes,
+               .buffers = NEW_ARRAY(arena, void *, runner->plan->buffers.count)};
+    Status status = run_plan(&run, inputs, out_outputs);
+    FOR_EACH (fenced, run.fenced)
+        munmap(fenced->pages - page_size(), fenced->pages_size + 2 * page_size());
+    return status;
+}

@@ -1,0 +1,151 @@
+#include "tests/unit/compiler/random_loops.h"
+
+#include <string.h>
+
+/* Far below the compiler's limit, to keep the C compiler quick. */
+enum { MOST_UNROLLED = 16 };
+
+typedef struct {
+    Arena *arena;
+    Random *random;
+    ScheduleBlock *block;
+    RandomLoops loops;
+    int names_made;
+    bool has_partials;
+} Nest;
+
+Directive *block_add(Arena *arena, ScheduleBlock *block, DirectiveKind kind, ...)
+{
+    Directive directive = {.kind = kind};
+    va_list names;
+    va_start(names, kind);
+    for (const char *name = va_arg(names, const char *); name; name = va_arg(names, const char *))
+        LIST_PUSH(arena, directive.names, name);
+    va_end(names);
+    LIST_PUSH(arena, block->directives, directive);
+    return &block->directives.items[block->directives.count - 1];
+}
+
+static const char *new_name(Nest *nest)
+{
+    return arena_format(nest->arena, "l%d", nest->names_made++);
+}
+
+static void split(Nest *nest)
+{
+    static const int factors[] = {1, 2, 2, 3, 3, 4, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 17, 32, 40};
+    int place = random_below(nest->random, nest->loops.count), factor = RANDOM_PICK(nest->random, factors);
+    RandomLoop whole = nest->loops.items[place], outer = whole;
+    if (whole.role == RUNS_OVER_PARTIALS)
+        return;
+    bool makes_partials =
+        whole.role == RUNS_OVER_TERMS && !nest->has_partials && random_percent(nest->random, 45);
+    nest->has_partials |= makes_partials;
+    outer.name = new_name(nest);
+    outer.extent = whole.extent == ANY_SIZE ? ANY_SIZE : (whole.extent + factor - 1) / factor;
+    RandomLoop inner = {new_name(nest), makes_partials ? RUNS_OVER_PARTIALS : whole.role, .extent = factor};
+    DirectiveKind kind = makes_partials ? DIRECTIVE_SPLIT_REDUCE : DIRECTIVE_SPLIT;
+    block_add(nest->arena, nest->block, kind, whole.name, outer.name, inner.name, NULL)->factor = factor;
+
+    LIST_PUSH(nest->arena, nest->loops, inner);
+    RandomLoop *slot = &nest->loops.items[place];
+    memmove(slot + 1, slot, sizeof *slot * (size_t)(nest->loops.count - 1 - place));
+    slot[0] = outer;
+    slot[1] = inner;
+}
+
+static void fuse(Nest *nest)
+{
+    int place = random_below(nest->random, nest->loops.count);
+    RandomLoop *slot = &nest->loops.items[place];
+    if (place + 1 == nest->loops.count || slot[0].role != slot[1].role)
+        return;
+    bool is_constant = slot[0].extent != ANY_SIZE && slot[1].extent != ANY_SIZE;
+    RandomLoop fused = {new_name(nest), slot->role,
+                        .extent = is_constant ? slot[0].extent * slot[1].extent : ANY_SIZE};
+    block_add(nest->arena, nest->block, DIRECTIVE_FUSE, slot[0].name, slot[1].name, fused.name, NULL);
+    memmove(slot, slot + 1, sizeof *slot * (size_t)(--nest->loops.count - place));
+    *slot = fused;
+}
+
+static void reorder(Nest *nest)
+{
+    LIST(int) places = {0};
+    for (int place = 0; place < nest->loops.count; place++) {
+        if (random_percent(nest->random, 80))
+            LIST_PUSH(nest->arena, places, place);
+    }
+    if (places.count < 2)
+        return;
+    int *order = NEW_ARRAY(nest->arena, int, places.count);
+    random_order(nest->random, places.count, order);
+    const RandomLoop *before =
+        arena_copy(nest->arena, nest->loops.items, sizeof *before * (size_t)nest->loops.count);
+    Directive *directive = block_add(nest->arena, nest->block, DIRECTIVE_REORDER, NULL);
+    for (int i = 0; i < places.count; i++) {
+        RandomLoop loop = nest->loops.items[places.items[i]] = before[places.items[order[i]]];
+        LIST_PUSH(nest->arena, directive->names, loop.name);
+    }
+}
+
+static void vectorize(Nest *nest)
+{
+    for (int place = nest->loops.count - 1; place >= 0; place--) {
+        RandomLoop *loop = &nest->loops.items[place];
+        loop->is_vector = loop->role != RUNS_OVER_TERMS && random_percent(nest->random, 70);
+        if (loop->is_vector) {
+            block_add(nest->arena, nest->block, DIRECTIVE_VECTORIZE, loop->name, NULL);
+            return;
+        }
+    }
+}
+
+static void mark_the_rest(Nest *nest, bool is_guest)
+{
+    int64_t unrolled = 1;
+    FOR_EACH (loop, nest->loops) {
+        if (loop->is_vector)
+            continue;
+        if (loop->extent != ANY_SIZE && loop->extent * unrolled <= MOST_UNROLLED &&
+            random_percent(nest->random, 45)) {
+            unrolled *= loop->extent ? loop->extent : 1;
+            block_add(nest->arena, nest->block, DIRECTIVE_UNROLL, loop->name, NULL);
+        } else if (!is_guest && loop->role != RUNS_OVER_TERMS && random_percent(nest->random, 25)) {
+            loop->is_parallel = true;
+            block_add(nest->arena, nest->block, DIRECTIVE_PARALLEL, loop->name, NULL);
+        }
+    }
+}
+
+static void add_loop(Nest *nest, const Expr *var, RunsOver role, bool keeps_extent)
+{
+    int64_t extent =
+        keeps_extent && var->extent->kind == EXPR_CONSTANT ? var->extent->value.integer : ANY_SIZE;
+    LIST_PUSH(nest->arena, nest->loops, (RandomLoop){var->name, role, .extent = extent});
+}
+
+RandomLoops random_loops(Random *random, const Stage *stage, bool is_guest, ScheduleBlock *block)
+{
+    static void (*const changes[])(Nest *) = {split, split, split, fuse, reorder, reorder};
+    Nest nest = {.arena = expr_arena(stage->body), .random = random, .block = block};
+    const Expr *reduction = stage_reduction(stage);
+    for (int axis = 0; axis < stage->rank; axis++) /* a guest covers only what one turn of its host reads */
+        add_loop(&nest, stage->axes[axis], RUNS_OVER_POINTS, !is_guest);
+    for (int i = 1; reduction && i < reduction->count; i++)
+        add_loop(&nest, reduction->args[i], RUNS_OVER_TERMS, true);
+
+    for (int count = random_below(random, 7); count > 0 && nest.loops.count; count--)
+        RANDOM_PICK(random, changes)(&nest);
+    if (random_percent(random, 75))
+        vectorize(&nest);
+    mark_the_rest(&nest, is_guest);
+
+    RandomLoops running = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        FOR_EACH (loop, nest.loops) {
+            if (!loop->is_vector && loop->is_parallel == (pass == 0))
+                LIST_PUSH(nest.arena, running, *loop);
+        }
+    }
+    return running;
+}

@@ -1,0 +1,207 @@
+/* Stages are taken last to first, so that each is placed among loops that are already settled. */
+#include "tests/unit/compiler/random_schedule.h"
+
+#include "compiler/graph/walk.h"
+#include "tests/unit/compiler/random_loops.h"
+
+typedef struct Choices {
+    Stage *stage;
+    ScheduleBlock block;
+    RandomLoops loops;
+    LIST(struct Choices *) readers;
+    struct Choices *host; /* at whose loop number `depth` it is computed */
+    int depth;
+    int layouts;     /* how many are named for it; each after the first makes a copy */
+    bool needs_root; /* another stage's directive needs all of it in memory */
+} Choices;
+
+typedef struct {
+    Arena *arena;
+    Random *random;
+    Graph *graph;
+    Choices *choices; /* by stage id */
+} Scheduler;
+
+static Exprs loads_of(const Expr *body, const Stage *stage)
+{
+    Exprs loads = expr_find(body, EXPR_LOAD), found = {0};
+    FOR_EACH (load, loads) {
+        if ((*load)->stage == stage)
+            LIST_PUSH(expr_arena(body), found, *load);
+    }
+    return found;
+}
+
+static void note_reads(Scheduler *scheduler, Choices *reader)
+{
+    Exprs loads = expr_find(reader->stage->body, EXPR_LOAD);
+    FOR_EACH (load, loads) {
+        Choices *source = &scheduler->choices[(*load)->stage->id];
+        bool is_known = false;
+        FOR_EACH (known, source->readers)
+            is_known |= *known == reader;
+        if (!is_known)
+            LIST_PUSH(scheduler->arena, source->readers, reader);
+    }
+}
+
+static bool can_inline(const Choices *choices)
+{
+    FOR_EACH (reader, choices->readers) {
+        const Expr *body = (*reader)->stage->body;
+        Exprs loads = loads_of(body, choices->stage);
+        if (choices->stage->body->has_reduce &&
+            (body->has_reduce || loads.count != 1 || !loads.items[0]->is_total))
+            return false;
+    }
+    return true;
+}
+
+static const Expr *expand(const Expr *expr, void *stage)
+{
+    return expr->kind == EXPR_LOAD && expr->stage == stage ? stage_body_at(stage, expr->args) : expr;
+}
+
+static bool is_needed(const Scheduler *scheduler, const Choices *choices)
+{
+    return choices->stage->kind == STAGE_COMPUTED &&
+           (choices->readers.count || graph_is_output(scheduler->graph, choices->stage));
+}
+
+static void choose_inlining(Scheduler *scheduler, Choices *choices)
+{
+    if (graph_is_output(scheduler->graph, choices->stage) || !can_inline(choices) ||
+        !random_percent(scheduler->random, 30)) {
+        note_reads(scheduler, choices);
+        return;
+    }
+    block_add(scheduler->arena, &choices->block, DIRECTIVE_INLINE, NULL);
+    FOR_EACH (reader, choices->readers) {
+        (*reader)->stage->body = expr_rewrite((*reader)->stage->body, expand, choices->stage);
+        note_reads(scheduler, *reader);
+    }
+}
+
+/* How many of the host's loops, from the outermost, enclose all of its reads of `tensor`. What follows a
+ * reduction runs after its loops, or in another kernel if partial results are computed in parallel. */
+static int loops_around_reads(const Choices *host, const Stage *tensor)
+{
+    const Expr *body = host->stage->body, *reduction = stage_reduction(host->stage);
+    if (!reduction)
+        return host->loops.count;
+    const Expr *result = expr_cast(reduction->type, expr_dim(body->pool, "result", 0, INT64_MIN));
+    if (!loads_of(expr_replace(body, reduction, result), tensor).count)
+        return host->loops.count;
+    int count = 0;
+    for (; count < host->loops.count && host->loops.items[count].role == RUNS_OVER_POINTS; count++)
+        continue;
+    return count < host->loops.count && host->loops.items[count].is_parallel ? 0 : count;
+}
+
+/* The same for every stage that reads the guest. */
+static int loops_around_readers(const Choices *host, const Choices *guest)
+{
+    int count = loops_around_reads(host, guest->stage);
+    FOR_EACH (item, guest->readers) {
+        const Choices *reader = *item;
+        if (reader == host)
+            continue;
+        while (reader && reader->host != host)
+            reader = reader->host;
+        int around = reader ? reader->depth + 1 : 0;
+        count = around < count ? around : count;
+    }
+    return count;
+}
+
+static void choose_place(Scheduler *scheduler, Choices *choices)
+{
+    Random *random = scheduler->random;
+    if (graph_is_output(scheduler->graph, choices->stage))
+        return;
+    Choices *host = RANDOM_ITEM(random, choices->readers);
+    while (host->host && (!loops_around_readers(host, choices) || random_percent(random, 30)))
+        host = host->host;
+    int count = loops_around_readers(host, choices);
+    if (count && !choices->needs_root && choices->layouts <= 1 && random_percent(random, 75)) {
+        choices->host = host;
+        choices->depth = random_below(random, count);
+        block_add(scheduler->arena, &choices->block, DIRECTIVE_COMPUTE_AT, host->stage->name,
+                  host->loops.items[choices->depth].name, NULL);
+    } else if (random_percent(random, 50)) {
+        block_add(scheduler->arena, &choices->block, DIRECTIVE_COMPUTE_ROOT, NULL);
+    }
+}
+
+static void add_layout(Scheduler *scheduler, Choices *choices, const Stage *tensor)
+{
+    static const int factors[] = {1, 2, 3, 4, 4, 8, 8, 16, 16};
+    Random *random = scheduler->random;
+    LayoutTerm terms[2 * MAX_RANK];
+    int count = 0, order[2 * MAX_RANK];
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const char *name = random_percent(random, 50) ? tensor->axes[axis]->name
+                                                      : arena_format(scheduler->arena, "i%d", axis);
+        int factor = random_percent(random, 35) ? RANDOM_PICK(random, factors) : 0;
+        terms[count++] = (LayoutTerm){name, factor ? TERM_QUOTIENT : TERM_WHOLE, factor};
+        if (factor)
+            terms[count++] = (LayoutTerm){name, TERM_REMAINDER, factor};
+    }
+    random_order(random, count, order);
+    Directive *layout = block_add(scheduler->arena, &choices->block, DIRECTIVE_LAYOUT, tensor->name, NULL);
+    for (int i = 0; i < count; i++)
+        LIST_PUSH(scheduler->arena, layout->terms, terms[order[i]]);
+    scheduler->choices[tensor->id].layouts++;
+}
+
+static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Stage *operand)
+{
+    Random *random = scheduler->random;
+    if (operand->rank && random_percent(random, 15))
+        add_layout(scheduler, choices, operand);
+    int count = loops_around_reads(choices, operand);
+    if (!count || !random_percent(random, 20))
+        return;
+    const char *loop = choices->loops.items[random_below(random, count)].name;
+    DirectiveKind kind = random_percent(random, 70) ? DIRECTIVE_STAGE : DIRECTIVE_PREFETCH;
+    Directive *directive = block_add(scheduler->arena, &choices->block, kind, operand->name, loop, NULL);
+    directive->packed = random_percent(random, 50);
+    directive->factor = random_between(random, 1, 8);
+    scheduler->choices[operand->id].needs_root = true;
+}
+
+static void choose_loops_and_storage(Scheduler *scheduler, Choices *choices)
+{
+    const Stage *stage = choices->stage;
+    if (stage->rank && random_percent(scheduler->random, 20))
+        add_layout(scheduler, choices, stage);
+    choose_place(scheduler, choices);
+    choices->loops = random_loops(scheduler->random, stage, choices->host, &choices->block);
+    FOR_EACH (operand, scheduler->graph->stages) {
+        if (loads_of(stage->body, *operand).count)
+            choose_for_operand(scheduler, choices, *operand);
+    }
+}
+
+const char *random_schedule(Random *random, Graph *graph)
+{
+    Scheduler scheduler = {graph->arena, random, graph, NEW_ARRAY(graph->arena, Choices, graph->stage_ids)};
+    LIST(Choices *) needed = {0};
+    for (int i = graph->stages.count - 1; i >= 0; i--) {
+        Choices *choices = &scheduler.choices[graph->stages.items[i]->id];
+        choices->stage = graph->stages.items[i];
+        choices->block.stage = choices->stage->name;
+        if (is_needed(&scheduler, choices)) {
+            choose_inlining(&scheduler, choices);
+            LIST_PUSH(graph->arena, needed, choices);
+        }
+    }
+    Text text = {.arena = graph->arena};
+    FOR_EACH (choices, needed) {
+        bool is_inlined = (*choices)->block.directives.count > 0;
+        if (!is_inlined)
+            choose_loops_and_storage(&scheduler, *choices);
+        schedule_block_print(&text, graph->name, "cpu", &(*choices)->block);
+    }
+    return text_string(&text);
+}
