@@ -138,7 +138,7 @@ static void print_stmt(Printer *printer, const Stmt *stmt)
     case STMT_ALLOCATE: print_declaration(printer, stmt); break;
     case STMT_STORE: print_store(printer, stmt); break;
     case STMT_PREFETCH:
-        printer_line(printer, "__builtin_prefetch(&%s, 0, 2);",
+        printer_line(printer, "__builtin_prefetch(&%s);",
                      printer_element(printer, stmt->buffer, stmt->index, 1));
         break;
     }

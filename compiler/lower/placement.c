@@ -186,8 +186,7 @@ Status place_stages(Schedule *schedule, Stage *root, Placement *out_placement)
             TRY(place_in_host(schedule, *out_placement, placed, directive));
         else
             set_region(placed, (Span[MAX_RANK]){{0}});
-        bool plain_values = is_shared || schedule_find(entry, DIRECTIVE_PREFETCH);
-        TRY(nest_build(schedule, entry, &placed->region, plain_values, &placed->nest));
+        TRY(nest_build(schedule, entry, &placed->region, is_shared, &placed->nest));
         placed->body = nest_express(&placed->nest, stage->body);
         LIST_PUSH(graph->arena, *out_placement, placed);
     }

@@ -42,6 +42,16 @@ static const Stmt *prefetch_tile(const Nest *nest, int depth, Destination elemen
     return request;
 }
 
+/* An address that is linear in the loop simply moves on, even past the loop's end, where the next turn of the
+ * loop outside usually continues. */
+static const Expr *later_index(const Nest *nest, const Expr *index, const Expr *var, int64_t turns)
+{
+    for (int i = nest->guards.count - 1; i >= 0; i--)
+        if (nest->guards.items[i].var)
+            index = expr_replace(index, nest->guards.items[i].var, nest->guards.items[i].value);
+    return expr_replace(index, var, expr_add_by(var, turns));
+}
+
 const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int depth)
 {
     const Expr *var = placed->nest.loops.items[depth].var;
@@ -56,7 +66,7 @@ const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int
             Destination element = builder_element(builder, tensor, (*load)->args);
             if (element.index->has_loads || !element.index->is_total)
                 continue;
-            element.index = expr_replace(element.index, var, expr_add_by(var, directive->factor));
+            element.index = later_index(&placed->nest, element.index, var, directive->factor);
             requests = STMT_SEQUENCE(builder->arena, requests, prefetch_tile(&placed->nest, depth, element));
         }
     }

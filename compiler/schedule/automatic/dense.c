@@ -10,12 +10,15 @@
 #include "compiler/schedule/automatic/loops.h"
 #include "compiler/schedule/automatic/tile.h"
 
-enum { SUM_UNROLL = 4, PREFETCH_BYTES = 2048 };
+/* How much of the second-level cache a block of rows may fill. */
+#define CACHE_SHARE 0.4
+
+enum { PANEL_PREFETCH_BYTES = 4096, BLOCK_PREFETCH_TURNS = 2 };
 
 typedef struct {
     Names batch, blocks, within_block, sums;
     const char *column_tiles, *rows, *columns;
-    const char *unrolled_sum, *innermost_sum;
+    const char *sum_blocks; /* steps from one block of the broadcast operand to the next, if it has them */
 } DenseLoops;
 
 static const char *loop_of(const Writer *writer, const Expr *var)
@@ -26,6 +29,8 @@ static const char *loop_of(const Writer *writer, const Expr *var)
     return writer->loops.items[place];
 }
 
+/* The sum is not unrolled: a full tile leaves no spare register, and the C compiler spills if it can mix
+ * turns. */
 static void write_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, DenseLoops *loops)
 {
     SumLoops order = contraction_sum_order(schedule, writer->entry->stage, contraction);
@@ -39,20 +44,7 @@ static void write_sums(Schedule *schedule, Writer *writer, const Contraction *co
                   : sum->kind == TERM_QUOTIENT ? halves.outer
                                                : halves.inner);
     }
-    const SumLoop *last = &order.items[order.count - 1];
-    const char **innermost = &loops->sums.items[loops->sums.count - 1];
-    const Expr *extent = last->var->extent;
-    if (extent->kind != EXPR_CONSTANT || extent->value.integer < 2 ||
-        is_window(writer->entry->stage, contraction->other, last->var))
-        return;
-    if (last->kind == TERM_WHOLE && extent->value.integer <= SUM_UNROLL) {
-        loops->unrolled_sum = *innermost;
-    } else if (extent->value.integer % SUM_UNROLL == 0 && last->factor % SUM_UNROLL == 0) {
-        halves = write_split(writer, DIRECTIVE_SPLIT, *innermost, SUM_UNROLL, "step", "each");
-        *innermost = halves.outer;
-        loops->unrolled_sum = halves.inner;
-        LIST_PUSH(writer->arena, loops->sums, halves.inner);
-    }
+    loops->sum_blocks = halves.outer;
 }
 
 /* How many blocks to cut the rows into: each must fit in cache, and together they must give the threads
@@ -62,7 +54,7 @@ static double count_blocks(const Schedule *schedule, const Stage *stage, const C
 {
     const Target *target = schedule->target;
     double bytes = estimate_count(contraction->other->stage) * dtype_size(contraction->other->type) / batch;
-    double for_cache = bytes / (target->l2_bytes * 0.4);
+    double for_cache = bytes / (target->l2_bytes * CACHE_SHARE);
     double for_threads = estimate_work(stage) < WORK_FOR_THREADS || target->threads == 1
                              ? 1
                              : TASKS_PER_THREAD * target->threads / other_tasks;
@@ -140,11 +132,30 @@ static void write_order(Writer *writer, const DenseLoops *loops, bool columns_le
         if (axis < 0 || writer->vars.items[axis]->range.high > 0)
             write_directive(writer, DIRECTIVE_PARALLEL, order.items[i], NULL);
     }
-    if (loops->unrolled_sum)
-        write_directive(writer, DIRECTIVE_UNROLL, loops->unrolled_sum, NULL);
     if (loops->rows)
         write_directive(writer, DIRECTIVE_UNROLL, loops->rows, NULL);
     write_directive(writer, DIRECTIVE_VECTORIZE, loops->columns, NULL);
+}
+
+/* Weights come from memory the first time through. The blocks of the other operand are too far apart for the
+ * processor to guess, which matters once it outgrows the cache and there is no window to hide the wait. */
+static void write_prefetches(Schedule *schedule, Writer *writer, const Contraction *contraction,
+                             const DenseLoops *loops, int width)
+{
+    Stage *panel = contraction->panel->stage, *other = contraction->other->stage;
+    const Stage *stage = writer->entry->stage;
+    const Target *target = schedule->target;
+    if (schedule_of(schedule, panel)->is_prepared && estimate_count(panel) * sizeof(float) > target->l1_bytes)
+        write_directive(writer, DIRECTIVE_PREFETCH, panel->name, loops->sums.items[loops->sums.count - 1],
+                        NULL)
+            ->factor = PANEL_PREFETCH_BYTES / (width * (int)sizeof(float));
+    bool has_window =
+        estimate_work(stage) > estimate_count(other) * estimate(stage->shape[contraction->vector_axis]) * 1.5;
+    if (loops->sum_blocks && !has_window &&
+        estimate_count(other) * sizeof(float) > target->l2_bytes * CACHE_SHARE &&
+        estimate_count(panel) * sizeof(float) > target->l2_bytes)
+        write_directive(writer, DIRECTIVE_PREFETCH, other->name, loops->sum_blocks, NULL)->factor =
+            BLOCK_PREFETCH_TURNS;
 }
 
 void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *contraction)
@@ -173,4 +184,5 @@ void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *co
      * them. */
     bool columns_lead = estimate_count(contraction->panel->stage) > estimate_count(contraction->other->stage);
     write_order(writer, &loops, columns_lead, estimate_work(stage) >= WORK_FOR_THREADS);
+    write_prefetches(schedule, writer, contraction, &loops, width);
 }
