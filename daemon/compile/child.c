@@ -122,7 +122,7 @@ static void *run_on_large_stack(void *unused)
 
 int compile_child_main(void)
 {
-    process_become_child("computed-compile");
+    process_become_child("computed-build");
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 
     pthread_attr_t attributes;

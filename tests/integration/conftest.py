@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import Daemon
+from harness.faults import Toolchain
 
 
 def daemon_factory():
@@ -29,3 +30,8 @@ def serve():
 def serve_for_module():
     """Like `serve`, for a module-scoped fixture whose daemon many tests share."""
     yield from daemon_factory()
+
+
+@pytest.fixture
+def toolchain(tmp_path):
+    return Toolchain(tmp_path)
