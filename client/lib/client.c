@@ -198,6 +198,13 @@ static void exchange_free(Exchange *exchange)
     grpc_completion_queue_destroy(exchange->queue);
 }
 
+/* gRPC reads its sockets only while someone waits on a queue. Without this glance, the first call after a
+ * daemon's restart would be written to the old connection, and fail. */
+static void notice_closed_connection(Exchange *exchange)
+{
+    grpc_completion_queue_pluck(exchange->queue, exchange, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
+}
+
 Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response)
 {
     size_t size = protobuf_c_message_get_packed_size(rpc->requests);
@@ -205,6 +212,7 @@ Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **o
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "the request has %zu bytes, and gRPC carries under 2 GiB", size);
     Exchange exchange = {.queue = grpc_completion_queue_create_for_pluck(NULL), .code = GRPC_STATUS_INTERNAL};
+    notice_closed_connection(&exchange);
     exchange.call = grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS,
                                                         exchange.queue, client->methods[rpc->method],
                                                         gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);

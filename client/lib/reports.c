@@ -8,7 +8,7 @@
 #include "client/lib/request.h"
 #include "proto/compute.pb-c.h"
 
-enum { UPLOAD_PART_BYTES = 1 << 20 };
+enum { UPLOAD_PART_BYTES = 256 << 10 };
 
 void compute_text_free(char *text)
 {
