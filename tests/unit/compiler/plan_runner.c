@@ -8,7 +8,7 @@
 
 #include "backends/cpu/toolchain.h"
 
-enum { NAN_BYTE = 0xff, MARGIN_BYTE = 0xfe };
+enum { NAN_BYTE = 0xff, MARGIN_BYTE = 0xfe, LONGEST_OPTIMISED = 4000 };
 
 /* Pages that fault lie on both sides of `pages`. */
 typedef struct {
@@ -31,6 +31,17 @@ static void keep_binary(void *binaries, int index, Bytes binary)
     ((Bytes *)binaries)[index] = binary;
 }
 
+/* Short kernels are built as the daemon builds them. Optimising a long one can take gcc ten seconds, which
+ * are better spent on more cases. */
+static const PlanKernel *quick_to_build(Arena *arena, const PlanKernel *kernel)
+{
+    if (strlen(kernel->source) <= LONGEST_OPTIMISED)
+        return kernel;
+    PlanKernel *plain = arena_copy(arena, kernel, sizeof *kernel);
+    plain->source = arena_format(arena, "#pragma GCC optimize(\"O0\")\n%s", kernel->source);
+    return plain;
+}
+
 Status plan_runner_open(Arena *arena, const Plan *plan, const Target *target, PlanRunner *out_runner)
 {
     int count = plan->kernels.count;
@@ -38,7 +49,7 @@ Status plan_runner_open(Arena *arena, const Plan *plan, const Target *target, Pl
     const PlanKernel **kernels = NEW_ARRAY(arena, const PlanKernel *, count);
     Bytes *binaries = NEW_ARRAY(arena, Bytes, count);
     for (int i = 0; i < count; i++)
-        kernels[i] = &plan->kernels.items[i];
+        kernels[i] = quick_to_build(arena, &plan->kernels.items[i]);
     TRY(toolchain_compile(arena, target, &(KernelBatch){kernels, count, keep_binary, binaries}));
     for (int i = 0; i < count; i++)
         TRY(library_open(binaries[i], &out_runner->libraries[i]));
