@@ -20,7 +20,7 @@ printf '%s\\n' "$source" | cat - "$here/extra.c" | cc "$@"
 
 
 class Toolchain:
-    """A C compiler that a test can pause, or make add code to each kernel. Give a daemon its `environment`."""
+    """A C compiler that a test can pause, or add code through. Give a daemon its `environment`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
