@@ -2,7 +2,7 @@
 # packages that the set-up has just installed.
 .PHONY: setup setup-lint programs demo test test-models bench bench-serving sanitize lint tidy format
 
-PYTHON := COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
+PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --silent --no-print-directory --output-sync=target $(JOBS)
 C_FILES = $(sort $(shell find $(LAYERS) client docs tests -name '*.[ch]' 2>/dev/null))
