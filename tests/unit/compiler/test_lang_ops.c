@@ -1,23 +1,29 @@
 /* What ops compute, and the stages that they become. */
 #include "tests/unit/compiler/checks.h"
 
+#include "common/file.h"
 #include "compiler/graph/interpret.h"
 #include "compiler/graph/print.h"
 #include "tests/unit/compiler/op_calls.h"
 
 static Arena arena;
 
-static Graph *assert_gives(const char *source, const char *arguments, const char *expected)
+static Graph *assert_call_gives(const FunctionCall *call, const char *expected)
 {
-    FunctionCall call = call_of(&arena, source, arguments);
     Graph *graph;
     Tensor *outputs;
-    assert_ok(call_interpret(&arena, &call, &graph, &outputs));
+    assert_ok(call_interpret(&arena, call, &graph, &outputs));
     Text results = {.arena = &arena};
     for (int i = 0; i < graph->outputs.count; i++)
         text_format(&results, "%s%s", i ? " | " : "", tensor_string(&arena, &outputs[i]));
     assert_string_equal(text_string(&results), expected);
     return graph;
+}
+
+static Graph *assert_gives(const char *source, const char *arguments, const char *expected)
+{
+    FunctionCall call = call_of(&arena, source, arguments);
+    return assert_call_gives(&call, expected);
 }
 
 /* An op from x to y, which have the same type and length. */
@@ -223,6 +229,41 @@ TEST(signatures_are_listed)
                 on->integer);
 }
 
+/* Its examples are the blocks that name no language. Tests run from the repository's root. */
+static const char *manual_examples(void)
+{
+    Bytes manual;
+    assert_ok(file_read(&arena, "docs/language.md", 1 << 20, &manual));
+    Text examples = {.arena = &arena};
+    const char *open = strstr(manual.data, "```"), *close;
+    for (; open && (close = strstr(open + 3, "```")); open = strstr(close + 3, "```")) {
+        if (open[3] == '\n')
+            text_append(&examples, open + 3, (size_t)(close - open - 3));
+    }
+    return text_string(&examples);
+}
+
+TEST(the_manuals_examples_run)
+{
+    static const char *const calls[][3] = {
+        {"softmax", "f32[1, 2] 7 7", "f32[1, 2] 0.5 0.5"},
+        {"window_sums", "f32[5] | width=3 | stride=2", "f32[2] 3 9"},
+        {"mean_square", "f32[2] 1 3", "f32[] 5"},
+        {"running_total", "i8[3] 1 4 -2", "i8[3] 1 5 3 | i64[] 1"},
+        {"three_reads", "f32[2] 5 | i64[2] 1 0", "f32[2] 0 5 | f32[2] -inf 6 | f32[2] 6 5"},
+        {"product", "f32[1, 2] 1 | f32[2, 1] 3", "f32[1, 1] 11"},
+    };
+    const char *source = manual_examples();
+    Signatures signatures;
+    assert_ok(lang_describe(&arena, source_of(source), &signatures));
+    assert_int_equal(signatures.count, COUNT_OF(calls));
+    for (int i = 0; i < COUNT_OF(calls); i++) {
+        FunctionCall call = call_of(&arena, source, calls[i][1]);
+        call.name = calls[i][0];
+        assert_call_gives(&call, calls[i][2]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +282,7 @@ int main(void)
         cmocka_unit_test(a_proof_that_needs_sizes_records_them),
         cmocka_unit_test(files_read_the_same_however_they_were_typed),
         cmocka_unit_test(signatures_are_listed),
+        cmocka_unit_test(the_manuals_examples_run),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     arena_free(&arena);
