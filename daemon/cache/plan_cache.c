@@ -1,5 +1,7 @@
 #include "daemon/cache/plan_cache.h"
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/owned.h"
@@ -14,13 +16,24 @@ typedef struct PendingPlan {
     PlanCache *cache;
     TAILQ_ENTRY(PendingPlan) link;
     Function *function;
-    Hash variant, request;
+    Bytes variant;
+    Hash request;
     Compilation *compilation;
     int64_t started_at;
     TAILQ_HEAD(, PlanQuery) waiters;
 } PendingPlan;
 
 static void resolve(PlanCache *cache, PlanQuery *query);
+
+static bool same_bytes(Bytes a, Bytes b)
+{
+    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+}
+
+static Bytes copy_bytes(Arena *arena, Bytes bytes)
+{
+    return (Bytes){arena_copy(arena, bytes.data, bytes.size), bytes.size};
+}
 
 /* ---- Plans ---- */
 
@@ -89,7 +102,7 @@ static Status add_plan(const PendingPlan *pending, TaskResult *result, CachedPla
     plan->arena = result->arena;
     result->arena = (Arena){0};
     plan->function = function_retain(pending->function);
-    plan->variant = pending->variant;
+    plan->variant = copy_bytes(&plan->arena, pending->variant);
     plan->users = 1;
     TAILQ_INSERT_TAIL(&cache->plans, plan, link);
     cache->plan_count++;
@@ -104,7 +117,7 @@ static bool bind_a_plan(PlanCache *cache, PlanQuery *query)
     int room = 0;
     TAILQ_FOREACH(plan, &cache->plans, link)
     {
-        if (plan->function != query->function || plan->cleared || !hash_equal(plan->variant, query->variant))
+        if (plan->function != query->function || plan->cleared || !same_bytes(plan->variant, query->variant))
             continue;
         if (room < plan->plan->sizes.count) {
             room = plan->plan->sizes.count;
@@ -204,13 +217,13 @@ static PendingPlan *find_or_start_compile(PlanCache *cache, const PlanQuery *que
 {
     PendingPlan *pending;
     TAILQ_FOREACH(pending, &cache->pending, link)
-    if (pending->function == query->function && hash_equal(pending->variant, query->variant))
+    if (pending->function == query->function && same_bytes(pending->variant, query->variant))
         return pending;
 
     pending = NEW_OWNED(PendingPlan);
     pending->cache = cache;
     pending->function = function_retain(query->function);
-    pending->variant = query->variant;
+    pending->variant = copy_bytes(&pending->arena, query->variant);
     pending->request = request;
     pending->started_at = clock_now();
     pending->compilation = compile_pool_submit(cache->pool, &query->task, on_compiled, pending);
@@ -244,7 +257,7 @@ void plan_cache_acquire(PlanCache *cache, PlanQuery *query)
 {
     Text variant = {.arena = query->arena};
     task_encode_variant(&variant, &query->task);
-    query->variant = hash_bytes(variant.data, variant.length);
+    query->variant = bytes_of_text(&variant);
     if (bind_a_plan(cache, query)) {
         cache->hits++;
         query->done(query->owner, OK);

@@ -17,7 +17,7 @@ typedef struct CachedPlan {
 
     TAILQ_ENTRY(CachedPlan) link;
     Function *function;
-    Hash variant;
+    Bytes variant;
     int users;
     int64_t used_at;
     bool cleared;
@@ -35,7 +35,7 @@ typedef struct PlanQuery {
     CachedPlan *plan;
     int64_t *sizes;
 
-    Hash variant;
+    Bytes variant;
     struct PendingPlan *awaited; /* NULL unless it is waiting */
     TAILQ_ENTRY(PlanQuery) link;
 } PlanQuery;
