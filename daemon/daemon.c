@@ -130,7 +130,7 @@ static Status serve(Daemon *daemon)
         .max_request = (size_t)daemon->config.limits.max_request,
         .max_buffered = (size_t)daemon->config.limits.max_buffered,
     };
-    daemon->server = rpc_server_create(&daemon->loop, &options);
+    TRY(rpc_server_create(&daemon->loop, &options, &daemon->server));
     Status failure = listen_on_all(daemon);
     if (failure) {
         rpc_server_close(daemon->server);

@@ -1,25 +1,31 @@
-/* Hands work from gRPC's thread to the loop. */
+/* Hands work from gRPC's thread to the loop.
+ *
+ * It is not a `uv_async_t`, whose receiver spins until the sender has left `uv_async_send`. The wake-up often
+ * preempts the sender just there, and the spin then adds to the call's time. */
 #pragma once
 
 #include <pthread.h>
-#include <uv.h>
+
+#include "common/status.h"
+#include "daemon/loop.h"
 
 typedef struct InboxItem {
-    void (*deliver)(void *context);
+    LoopCallback *deliver;
     void *context;
     struct InboxItem *next;
 } InboxItem;
 
 typedef struct {
-    uv_async_t wake;
+    int bell; /* an eventfd, rung when the list stops being empty */
+    Watch *watch;
     pthread_mutex_t lock;
     InboxItem *first, *last;
 } Inbox;
 
-void inbox_open(Inbox *inbox, uv_loop_t *loop);
+MUST_USE Status inbox_open(Inbox *inbox, uv_loop_t *loop);
 
 /* From any thread. Items are delivered on the loop, in order; each must live until it has been. */
 void inbox_post(Inbox *inbox, InboxItem *item);
 
-/* Delivers what is left. The inbox must live until the loop's next turn. */
+/* Delivers what is left. */
 void inbox_close(Inbox *inbox);

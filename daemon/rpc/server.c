@@ -41,10 +41,15 @@ static grpc_server *create_grpc_server(size_t max_request)
     return grpc_server_create(&(grpc_channel_args){COUNT_OF(arguments), arguments}, NULL);
 }
 
-RpcServer *rpc_server_create(uv_loop_t *loop, const RpcOptions *options)
+Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer **out_server)
 {
-    grpc_init();
     RpcServer *server = NEW_OWNED(RpcServer);
+    Status failure = inbox_open(&server->exchange.inbox, loop);
+    if (failure) {
+        owned_free(server);
+        return failure;
+    }
+    grpc_init();
     server->loop = loop;
     server->credentials = grpc_insecure_server_credentials_create();
 
@@ -54,8 +59,8 @@ RpcServer *rpc_server_create(uv_loop_t *loop, const RpcOptions *options)
     exchange->server = create_grpc_server(options->max_request);
     exchange->queue = grpc_completion_queue_create_for_next(NULL);
     grpc_server_register_completion_queue(exchange->server, exchange->queue, NULL);
-    inbox_open(&exchange->inbox, loop);
-    return server;
+    *out_server = server;
+    return OK;
 }
 
 static void add_connection(void *context, int socket)

@@ -22,7 +22,7 @@ typedef struct {
     size_t max_buffered; /* bytes in the messages of all the calls that have not ended */
 } RpcOptions;
 
-RpcServer *rpc_server_create(uv_loop_t *loop, const RpcOptions *options);
+MUST_USE Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer **out_server);
 
 /* Adds a Unix socket, before the loop runs. Fails if another server has it. */
 MUST_USE Status rpc_server_listen(RpcServer *server, const char *path);
