@@ -53,7 +53,10 @@ tidy: $(addsuffix .tidy,$(filter %.c,$(C_FILES)))
 %.c.tidy: %.c | $(PROTO_HEADERS)
 	clang-tidy-14 --quiet $< -- $(ALL_CFLAGS) -idirafter client -fno-caret-diagnostics
 
+# clang-format settles only one more row of a macro table on each pass.
 format: setup-lint
-	@clang-format-14 -i $(C_FILES)
+	@for file in $(C_FILES); do for pass in $$(seq 100); do \
+		clang-format-14 --dry-run -Werror $$file 2>/dev/null && break; clang-format-14 -i $$file; \
+	done; done
 	.venv/bin/ruff check --fix-only
 	.venv/bin/ruff format

@@ -19,14 +19,28 @@ typedef LIST(const Expr *) Exprs;
  * Integers wrap. Their DIV and MOD round down, and give 0 for a divisor of 0; a float MOD also takes the
  * divisor's sign. MIN and MAX pass NaN through. ROUND takes ties to even. AND, OR and NOT are for bool, and
  * evaluate both sides. The operators from FLOOR on are for floats. */
-#define EXPR_OPERATORS(X)                                                                                \
-    X(ADD, "+", 2)                                                                                       \
-    X(SUB, "-", 2)                                                                                       \
-    X(MUL, "*", 2) X(DIV, "/", 2) X(MOD, "%", 2) X(MIN, "min", 2) X(MAX, "max", 2) X(LESS, "<", 2)       \
-        X(LESS_EQUAL, "<=", 2) X(EQUAL, "==", 2) X(AND, "&&", 2) X(OR, "||", 2) X(NOT, "!", 1)           \
-            X(NEG, "-", 1) X(ABS, "abs", 1) X(FLOOR, "floor", 1) X(CEIL, "ceil", 1) X(ROUND, "round", 1) \
-                X(SQRT, "sqrt", 1) X(EXP, "exp", 1) X(LOG, "log", 1) X(TANH, "tanh", 1) X(ERF, "erf", 1) \
-                    X(SIN, "sin", 1) X(COS, "cos", 1) X(POW, "pow", 2)
+#define EXPR_OPERATORS(X)  \
+    X(ADD, "+", 2)         \
+    X(SUB, "-", 2)         \
+    X(MUL, "*", 2)         \
+    X(DIV, "/", 2)         \
+    X(MOD, "%", 2)         \
+    X(MIN, "min", 2)       \
+    X(MAX, "max", 2)       \
+    X(LESS, "<", 2)        \
+    X(LESS_EQUAL, "<=", 2) \
+    X(EQUAL, "==", 2)      \
+    X(AND, "&&", 2)        \
+    X(OR, "||", 2)         \
+    X(NOT, "!", 1)         \
+    X(NEG, "-", 1)         \
+    X(ABS, "abs", 1)       \
+    X(FLOOR, "floor", 1)   \
+    X(CEIL, "ceil", 1)     \
+    X(ROUND, "round", 1)   \
+    X(SQRT, "sqrt", 1)     \
+    X(EXP, "exp", 1)       \
+    X(LOG, "log", 1) X(TANH, "tanh", 1) X(ERF, "erf", 1) X(SIN, "sin", 1) X(COS, "cos", 1) X(POW, "pow", 2)
 
 typedef enum {
     EXPR_CONSTANT,

@@ -100,7 +100,7 @@ const Expr *expr_across(ExprKind combiner, const Expr *vector)
 /* Makes the statement again from its fields, so that it is simplified, and its parts through `transform`. */
 static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transform, void *context)
 {
-    bool is_decided = stmt->kind == STMT_IF && stmt->value->kind == EXPR_CONSTANT;
+    bool is_decided = stmt->kind == STMT_IF && stmt->value && stmt->value->kind == EXPR_CONSTANT;
     const Stmt *body = is_decided && expr_is(stmt->value, false) ? stmt->otherwise : stmt->body;
     body = body ? transform(body, context) : NULL;
     if (is_decided)

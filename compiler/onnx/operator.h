@@ -31,11 +31,14 @@ struct Operator {
 };
 
 /* Each ends with a row that has no name. */
-#define OPERATOR_FAMILIES(X)                                                                          \
-    X(activation)                                                                                     \
-    X(arithmetic)                                                                                     \
-    X(convolution) X(einsum) X(gather) X(generator) X(logic) X(normalization) X(product) X(rearrange) \
-        X(reduce) X(reshape) X(slice) X(transcendental)
+#define OPERATOR_FAMILIES(X) \
+    X(activation)            \
+    X(arithmetic)            \
+    X(convolution)           \
+    X(einsum)                \
+    X(gather)                \
+    X(generator)             \
+    X(logic) X(normalization) X(product) X(rearrange) X(reduce) X(reshape) X(slice) X(transcendental)
 
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)

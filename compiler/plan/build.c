@@ -110,7 +110,7 @@ static void add_launch(Planner *planner, const Kernel *kernel, const KernelSourc
                   add_buffer(planner, *argument, *argument == kernel->result ? kernel : NULL));
     FOR_EACH (dim, source->dims)
         LIST_PUSH(arena, launch.sizes, size_table_add(&planner->sizes, *dim));
-    if (kernel->is_prepared)
+    if (kernel->is_prepared && launch.buffers.count)
         plan->buffers.items[launch.buffers.items[0]].key = prepared_key(plan, &launch, kernel);
     PlanLaunches *launches = kernel->is_prepared ? &plan->prepare : &plan->launches;
     LIST_PUSH(arena, *launches, launch);

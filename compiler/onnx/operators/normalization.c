@@ -104,7 +104,7 @@ static Moments add_moments(Node *node, int first_axis, bool centres)
 
 static void output_moment(Node *node, int position, Reduction rows, Stage *moment)
 {
-    if (!node_wants(node, position))
+    if (!moment || !node_wants(node, position))
         return;
     rows.keeps_axes = true;
     Stage *result = node_output(node, position, DTYPE_F32, reduction_shape(node, &rows));

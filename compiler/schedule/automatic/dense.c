@@ -145,7 +145,8 @@ static void write_prefetches(Schedule *schedule, Writer *writer, const Contracti
     Stage *panel = contraction->panel->stage, *other = contraction->other->stage;
     const Stage *stage = writer->entry->stage;
     const Target *target = schedule->target;
-    if (schedule_of(schedule, panel)->is_prepared && estimate_count(panel) * sizeof(float) > target->l1_bytes)
+    if (loops->sums.count && schedule_of(schedule, panel)->is_prepared &&
+        estimate_count(panel) * sizeof(float) > target->l1_bytes)
         write_directive(writer, DIRECTIVE_PREFETCH, panel->name, loops->sums.items[loops->sums.count - 1],
                         NULL)
             ->factor = PANEL_PREFETCH_BYTES / (width * (int)sizeof(float));

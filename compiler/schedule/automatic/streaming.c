@@ -67,9 +67,9 @@ static bool is_flat(const Stream *stream)
 static void fuse_axes(Stream *stream)
 {
     Names axes = stream->writer->loops;
-    stream->outer.items[0] =
-        (Walk){write_fuse(stream->writer, axes, "element"), estimate_count(stream->stage), -1};
-    stream->outer.count = 1;
+    stream->outer.count = 0;
+    LIST_PUSH(stream->writer->arena, stream->outer,
+              {write_fuse(stream->writer, axes, "element"), estimate_count(stream->stage), -1});
 }
 
 /* A variable of the reduction along which all that it reads lies in vectors, as a place among the writer's;
@@ -77,7 +77,9 @@ static void fuse_axes(Stream *stream)
 static int find_contiguous_sum(const Stream *stream)
 {
     const Expr *reduction = stage_reduction(stream->stage);
-    Exprs loads = reduction ? expr_find(reduction, EXPR_LOAD) : (Exprs){0};
+    if (!reduction)
+        return -1;
+    Exprs loads = expr_find(reduction, EXPR_LOAD);
     for (int place = stream->writer->vars.count - 1; place >= stream->stage->rank; place--) {
         const Expr *var = stream->writer->vars.items[place];
         bool fits = estimate(var->extent) >= stream->schedule->target->vector_lanes / 2.0 &&
