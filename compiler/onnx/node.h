@@ -34,8 +34,7 @@ typedef struct {
 
 /* The importer puts the node's name before these messages. */
 #define node_invalid(...) status_error(STATUS_INVALID_ARGUMENT, __VA_ARGS__)
-#define node_lacks(...) \
-    status_surely_failed(status_context(status_error(STATUS_UNIMPLEMENTED, __VA_ARGS__), "not implemented"))
+#define node_lacks(...) status_error(STATUS_UNIMPLEMENTED, "not implemented: " __VA_ARGS__)
 
 /* Attributes. Their kinds have been checked against the operator's row. */
 const Onnx__Attribute *node_attribute(const Node *node, const char *name); /* NULL if it is absent */

@@ -6,6 +6,13 @@
 
 #include "compiler/onnx/elements.h"
 
+static const Operator *const families[] = {
+    activation_operators, arithmetic_operators,     convolution_operators, einsum_operators,
+    gather_operators,     generator_operators,      logic_operators,       normalization_operators,
+    product_operators,    rearrange_operators,      reduce_operators,      reshape_operators,
+    slice_operators,      transcendental_operators,
+};
+
 bool onnx_is_default_domain(const char *domain)
 {
     return !*domain || strcmp(domain, "ai.onnx") == 0;
@@ -13,9 +20,6 @@ bool onnx_is_default_domain(const char *domain)
 
 Status operator_find(const Onnx__Node *node, const Operator **out_row)
 {
-#define X(family) family##_operators,
-    static const Operator *const families[] = {OPERATOR_FAMILIES(X)};
-#undef X
     if (!onnx_is_default_domain(node->domain))
         return status_error(STATUS_UNIMPLEMENTED, "operator %s.%s", node->domain, node->op_type);
     if (!*node->op_type)

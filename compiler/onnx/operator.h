@@ -30,19 +30,11 @@ struct Operator {
     ExprKind kind;
 };
 
-/* Each ends with a row that has no name. */
-#define OPERATOR_FAMILIES(X) \
-    X(activation)            \
-    X(arithmetic)            \
-    X(convolution)           \
-    X(einsum)                \
-    X(gather)                \
-    X(generator)             \
-    X(logic) X(normalization) X(product) X(rearrange) X(reduce) X(reshape) X(slice) X(transcendental)
-
-#define X(family) extern const Operator family##_operators[];
-OPERATOR_FAMILIES(X)
-#undef X
+/* The families. Each ends with a row that has no name. */
+extern const Operator activation_operators[], arithmetic_operators[], convolution_operators[],
+    einsum_operators[], gather_operators[], generator_operators[], logic_operators[],
+    normalization_operators[], product_operators[], rearrange_operators[], reduce_operators[],
+    reshape_operators[], slice_operators[], transcendental_operators[];
 
 bool onnx_is_default_domain(const char *domain);
 

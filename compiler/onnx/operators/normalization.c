@@ -124,8 +124,10 @@ static Status normalize_rows(Node *node, bool centres)
     const Expr *value = expr_cast(dtype_widened(scale->type), standardized(node, &moments, axes_of(result)));
     value = expr_mul(value, broadcast_read(node, scale, result));
     node_define(node, result, bias ? expr_add(value, broadcast_read(node, bias, result)) : value);
-    output_moment(node, 1, moments.rows, moments.mean);
-    output_moment(node, 2, moments.rows, moments.factor);
+    if (centres) {
+        output_moment(node, 1, moments.rows, moments.mean);
+        output_moment(node, 2, moments.rows, moments.factor);
+    }
     return OK;
 }
 
