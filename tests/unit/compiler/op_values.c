@@ -106,8 +106,6 @@ static OpValue random_unary(OpWriter *writer, int depth)
 {
     static const char *const for_numbers[] = {"(-@)", "abs(@)", "max(@, 0)", "(@ % 3)"};
     static const char *const for_floats[] = {"floor(@ / 2)", "ceil(@ / 4)", "round(@ * 0.5)"};
-    if (writer->may_round && random_percent(writer->random, 80))
-        return random_smooth(writer, depth);
     OpValue x = at_most(writer, exact_value(writer, depth), LARGEST_EXACT);
     const char *form = is_float(writer) && random_percent(writer->random, 30)
                            ? RANDOM_PICK(writer->random, for_floats)
@@ -205,6 +203,8 @@ OpValue random_reduction(OpWriter *writer, int depth)
 
 OpValue random_value(OpWriter *writer, int depth)
 {
+    if (writer->may_round && depth > 0 && random_percent(writer->random, 40))
+        return random_smooth(writer, depth - 1);
     int choice = random_below(writer->random, 20);
     if (depth <= 0 || choice < 3)
         return random_leaf(writer);
