@@ -1,34 +1,36 @@
 /* Prints schedules in the form that compiler/lang reads back. */
-#include "compiler/graph/print.h"
-
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/graph/print.h"
 #include "compiler/schedule/directive.h"
 
-/* The directives come first, each at the place of its kind. */
-static const char *const keywords[] = {
+static const char *const directive_keywords[] = {
 #define X(id, keyword) keyword,
     DIRECTIVES(X)
 #undef X
-        "as",
-    "at",
-    "by",
-    "in",
-    "into",
-    "on",
-    "schedule",
-    "to",
-    "when",
-    "with"};
+};
+
+static const char *const other_keywords[] = {"as", "at",       "by", "in",   "into",
+                                             "on", "schedule", "to", "when", "with"};
+
+static bool is_among(const char *name, const char *const *words, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (strcmp(name, words[i]) == 0)
+            return true;
+    }
+    return false;
+}
 
 static void print_name(Text *text, const char *before, const char *name)
 {
-    bool is_keyword = false;
-    for (int i = 0; i < COUNT_OF(keywords); i++)
-        is_keyword |= strcmp(name, keywords[i]) == 0;
     text_format(text, "%s", before);
-    (is_keyword ? name_print_quoted : name_print)(text, name);
+    if (is_among(name, directive_keywords, COUNT_OF(directive_keywords)) ||
+        is_among(name, other_keywords, COUNT_OF(other_keywords)))
+        name_print_quoted(text, name);
+    else
+        name_print(text, name);
 }
 
 static void print_names(Text *text, const char *const *names, int count)
@@ -106,7 +108,7 @@ void schedule_block_print(Text *text, const char *function, const char *target, 
     print_name(text, ".", block->stage);
     text_format(text, " on %s {\n", target);
     FOR_EACH (directive, block->directives) {
-        text_format(text, "  %s", keywords[directive->kind]);
+        text_format(text, "  %s", directive_keywords[directive->kind]);
         print_operands(text, directive);
         text_format(text, "\n");
     }
