@@ -28,8 +28,6 @@ static const Stmt *prefetch_tile(const Nest *nest, int depth, Destination elemen
     for (int inner = nest->loops.count - 1; inner > depth; inner--) {
         Loop loop = nest->loops.items[inner];
         int64_t step = 0, stride = 1, per_line = CACHE_LINE / dtype_size(element.buffer->type);
-        if (loop.mode == LOOP_PARALLEL)
-            continue;
         if (index_step(element.index, loop.var, &step) && step > 0 && step < per_line)
             stride = per_line / step;
         bool spreads = loop.mode == LOOP_UNROLLED && expr_uses(element.index, loop.var);
