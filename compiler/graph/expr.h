@@ -59,7 +59,6 @@ typedef enum {
     EXPR_READ, /* buffer[args[0]]; a vector reads args[1] elements from there, and other lanes are zero */
     EXPR_BROADCAST, /* args[0] in every lane */
     EXPR_PER_LANE,  /* args[0] for each value of the variable args[1] below args[2]; other lanes are zero */
-    EXPR_LANE,      /* lane args[1] of args[0] */
     EXPR_ACROSS,    /* the lanes of args[0], combined by `combiner` */
 } ExprKind;
 

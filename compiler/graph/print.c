@@ -224,7 +224,7 @@ static void print_loop_node(Printer *printer, const Expr *expr)
         text_format(printer->text, "%s", combiner_name(expr->combiner));
         print_call(printer, "_of_lanes", expr);
         break;
-    default: print_call(printer, expr->kind == EXPR_LANE ? "lane" : "broadcast", expr); break;
+    default: print_call(printer, "broadcast", expr); break;
     }
 }
 

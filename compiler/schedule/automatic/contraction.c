@@ -124,8 +124,7 @@ static int64_t block_walked(const Expr *address, const Expr *var)
     return 0;
 }
 
-/* A window's variable shares an index with one of the result's axes. */
-static bool is_window(const Stage *stage, const Expr *load, const Expr *var)
+bool is_window(const Stage *stage, const Expr *load, const Expr *var)
 {
     for (int index = 0; index < load->count; index++)
         for (int axis = 0; axis < stage->rank; axis++)

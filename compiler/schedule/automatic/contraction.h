@@ -36,3 +36,7 @@ typedef LIST(SumLoop) SumLoops;
 
 /* The order in which to sum, outermost first. The innermost walks along memory in `other` where one can. */
 SumLoops contraction_sum_order(Schedule *schedule, const Stage *stage, const Contraction *contraction);
+
+/* Whether a summed variable shares one of the load's indices with an axis of the result, as a window's does.
+ */
+bool is_window(const Stage *stage, const Expr *load, const Expr *var);

@@ -58,7 +58,9 @@ static double count_blocks(const Schedule *schedule, const Stage *stage, const C
     double for_threads = estimate_work(stage) < WORK_FOR_THREADS || target->threads == 1
                              ? 1
                              : TASKS_PER_THREAD * target->threads / other_tasks;
-    return ceil(fmax(fmax(for_cache, for_threads), 1));
+    /* Rows that vary with the request need a loop of blocks, however few they are thought to be. */
+    bool may_grow = stage_count(stage, stage->pool)->kind != EXPR_CONSTANT && batch == 1;
+    return ceil(fmax(fmax(for_cache, for_threads), may_grow ? 1.1 : 1));
 }
 
 /* Cuts the outermost row loops into about `blocks` blocks, and leaves the rest within each. */
@@ -111,15 +113,33 @@ static void write_rows(Writer *writer, const Tile *tile, double blocks, DenseLoo
     write_blocks(writer, row_loops, extents, blocks, loops);
 }
 
-static void write_order(Writer *writer, const DenseLoops *loops, bool columns_lead, bool is_parallel)
+/* Threads take neighbouring tasks, so the loop that leads is the one whose operand they divide between them.
+ * If that is the panel, each thread's share of the columns still goes through one block of rows before the
+ * next. */
+static void write_columns(Schedule *schedule, Writer *writer, const Contraction *contraction, int width,
+                          DenseLoops *loops)
+{
+    double tiles = ceil(estimate(writer->entry->stage->shape[contraction->vector_axis]) / width);
+    int threads = schedule->target->threads;
+    Halves columns = write_split(writer, DIRECTIVE_SPLIT, writer->loops.items[contraction->vector_axis],
+                                 width, "tile", "lane");
+    loops->column_tiles = columns.outer;
+    loops->columns = columns.inner;
+    if (loops->blocks.count && tiles > threads && threads > 1 &&
+        estimate_count(contraction->panel->stage) > estimate_count(contraction->other->stage)) {
+        Halves shares = write_split(writer, DIRECTIVE_SPLIT, columns.outer, (int64_t)ceil(tiles / threads),
+                                    "share", "in");
+        LIST_PUSH(writer->arena, loops->batch, shares.outer);
+        loops->column_tiles = shares.inner;
+    }
+}
+
+static void write_order(Writer *writer, const DenseLoops *loops, bool is_parallel)
 {
     Names order = {0};
     names_append(writer->arena, &order, loops->batch);
-    if (columns_lead)
-        LIST_PUSH(writer->arena, order, loops->column_tiles);
     names_append(writer->arena, &order, loops->blocks);
-    if (!columns_lead)
-        LIST_PUSH(writer->arena, order, loops->column_tiles);
+    LIST_PUSH(writer->arena, order, loops->column_tiles);
     int task_loops = order.count;
     names_append(writer->arena, &order, loops->within_block);
     names_append(writer->arena, &order, loops->sums);
@@ -176,14 +196,8 @@ void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *co
     double column_tiles = ceil(estimate(stage->shape[contraction->vector_axis]) / width);
     write_rows(writer, &tile, count_blocks(schedule, stage, contraction, batch * column_tiles, batch),
                &loops);
-    Halves columns = write_split(writer, DIRECTIVE_SPLIT, writer->loops.items[contraction->vector_axis],
-                                 width, "tile", "lane");
-    loops.column_tiles = columns.outer;
-    loops.columns = columns.inner;
+    write_columns(schedule, writer, contraction, width, &loops);
     write_sums(schedule, writer, contraction, &loops);
-    /* Threads take neighbouring tasks, so the loop that leads is the one whose operand they divide between
-     * them. */
-    bool columns_lead = estimate_count(contraction->panel->stage) > estimate_count(contraction->other->stage);
-    write_order(writer, &loops, columns_lead, estimate_work(stage) >= WORK_FOR_THREADS);
+    write_order(writer, &loops, estimate_work(stage) >= WORK_FOR_THREADS);
     write_prefetches(schedule, writer, contraction, &loops, width);
 }

@@ -80,12 +80,37 @@ static int inherited_axis(Schedule *schedule, const Stage *stage)
     return -1;
 }
 
+static bool feeds_contraction(Schedule *schedule, const StageSchedule *entry, Contraction *out_contraction)
+{
+    return entry->readers.count == 1 && find_contraction(schedule, entry->readers.items[0], out_contraction);
+}
+
 /* A reader that packs this stage would have to copy it if its layout were settled now. */
 static bool will_be_packed(Schedule *schedule, const StageSchedule *entry)
 {
     Contraction contraction;
-    return entry->readers.count == 1 && find_contraction(schedule, entry->readers.items[0], &contraction) &&
-           contraction.panel->stage == entry->stage;
+    return feeds_contraction(schedule, entry, &contraction) && contraction.panel->stage == entry->stage;
+}
+
+/* Blocks begin at the stage that feeds the first convolution with enough channels. Gives the channels' axis,
+ * or -1. */
+static int convolved_axis(Schedule *schedule, const StageSchedule *entry)
+{
+    Contraction contraction;
+    if (!feeds_contraction(schedule, entry, &contraction) || contraction.other->stage != entry->stage)
+        return -1;
+    const Stage *reader = entry->readers.items[0];
+    const Expr *load = contraction.other, *reduction = stage_reduction(reader);
+    int channels = -1;
+    bool has_window = false;
+    for (int i = 1; i < reduction->count; i++) {
+        const Expr *var = reduction->args[i];
+        if (is_window(reader, load, var))
+            has_window = true;
+        else if (estimate(var->extent) >= CHANNEL_BLOCK)
+            channels = expr_position(load->args, load->count, var);
+    }
+    return has_window ? channels : -1;
 }
 
 static void block_result(Schedule *schedule, Writer *writer, int axis)
@@ -108,7 +133,8 @@ void choose_layouts(Schedule *schedule, StageSchedule *entry)
     Writer writer = writer_start(schedule, entry);
     Contraction contraction;
     if (!find_contraction(schedule, stage, &contraction)) {
-        block_result(schedule, &writer, inherited_axis(schedule, stage));
+        int axis = inherited_axis(schedule, stage);
+        block_result(schedule, &writer, axis >= 0 ? axis : convolved_axis(schedule, entry));
         return;
     }
     const Expr *var = stage->axes[contraction.vector_axis];

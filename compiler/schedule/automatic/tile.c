@@ -10,10 +10,13 @@
 
 enum {
     MULTIPLY_LATENCY = 4,
-    L2_BYTES_PER_CYCLE = 20,
+    L2_BYTES_PER_CYCLE = 22,
     MOST_VECTORS = 8,
     MOST_ROWS = 14,
-    MOST_ROW_POINTERS = 7, /* rows that are not a constant distance apart each take an integer register */
+    /* Rows that are not a constant distance apart each take an integer register, and rows that are a multiple
+     * of CONFLICTING_STEP apart crowd into one or two sets of the cache. */
+    MOST_SCATTERED_ROWS = 7,
+    CONFLICTING_STEP = 512,
 };
 
 typedef struct {
@@ -48,7 +51,8 @@ static double total_cycles(const Problem *problem, int rows, int vectors)
 }
 
 /* Whether the rows of a tile that runs through the last `fused` row axes are a constant distance apart. */
-static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr *load, const Tile *tile)
+static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr *load, const Tile *tile,
+                             int64_t *out_step)
 {
     const Expr *count = expr_index(stage->pool, 1), *address = schedule_address(schedule, load);
     const int *axes = tile->row_axes + tile->row_axis_count - tile->fused;
@@ -60,8 +64,7 @@ static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr 
             expr_replace(address, stage->axes[axes[i]], i ? expr_mod(rest, stage->shape[axes[i]]) : rest);
         rest = expr_div(rest, stage->shape[axes[i]]);
     }
-    int64_t step = 0;
-    return index_step(address, row, &step);
+    return index_step(address, row, out_step);
 }
 
 static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction,
@@ -79,11 +82,13 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
             tile.fused ? estimate(stage->shape[tile.row_axes[tile.row_axis_count - tile.fused]]) : 1;
         problem.rows *= extent;
         problem.repeats /= extent;
-        bool is_regular = rows_are_regular(schedule, stage, contraction->other, &tile);
+        int64_t step = 0;
+        bool is_regular = rows_are_regular(schedule, stage, contraction->other, &tile, &step);
+        double most_rows =
+            fmin(problem.rows, is_regular && step % CONFLICTING_STEP ? MOST_ROWS : MOST_SCATTERED_ROWS);
         for (tile.vectors = 1; tile.vectors <= MOST_VECTORS; tile.vectors *= 2) {
             int most = (target->vector_registers - 1) / tile.vectors - 1;
-            for (tile.rows = (int)fmin(fmin(most, problem.rows), is_regular ? MOST_ROWS : MOST_ROW_POINTERS);
-                 tile.rows >= 1; tile.rows--) {
+            for (tile.rows = (int)fmin(most, most_rows); tile.rows >= 1; tile.rows--) {
                 double cycles = total_cycles(&problem, tile.rows, tile.vectors) *
                                 (is_regular ? 1 - 1e-3 * tile.fused : 1.03);
                 if (cycles < least) {
