@@ -72,6 +72,11 @@ void alarm_set(Alarm *alarm, int64_t nanoseconds_from_now)
     uv_timer_start(&alarm->timer, on_time, milliseconds, 0);
 }
 
+bool alarm_is_set(const Alarm *alarm)
+{
+    return uv_is_active((const uv_handle_t *)&alarm->timer);
+}
+
 void alarm_clear(Alarm *alarm)
 {
     uv_timer_stop(&alarm->timer);

@@ -1,6 +1,7 @@
 /* libuv's polls and timers, as objects that may be freed at any time, even from their own callbacks. */
 #pragma once
 
+#include <stdbool.h>
 #include <uv.h>
 
 typedef void LoopCallback(void *context);
@@ -15,5 +16,6 @@ void watch_end(Watch **watch); /* harmless to NULL, which it leaves */
 typedef struct Alarm Alarm;
 Alarm *alarm_create(uv_loop_t *loop, LoopCallback *callback, void *context);
 void alarm_set(Alarm *alarm, int64_t nanoseconds_from_now); /* replaces an earlier setting */
+bool alarm_is_set(const Alarm *alarm);
 void alarm_clear(Alarm *alarm);
 void alarm_free(Alarm *alarm); /* harmless to NULL */

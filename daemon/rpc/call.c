@@ -9,9 +9,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "common/clock.h"
 #include "daemon/owned.h"
 #include "daemon/rpc/exchange.h"
 #include "daemon/rpc/utf8.h"
+
+#define WATCH_DELAY (10 * MILLISECOND)
 
 struct RpcCall {
     Arena arena;
@@ -37,6 +40,8 @@ struct RpcCall {
     /* The loop's alone. */
     size_t buffered_bytes;
     Arena stream_arena; /* a stream's latest message */
+    enum { WATCHING_NOT, WATCHING_SOON, WATCHING_NOW } watching;
+    TAILQ_ENTRY(RpcCall) link;
     bool cancelled;
     Status broken_by; /* a stream's owner hears only of a cancel, but the client is told this */
     void *owner;
@@ -65,11 +70,56 @@ static void call_release(RpcCall *call)
         exchange_release(held);
 }
 
+/* A batch usually completes before gRPC returns. It is then caught here, which spares gRPC's thread a
+ * wake-up. */
 static void start_batch(RpcCall *call, const grpc_op *operations, size_t count, Completion *completion)
 {
+    grpc_completion_queue *queue = call->exchange->queue;
     call_retain(call);
-    if (grpc_call_start_batch(call->handle, operations, count, completion, NULL) != GRPC_CALL_OK)
-        completion->complete(call, false);
+    grpc_completion_queue_thread_local_cache_init(queue);
+    bool started = grpc_call_start_batch(call->handle, operations, count, completion, NULL) == GRPC_CALL_OK;
+    void *tag;
+    int succeeded;
+    if (grpc_completion_queue_thread_local_cache_flush(queue, &tag, &succeeded))
+        completion_run(tag, succeeded);
+    if (!started)
+        completion_run(completion, false);
+}
+
+/* ---- Watching for a cancel ---- */
+
+static grpc_op close_operation(RpcCall *call)
+{
+    return (grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                     .data.recv_close_on_server.cancelled = &call->closed_by_cancel};
+}
+
+/* In a batch of its own, since it completes only when the call is over. */
+static void watch_for_cancel(RpcCall *call)
+{
+    grpc_op operation = close_operation(call);
+    call->watching = WATCHING_NOW;
+    start_batch(call, &operation, 1, &call->closed);
+}
+
+/* Most calls end within the delay, and so never pay for that batch. */
+static void watch_for_cancel_soon(RpcCall *call)
+{
+    Exchange *exchange = call->exchange;
+    call->watching = WATCHING_SOON;
+    TAILQ_INSERT_TAIL(&exchange->unwatched, call, link);
+    if (!alarm_is_set(exchange->watcher))
+        alarm_set(exchange->watcher, WATCH_DELAY);
+}
+
+void exchange_watch_calls(void *context)
+{
+    Exchange *exchange = context;
+    while (!TAILQ_EMPTY(&exchange->unwatched)) {
+        RpcCall *call = TAILQ_FIRST(&exchange->unwatched);
+        TAILQ_REMOVE(&exchange->unwatched, call, link);
+        watch_for_cancel(call);
+    }
 }
 
 /* ---- Ending a call ---- */
@@ -83,15 +133,22 @@ static void set_buffered_bytes(RpcCall *call, size_t bytes)
 static void end_call(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
 {
     grpc_slice details = grpc_slice_from_copied_string(message);
-    grpc_op operations[] = {
+    grpc_op operations[4] = {
         {.op = GRPC_OP_SEND_INITIAL_METADATA},
         {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
          .data.send_status_from_server = {.status = (grpc_status_code)code, .status_details = &details}},
-        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = response},
     };
+    size_t count = 2;
+    if (response)
+        operations[count++] =
+            (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = response};
+    if (call->watching != WATCHING_NOW)
+        operations[count++] = close_operation(call);
+    if (call->watching == WATCHING_SOON)
+        TAILQ_REMOVE(&call->exchange->unwatched, call, link);
     set_buffered_bytes(call, 0);
     atomic_store(&call->ended, true);
-    start_batch(call, operations, response ? 3 : 2, &call->sent);
+    start_batch(call, operations, count, &call->sent);
     grpc_slice_unref(details);
     call_release(call);
 }
@@ -140,6 +197,11 @@ void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owne
 {
     call->owner = owner;
     call->on_cancel = on_cancel;
+    /* To a stream's reader a cancel can look like the end, so a stream is watched at once. */
+    if (call->method->kind == RPC_CLIENT_STREAM)
+        watch_for_cancel(call);
+    else
+        watch_for_cancel_soon(call);
 }
 
 void *rpc_call_owner(const RpcCall *call)
@@ -228,7 +290,7 @@ static void deliver_cancel(void *context)
     call_release(context);
 }
 
-/* ---- On gRPC's thread ---- */
+/* ---- Completions, which are mostly on gRPC's thread, and must be safe on either ---- */
 
 /* An operation's reference passes to the inbox item that it posts. */
 static void on_read(void *context, bool succeeded)
@@ -318,7 +380,6 @@ static void on_arrived(void *context, bool succeeded)
         call_release(call);
         return;
     }
-    call_retain(call); /* the loop may end the call as soon as it hears of it */
     Status refusal = admit(call);
     if (refusal) {
         rpc_fail(call, refusal);
@@ -328,11 +389,6 @@ static void on_arrived(void *context, bool succeeded)
     } else {
         rpc_call_read_next(call);
     }
-    /* In a batch of its own, since it completes only when the call is over. */
-    grpc_op operation = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
-                         .data.recv_close_on_server.cancelled = &call->closed_by_cancel};
-    start_batch(call, &operation, 1, &call->closed);
-    call_release(call);
     exchange_await_call(exchange);
 }
 

@@ -43,8 +43,8 @@ MUST_USE Status rpc_call_unpack(RpcCall *call, RpcSpan bytes, RpcMessageType typ
 /* Frees what the request's raw spans point to, once it has been copied. */
 void rpc_call_free_raw(RpcCall *call);
 
-/* Gives the call an owner, which a handler must do if it returns before ending the call. `on_cancel`, unless
- * NULL, runs at most once: if the client gives up, its deadline passes or a stream breaks. */
+/* Gives the call its one owner, which a handler must do if it returns before ending the call. `on_cancel`,
+ * unless NULL, runs at most once: if the client gives up, its deadline passes or a stream breaks. */
 void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner));
 void *rpc_call_owner(const RpcCall *call);
 

@@ -3,15 +3,21 @@
 
 #include <grpc/grpc.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "daemon/rpc/inbox.h"
 #include "daemon/rpc/server.h"
 
-/* The tag of an operation in the completion queue. It completes on gRPC's thread. */
+/* The tag of an operation in the completion queue. It may complete on either thread. */
 typedef struct {
     void (*complete)(void *context, bool succeeded);
     void *context;
 } Completion;
+
+static inline void completion_run(const Completion *completion, bool succeeded)
+{
+    completion->complete(completion->context, succeeded);
+}
 
 typedef struct {
     RpcOptions options;
@@ -24,9 +30,14 @@ typedef struct {
     /* One for each admitted call, and the server's own until it drains. The last to go posts `drained`. */
     atomic_int holds;
     InboxItem drained;
+
+    /* The loop's alone: calls whose cancel would go unnoticed until the alarm runs `exchange_watch_calls`. */
+    TAILQ_HEAD(, RpcCall) unwatched;
+    Alarm *watcher;
 } Exchange;
 
 /* Waits for the next call, and for another whenever one arrives, until the server shuts down. */
 void exchange_await_call(Exchange *exchange);
 
+void exchange_watch_calls(void *context);
 void exchange_release(Exchange *exchange);

@@ -56,6 +56,8 @@ Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer *
     Exchange *exchange = &server->exchange;
     exchange->options = *options;
     exchange->holds = 1;
+    TAILQ_INIT(&exchange->unwatched);
+    exchange->watcher = alarm_create(loop, exchange_watch_calls, exchange);
     exchange->server = create_grpc_server(options->max_request);
     exchange->queue = grpc_completion_queue_create_for_next(NULL);
     grpc_server_register_completion_queue(exchange->server, exchange->queue, NULL);
@@ -91,8 +93,7 @@ static void run_completions(void *context)
         grpc_event event = grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
         if (event.type == GRPC_QUEUE_SHUTDOWN)
             return;
-        Completion *completion = event.tag;
-        completion->complete(completion->context, event.success);
+        completion_run(event.tag, event.success);
     }
 }
 
@@ -146,6 +147,7 @@ void rpc_server_close(RpcServer *server)
         uv_thread_join(&server->thread);
     else
         run_completions(server->exchange.queue);
+    alarm_free(server->exchange.watcher);
     inbox_close(&server->exchange.inbox);
 }
 

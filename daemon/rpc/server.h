@@ -15,7 +15,7 @@ typedef struct {
     int method_count;
     void *context; /* for the handlers */
 
-    /* Decides from the headers alone, before any of the request is read. Runs on gRPC's thread. */
+    /* Decides from the headers alone, before any of the request is read. Runs on either thread. */
     Status (*admit)(const RpcCaller *caller);
 
     size_t max_request;  /* bytes in one message */
