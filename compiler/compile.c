@@ -59,6 +59,7 @@ static Status write_kernels(Compilation *job)
     KernelSource *sources = NEW_ARRAY(job->arena, KernelSource, job->kernels.count);
     for (int i = 0; i < job->kernels.count; i++) {
         Kernel kernel = job->kernels.items[i];
+        kernel.body = flatten_addresses(kernel.body);
         kernel.body = split_edges(job->arena, kernel.body);
         TRY(check_unrolled_size(&kernel));
         kernel.body = unroll_loops(kernel.body);

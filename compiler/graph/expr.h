@@ -56,7 +56,8 @@ typedef enum {
     EXPR_OPERATORS(X)
 #undef X
     /* The rest appear only in loops: see compiler/lower/loops.h. */
-    EXPR_READ, /* buffer[args[0]]; a vector reads args[1] elements from there, and other lanes are zero */
+    EXPR_ADDRESS, /* where element [args...] of a buffer is */
+    EXPR_READ,    /* buffer[args[0]]; a vector reads args[1] elements from there, and other lanes are zero */
     EXPR_BROADCAST, /* args[0] in every lane */
     EXPR_PER_LANE,  /* args[0] for each value of the variable args[1] below args[2]; other lanes are zero */
     EXPR_ACROSS,    /* the lanes of args[0], combined by `combiner` */
@@ -92,7 +93,7 @@ struct Expr {
     ExprKind combiner;  /* REDUCE, ACROSS: one of ADD, MUL, MIN and MAX */
     bool from_end;      /* CHECKED: -args[1] to -1 are also accepted, and count from the end */
     Stage *stage;       /* LOAD */
-    Buffer *buffer;     /* READ */
+    Buffer *buffer;     /* ADDRESS, READ */
 
     int count;
     const Expr *args[];

@@ -209,6 +209,10 @@ static void print_loop_node(Printer *printer, const Expr *expr)
     switch (expr->kind) {
     case EXPR_READ:
         name_print(printer->text, expr->buffer->name);
+        if (expr->args[0]->kind == EXPR_ADDRESS) {
+            print_list(printer, "[]", expr->args[0]->args, expr->args[0]->count);
+            break;
+        }
         print_operand(printer, "[", expr->args[0], BINDS_OR);
         if (expr->lanes > 1)
             print_operand(printer, " : ", expr->args[1], BINDS_OR);

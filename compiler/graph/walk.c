@@ -40,13 +40,7 @@ void expr_map_put(ExprMap *map, const Expr *key, const void *value)
     *entry = (ExprMapEntry){key, value};
 }
 
-typedef struct {
-    ExprMap done;
-    ExprRewriter *rewriter;
-    void *context;
-} Rewrite;
-
-static const Expr *rewrite(Rewrite *walk, const Expr *expr)
+const Expr *rewrite_apply(Rewrite *walk, const Expr *expr)
 {
     const Expr *result = expr_map_get(&walk->done, expr);
     if (result)
@@ -55,7 +49,7 @@ static const Expr *rewrite(Rewrite *walk, const Expr *expr)
     bool changed = false;
     for (int i = 0; i < expr->count; i++) {
         bool is_bound_here = expr->kind == EXPR_REDUCE && i > 0;
-        args[i] = is_bound_here ? expr->args[i] : rewrite(walk, expr->args[i]);
+        args[i] = is_bound_here ? expr->args[i] : rewrite_apply(walk, expr->args[i]);
         changed |= args[i] != expr->args[i];
     }
     result = changed ? expr_rebuild(expr, args) : expr;
@@ -68,27 +62,25 @@ static const Expr *rewrite(Rewrite *walk, const Expr *expr)
 const Expr *expr_rewrite(const Expr *expr, ExprRewriter *rewriter, void *context)
 {
     Arena scratch = {0};
-    const Expr *result = rewrite(&(Rewrite){{.arena = &scratch}, rewriter, context}, expr);
+    const Expr *result = rewrite_apply(&(Rewrite){{.arena = &scratch}, rewriter, context}, expr);
     arena_free(&scratch);
     return result;
+}
+
+Rewrite rewrite_substituting(Arena *arena, const Expr *const *from, const Expr *const *to, int count)
+{
+    Rewrite walk = {.done = {.arena = arena}};
+    for (int i = 0; i < count; i++)
+        expr_map_put(&walk.done, from[i], to[i]);
+    return walk;
 }
 
 const Expr *expr_substitute(const Expr *expr, const Expr *const *from, const Expr *const *to, int count)
 {
     Arena scratch = {0};
-    Rewrite walk = {.done = {.arena = &scratch}};
-    for (int i = 0; i < count; i++)
-        expr_map_put(&walk.done, from[i], to[i]);
-    const Expr *result = rewrite(&walk, expr);
+    Rewrite walk = rewrite_substituting(&scratch, from, to, count);
+    const Expr *result = rewrite_apply(&walk, expr);
     arena_free(&scratch);
-    return result;
-}
-
-const Expr *expr_substitute_by(const Expr *expr, ExprMap *replacements)
-{
-    Rewrite walk = {.done = *replacements};
-    const Expr *result = rewrite(&walk, expr);
-    *replacements = walk.done;
     return result;
 }
 

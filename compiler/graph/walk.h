@@ -22,8 +22,15 @@ const Expr *expr_rewrite(const Expr *expr, ExprRewriter *rewriter, void *context
 const Expr *expr_substitute(const Expr *expr, const Expr *const *from, const Expr *const *to, int count);
 const Expr *expr_replace(const Expr *expr, const Expr *from, const Expr *to);
 
-/* The same, by a map that also remembers the work done, so that many expressions can share it. */
-const Expr *expr_substitute_by(const Expr *expr, ExprMap *replacements);
+/* Either of those, kept so that many expressions can share the work. */
+typedef struct {
+    ExprMap done;
+    ExprRewriter *rewriter;
+    void *context;
+} Rewrite;
+
+Rewrite rewrite_substituting(Arena *arena, const Expr *const *from, const Expr *const *to, int count);
+const Expr *rewrite_apply(Rewrite *walk, const Expr *expr);
 
 /* Appends the nodes that are not yet in `seen`, operands first. */
 void expr_collect(ExprMap *seen, const Expr *expr, Arena *arena, Exprs *nodes);

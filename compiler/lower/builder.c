@@ -4,54 +4,46 @@
 
 enum { CACHE_LINE = 64 };
 
-Buffer *builder_scratch(KernelBuilder *builder, const char *name, DType type, const Expr *count)
+void builder_place_in_scratch(KernelBuilder *builder, Buffer *buffer)
 {
-    Buffer *buffer = NEW(builder->arena, Buffer);
-    *buffer = (Buffer){.name = name,
-                       .storage = STORAGE_SCRATCH,
-                       .type = type,
-                       .count = count,
-                       .offset = builder->scratch_bytes};
-    const Expr *lines = expr_ceil_div_by(count, CACHE_LINE / dtype_size(type));
+    const Expr *lines = expr_ceil_div_by(buffer->count, CACHE_LINE / dtype_size(buffer->type));
+    buffer->storage = STORAGE_SCRATCH;
+    buffer->offset = builder->scratch_bytes;
     builder->scratch_bytes =
-        size_add(builder->scratch_bytes, size_multiply(lines, expr_index(count->pool, CACHE_LINE)));
-    return buffer;
+        size_add(buffer->offset, size_multiply(lines, expr_index(lines->pool, CACHE_LINE)));
 }
 
-Buffer *builder_buffer(KernelBuilder *builder, Stage *stage)
+/* A stage that is placed in this kernel's loops has a buffer for its region alone. */
+static Buffer *new_buffer(KernelBuilder *builder, Stage *stage, const Placed *placed)
 {
-    Buffer **slot = &builder->buffers[stage->id];
-    const Placed *placed = *slot ? NULL : placement_find(builder->placement, stage);
-    if (placed && placed->host) {
-        *slot = builder_scratch(builder, stage->name, stage->type,
-                                layout_count(&placed->layout, stage->pool, placed->region.extent));
-    } else if (!*slot) {
-        const Expr *count =
-            layout_count(&schedule_of(builder->schedule, stage)->layout, stage->pool, stage->shape);
-        *slot = NEW(builder->arena, Buffer);
-        **slot = (Buffer){.name = stage->name,
-                          .storage = STORAGE_ARGUMENT,
-                          .type = stage->type,
-                          .count = count,
-                          .stage = stage};
-    }
-    return *slot;
+    const Layout *layout = placed ? &placed->layout : &schedule_of(builder->schedule, stage)->layout;
+    const Expr *const *shape = placed ? placed->region.extent : stage->shape;
+    Buffer *buffer = NEW(builder->arena, Buffer);
+    *buffer = (Buffer){.name = stage->name,
+                       .type = stage->type,
+                       .count = layout_count(layout, stage->pool, shape),
+                       .stage = stage};
+    for (int axis = 0; axis < stage->rank; axis++)
+        LIST_PUSH(builder->arena, buffer->coordinates, expr_var(stage->axes[axis]->name, shape[axis]));
+    buffer->address = layout_address(layout, stage->pool, shape, buffer->coordinates.items);
+    if (placed)
+        builder_place_in_scratch(builder, buffer);
+    return buffer;
 }
 
 Destination builder_element(KernelBuilder *builder, Stage *stage, const Expr *const *indices)
 {
     const Placed *placed = placement_find(builder->placement, stage);
-    Buffer *buffer = builder_buffer(builder, stage);
-    if (!placed)
-        return (Destination){buffer, layout_address(&schedule_of(builder->schedule, stage)->layout,
-                                                    stage->pool, stage->shape, indices)};
+    placed = placed && placed->host ? placed : NULL;
+    Buffer **buffer = &builder->buffers[stage->id];
+    *buffer = *buffer ? *buffer : new_buffer(builder, stage, placed);
     const Expr *local[MAX_RANK] = {0};
     for (int axis = 0; axis < stage->rank; axis++)
-        local[axis] = expr_sub(indices[axis], placed->region.start[axis]);
-    return (Destination){buffer, layout_address(&placed->layout, stage->pool, placed->region.extent, local)};
+        local[axis] = placed ? expr_sub(indices[axis], placed->region.start[axis]) : indices[axis];
+    return (Destination){*buffer, expr_address(*buffer, local)};
 }
 
-static const Expr *flatten_load(const Expr *expr, void *builder)
+static const Expr *load_to_read(const Expr *expr, void *builder)
 {
     if (expr->kind != EXPR_LOAD)
         return expr;
@@ -59,9 +51,9 @@ static const Expr *flatten_load(const Expr *expr, void *builder)
     return expr_read(element.buffer, element.index);
 }
 
-const Expr *builder_flatten(KernelBuilder *builder, const Expr *expr)
+const Expr *builder_reads(KernelBuilder *builder, const Expr *expr)
 {
-    return expr_rewrite(expr, flatten_load, builder);
+    return expr_rewrite(expr, load_to_read, builder);
 }
 
 /* The placement lists readers first, so each stage in turn goes in front of those that read it. */
@@ -123,7 +115,7 @@ const Stmt *builder_wrap(KernelBuilder *builder, const Placed *placed, LoopSet e
 const Stmt *builder_stage(KernelBuilder *builder, const Placed *placed, const Expr *value,
                           Destination destination)
 {
-    value = builder_flatten(builder, value);
+    value = builder_reads(builder, value);
     LoopSet outer = loops_above(nest_reduction_depth(&placed->nest));
     if (value->has_reduce)
         return builder_wrap(builder, placed, 0, outer, WRAP_FULL,

@@ -18,14 +18,14 @@ typedef struct {
     const Expr *index;
 } Destination;
 
-Buffer *builder_buffer(KernelBuilder *builder, Stage *stage);
-Buffer *builder_scratch(KernelBuilder *builder, const char *name, DType type, const Expr *count);
+/* Makes a buffer of known size part of the thread's scratch memory. */
+void builder_place_in_scratch(KernelBuilder *builder, Buffer *buffer);
 
 /* Where an element of a stage is, for this kernel. */
 Destination builder_element(KernelBuilder *builder, Stage *stage, const Expr *const *indices);
 
 /* Turns loads of stages into reads of buffers. */
-const Expr *builder_flatten(KernelBuilder *builder, const Expr *expr);
+const Expr *builder_reads(KernelBuilder *builder, const Expr *expr);
 
 typedef enum {
     WRAP_BARE,    /* every turn runs */
@@ -41,7 +41,7 @@ const Stmt *builder_wrap(KernelBuilder *builder, const Placed *placed, LoopSet e
 const Stmt *builder_stage(KernelBuilder *builder, const Placed *placed, const Expr *value,
                           Destination destination);
 
-/* The part of that which is inside the loops above `nest_reduction_depth`. `value` is flattened. */
+/* The part of that which is inside the loops above `nest_reduction_depth`. `value` reads buffers. */
 const Stmt *builder_reduction(KernelBuilder *builder, const Placed *placed, const Expr *value,
                               Destination destination);
 

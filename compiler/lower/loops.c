@@ -3,7 +3,6 @@
 #include "compiler/graph/bounds.h"
 #include "compiler/graph/index.h"
 #include "compiler/graph/intern.h"
-#include "compiler/graph/walk.h"
 
 static const Stmt *make(const Expr *neighbour, Stmt stmt)
 {
@@ -79,6 +78,12 @@ const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index)
     return make(index, (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index});
 }
 
+const Expr *expr_address(Buffer *buffer, const Expr *const *indices)
+{
+    Expr pattern = {.kind = EXPR_ADDRESS, .type = DTYPE_I64, .buffer = buffer};
+    return expr_intern(buffer->count->pool, pattern, indices, buffer->coordinates.count);
+}
+
 const Expr *expr_read(Buffer *buffer, const Expr *index)
 {
     return expr_intern(index->pool, (Expr){.kind = EXPR_READ, .type = buffer->type, .buffer = buffer}, &index,
@@ -133,23 +138,29 @@ const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context)
     return stmt ? rebuild(arena_of(stmt), stmt, transform, context) : NULL;
 }
 
-static const Stmt *substitute(const Stmt *stmt, void *replacements)
+static const Stmt *rewrite(const Stmt *stmt, void *walk)
 {
     Stmt changed = *stmt;
     const Expr **fields[] = {&changed.value, &changed.index, &changed.active};
     for (int i = 0; i < COUNT_OF(fields); i++)
         if (*fields[i])
-            *fields[i] = expr_substitute_by(*fields[i], replacements);
-    return stmt_map(&changed, substitute, replacements);
+            *fields[i] = rewrite_apply(walk, *fields[i]);
+    return stmt_map(&changed, rewrite, walk);
+}
+
+const Stmt *stmt_rewrite(const Stmt *stmt, ExprRewriter *rewriter, void *context)
+{
+    Arena scratch = {0};
+    const Stmt *result = stmt ? rewrite(stmt, &(Rewrite){{.arena = &scratch}, rewriter, context}) : NULL;
+    arena_free(&scratch);
+    return result;
 }
 
 const Stmt *stmt_substitute(const Stmt *stmt, const Expr *const *from, const Expr *const *to, int count)
 {
     Arena scratch = {0};
-    ExprMap replacements = {.arena = &scratch};
-    for (int i = 0; i < count; i++)
-        expr_map_put(&replacements, from[i], to[i]);
-    const Stmt *result = stmt ? substitute(stmt, &replacements) : NULL;
+    Rewrite walk = rewrite_substituting(&scratch, from, to, count);
+    const Stmt *result = stmt ? rewrite(stmt, &walk) : NULL;
     arena_free(&scratch);
     return result;
 }

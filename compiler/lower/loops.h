@@ -1,7 +1,8 @@
-/* Loops: the compiler's second level. Statements over flat buffers, with explicit vectors. */
+/* Loops: the compiler's second level. Statements over buffers, with explicit vectors. */
 #pragma once
 
 #include "compiler/graph/stage.h"
+#include "compiler/graph/walk.h"
 
 typedef enum {
     STORAGE_ARGUMENT,  /* a whole stage, passed to the kernel */
@@ -13,11 +14,13 @@ struct Buffer {
     const char *name;
     Storage storage;
     DType type;
-    const Expr *count;  /* of elements; a size */
-    Stage *stage;       /* ARGUMENT */
-    const Expr *offset; /* SCRATCH, in bytes; a size */
-    int lanes;          /* REGISTERS: elements to a register */
-    bool lanes_combine; /* lanes hold partial results, so an idle lane must keep its value */
+    Exprs coordinates;   /* a variable for each axis */
+    const Expr *address; /* of the element that they name */
+    const Expr *count;   /* of elements, spare ones too; a size */
+    Stage *stage;        /* ARGUMENT */
+    const Expr *offset;  /* SCRATCH, in bytes; a size */
+    int lanes;           /* REGISTERS: elements to a register */
+    bool lanes_combine;  /* lanes hold partial results, so an idle lane must keep its value */
 };
 
 typedef LIST(Buffer *) Buffers;
@@ -53,12 +56,18 @@ struct Stmt {
     Stmts children;
 };
 
+/* A vectorised loop, and the two that it was cut into to suit the registers. */
+typedef struct {
+    const Expr *whole, *vectors, *lane;
+} VectorCut;
+
 typedef struct {
     Buffer *result; /* the one argument that it writes */
     const Stmt *body;
     const char *label;
     bool is_prepared; /* it reads constants alone */
     const Expr *tasks, *scratch_bytes;
+    LIST(VectorCut) cuts;
 } Kernel;
 
 typedef LIST(Kernel) Kernels;
@@ -75,6 +84,7 @@ const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
 #define STMT_SEQUENCE(arena, ...) \
     stmt_block(arena, (const Stmt *[]){__VA_ARGS__}, COUNT_OF(((const Stmt *[]){__VA_ARGS__})))
 
+const Expr *expr_address(Buffer *buffer, const Expr *const *indices);
 const Expr *expr_read(Buffer *buffer, const Expr *index);
 const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active);
 const Expr *expr_across(ExprKind combiner, const Expr *vector);
@@ -89,6 +99,9 @@ const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context);
 /* `expr_substitute`, on every expression in it. */
 const Stmt *stmt_substitute(const Stmt *stmt, const Expr *const *from, const Expr *const *to, int count);
 const Stmt *stmt_replace(const Stmt *stmt, const Expr *from, const Expr *to);
+
+/* `expr_rewrite`, on every expression in it. */
+const Stmt *stmt_rewrite(const Stmt *stmt, ExprRewriter *rewriter, void *context);
 
 /* Every statement in it, each before those it holds. */
 Stmts stmt_list(Arena *arena, const Stmt *stmt);

@@ -24,6 +24,9 @@ static Kernel build_kernel(Schedule *schedule, Placement placement, const Expr *
     kernel.body =
         stmt_for(LOOP_PARALLEL, builder.task, kernel.tasks, builder_stage(&builder, root, value, element));
     kernel.scratch_bytes = builder.scratch_bytes;
+    FOR_EACH (placed, placement)
+        if ((*placed)->nest.cut.whole)
+            LIST_PUSH(graph->arena, kernel.cuts, (*placed)->nest.cut);
     return kernel;
 }
 

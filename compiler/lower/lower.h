@@ -9,6 +9,10 @@ MUST_USE Status lower_stages(Schedule *schedule, Kernels *out_kernels);
 
 /* The passes that make a kernel ready to print as source, in order. */
 
+/* Turns each element's coordinates into its place in storage. */
+const Stmt *flatten_addresses(const Stmt *body);
+const Expr *flatten_address(const Expr *expr, void *unused);
+
 /* Gives whole tiles a version that tests no bounds. */
 const Stmt *split_edges(Arena *arena, const Stmt *body);
 MUST_USE Status check_unrolled_size(const Kernel *kernel);

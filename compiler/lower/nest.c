@@ -203,9 +203,10 @@ static void fit_vector_loop(Builder *builder, int lanes)
         return;
     const Expr *var = nest->loops.items[depth].var, *reduction = stage_reduction(builder->stage);
     if (var->extent->kind != EXPR_CONSTANT || var->range.high >= lanes) {
-        split_loop(builder, depth, lanes, arena_format(builder->arena, "%s.vector", var->name), var->name);
+        split_loop(builder, depth, lanes, arena_format(builder->arena, "%s_vector", var->name), var->name);
         Loop *vectors = &nest->loops.items[depth++];
         bool is_short = var->extent->kind == EXPR_CONSTANT && vectors->var->range.high < MOST_VECTORS;
+        nest->cut = (VectorCut){var, vectors->var, nest->loops.items[depth].var};
         vectors->mode = is_short ? LOOP_UNROLLED : LOOP_SERIAL;
     }
     move_loop(nest, depth, nest->loops.count - 1);

@@ -32,6 +32,7 @@ typedef struct {
     LIST(Loop) loops;
     LIST(Guard) guards; /* each after those whose names it uses */
     Exprs vars, values; /* the stage's axes and reduction variables, and what each is in terms of the loops */
+    VectorCut cut;      /* empty if the vector loop fits one register */
     bool has_vector_sums; /* its accumulators are vector registers */
 } Nest;
 

@@ -5,6 +5,7 @@
 #include "compiler/graph/index.h"
 #include "compiler/graph/walk.h"
 #include "compiler/lower/builder.h"
+#include "compiler/lower/lower.h"
 
 enum { CACHE_LINE = 64 };
 
@@ -62,6 +63,7 @@ const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int
             placement_find(builder->placement, tensor) ? (Exprs){0} : expr_loads_of(placed->body, tensor);
         FOR_EACH (load, loads) {
             Destination element = builder_element(builder, tensor, (*load)->args);
+            element.index = flatten_address(element.index, NULL);
             if (element.index->has_loads || !element.index->is_total)
                 continue;
             element.index = later_index(&placed->nest, element.index, var, directive->factor);

@@ -8,6 +8,18 @@ static void print_element(Text *text, const Stmt *stmt)
     expr_print(text, expr_read(stmt->buffer, stmt->index));
 }
 
+static void print_allocation(Text *text, const Buffer *buffer)
+{
+    text_format(text, "%s ", buffer->storage == STORAGE_REGISTERS ? "registers" : "local");
+    name_print(text, buffer->name);
+    text_format(text, ": %s[", dtype_name(buffer->type));
+    FOR_EACH (coordinate, buffer->coordinates) {
+        text_format(text, "%s", coordinate == buffer->coordinates.items ? "" : ", ");
+        expr_print(text, (*coordinate)->extent);
+    }
+    text_format(text, "]");
+}
+
 static void print_nested(Text *text, const Stmt *body, int depth)
 {
     text_format(text, ":\n");
@@ -47,12 +59,7 @@ static void print_stmt(Text *text, const Stmt *stmt, int depth)
         text_format(text, "let %s = ", stmt->var->name);
         expr_print(text, stmt->value);
         break;
-    case STMT_ALLOCATE:
-        text_format(text, "%s %s: %s[", stmt->buffer->storage == STORAGE_REGISTERS ? "registers" : "local",
-                    stmt->buffer->name, dtype_name(stmt->buffer->type));
-        expr_print(text, stmt->buffer->count);
-        text_format(text, "]");
-        break;
+    case STMT_ALLOCATE: print_allocation(text, stmt->buffer); break;
     case STMT_STORE:
         print_element(text, stmt);
         text_format(text, " = ");
@@ -67,10 +74,32 @@ static void print_stmt(Text *text, const Stmt *stmt, int depth)
     print_stmt(text, stmt->body, depth);
 }
 
+/* Undoes what only a machine needs: vector loops cut to fit registers, and parallel loops numbered as tasks.
+ */
+static const Stmt *as_written(const Stmt *stmt, void *context)
+{
+    const Kernel *kernel = context;
+    const Stmt *body = stmt->body;
+    if (stmt->kind == STMT_FOR && stmt->mode == LOOP_PARALLEL)
+        return as_written(body, context);
+    if (stmt->kind == STMT_LET && expr_uses(stmt->value, kernel->body->var))
+        return stmt_for(LOOP_PARALLEL, stmt->var, stmt->var->extent, as_written(body, context));
+    FOR_EACH (cut, kernel->cuts) {
+        if (stmt->kind != STMT_FOR || stmt->var != cut->vectors || body->kind != STMT_FOR ||
+            body->var != cut->lane)
+            continue;
+        const Expr *halves[] = {expr_div(cut->whole, cut->lane->extent),
+                                expr_mod(cut->whole, cut->lane->extent)};
+        return stmt_for(LOOP_VECTOR, cut->whole, cut->whole->extent,
+                        stmt_substitute(body->body, (const Expr *[]){cut->vectors, cut->lane}, halves, 2));
+    }
+    return stmt_map(stmt, as_written, context);
+}
+
 void kernel_print(Text *text, const Kernel *kernel)
 {
-    bool is_one_task = kernel->body && expr_is(kernel->tasks, 1);
-    text_format(text, "kernel %s%s", kernel->label,
-                kernel->is_prepared ? " (runs once, on the weights)" : "");
-    print_nested(text, is_one_task ? kernel->body->body : kernel->body, 0);
+    text_format(text, "kernel ");
+    name_print(text, kernel->label);
+    text_format(text, "%s", kernel->is_prepared ? " (runs once, on the weights)" : "");
+    print_nested(text, kernel->body ? as_written(kernel->body, (void *)kernel) : NULL, 0);
 }

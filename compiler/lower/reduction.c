@@ -32,47 +32,43 @@ static const Stmt *accumulate(const Reduction *reduction, Destination place, con
     return store_at(place, expr_binary(reduction->node->combiner, read_at(place), value));
 }
 
-/* Numbers the points of `loops` in row-major order. */
-static const Expr *number_points(const Reduction *reduction, LoopSet loops, const Expr **out_count)
+/* An accumulator for each point of `loops`, in row-major order. A vector loop that was cut in two is still
+ * one axis. */
+static Destination new_accumulators(const Reduction *reduction, const char *name, LoopSet loops)
 {
+    Arena *arena = reduction->builder->arena;
+    const VectorCut *cut = &reduction->nest->cut;
     ExprPool *pool = reduction->node->pool;
-    const Expr *index = expr_index(pool, 0);
-    *out_count = expr_index(pool, 1);
+    Exprs indices = {0}, extents = {0};
     for (int depth = 0; depth < reduction->nest->loops.count; depth++) {
         if (!(loops & loop_bit(depth)))
             continue;
-        const Expr *var = reduction->nest->loops.items[depth].var;
+        const Expr *index = reduction->nest->loops.items[depth].var;
         const Expr *extent =
-            reduction->vector & loop_bit(depth) ? expr_index(pool, reduction->lanes) : var->extent;
-        index = expr_add(expr_mul(index, extent), var);
-        *out_count = size_multiply(*out_count, extent);
+            reduction->vector & loop_bit(depth) ? expr_index(pool, reduction->lanes) : index->extent;
+        if (index == cut->lane && indices.count && indices.items[indices.count - 1] == cut->vectors) {
+            index = expr_add(expr_mul(indices.items[--indices.count], extent), index);
+            extent = size_multiply(extents.items[--extents.count], extent);
+        }
+        LIST_PUSH(arena, indices, index);
+        LIST_PUSH(arena, extents, extent);
     }
-    return index;
-}
-
-static Destination new_registers(const Reduction *reduction, const char *name, LoopSet loops)
-{
-    Buffer *buffer = NEW(reduction->builder->arena, Buffer);
+    Buffer *buffer = NEW(arena, Buffer);
     *buffer =
         (Buffer){.name = name,
                  .storage = STORAGE_REGISTERS,
                  .type = reduction->node->type,
+                 .address = expr_index(pool, 0),
+                 .count = expr_index(pool, 1),
                  .lanes = reduction->lanes,
                  .lanes_combine = reduction->vector & nest_loops_with(reduction->nest, ROLE_PARTIAL, 0)};
-    return (Destination){buffer, number_points(reduction, loops, &buffer->count)};
-}
-
-/* Allocates a buffer around `body`, with every element at the identity. */
-static const Stmt *with_fresh(const Reduction *reduction, Buffer *buffer, const Stmt *body)
-{
-    const Expr *lane = expr_var("lane", expr_index(buffer->count->pool, reduction->lanes));
-    const Expr *point = expr_var("point", expr_div(buffer->count, lane->extent));
-    const Stmt *start =
-        stmt_store(buffer, expr_add(expr_mul(point, lane->extent), lane), reduction->identity, NULL);
-    start = stmt_for(reduction->vector ? LOOP_VECTOR : LOOP_SERIAL, lane, lane->extent, start);
-    start = stmt_for(buffer->storage == STORAGE_REGISTERS ? LOOP_UNROLLED : LOOP_SERIAL, point, point->extent,
-                     start);
-    return stmt_allocate(buffer, STMT_SEQUENCE(reduction->builder->arena, start, body));
+    FOR_EACH (extent, extents) {
+        const Expr *coordinate = expr_var("", *extent);
+        LIST_PUSH(arena, buffer->coordinates, coordinate);
+        buffer->address = expr_add(expr_mul(buffer->address, *extent), coordinate);
+        buffer->count = size_multiply(buffer->count, *extent);
+    }
+    return (Destination){buffer, expr_address(buffer, indices.items)};
 }
 
 static const Stmt *wrap(const Reduction *reduction, LoopSet entered, LoopSet loops, Wrapping wrapping,
@@ -80,6 +76,13 @@ static const Stmt *wrap(const Reduction *reduction, LoopSet entered, LoopSet loo
 {
     return builder_wrap(reduction->builder, reduction->placed, entered | loops_above(reduction->first), loops,
                         wrapping, body);
+}
+
+/* Allocates the accumulators of `loops` around `body`, each at the identity. */
+static const Stmt *with_fresh(const Reduction *reduction, Destination sums, LoopSet loops, const Stmt *body)
+{
+    const Stmt *start = wrap(reduction, 0, loops, WRAP_BARE, store_at(sums, reduction->identity));
+    return stmt_allocate(sums.buffer, STMT_SEQUENCE(reduction->builder->arena, start, body));
 }
 
 /* Stores each element of the result, having combined its partial sums if `split_reduce` made several. */
@@ -91,7 +94,7 @@ static const Stmt *finish(const Reduction *reduction, Destination sums, const Ex
     if (!partial)
         return wrap(reduction, 0, spatial, WRAP_GUARDED,
                     store_at(destination, expr_replace(value, reduction->node, read_at(sums))));
-    Destination total = new_registers(reduction, "total", reduction->vector);
+    Destination total = new_accumulators(reduction, "combined", reduction->vector);
     const Expr *result = read_at(total), *lanes = total.buffer->count;
     if (reduction->vector & partial)
         result =
@@ -102,8 +105,8 @@ static const Stmt *finish(const Reduction *reduction, Destination sums, const Ex
                                accumulate(reduction, total, read_at(sums)));
     const Stmt *store = wrap(reduction, outer, spatial & reduction->vector, WRAP_GUARDED,
                              store_at(destination, expr_replace(value, reduction->node, result)));
-    const Stmt *element =
-        with_fresh(reduction, total.buffer, STMT_SEQUENCE(reduction->builder->arena, combine, store));
+    const Stmt *element = with_fresh(reduction, total, reduction->vector,
+                                     STMT_SEQUENCE(reduction->builder->arena, combine, store));
     return wrap(reduction, 0, outer, WRAP_GUARDED, element);
 }
 
@@ -139,20 +142,21 @@ const Stmt *builder_reduction(KernelBuilder *builder, const Placed *placed, cons
             points = all & ~loops_above(reduction.first) & ~nest_loops_with(nest, ROLE_REDUCE, 0);
     LoopSet between = loops_above(depth) & ~loops_above(reduction.first), tile = points & ~between;
 
-    Destination registers = new_registers(&reduction, "sum", tile);
+    Destination registers = new_accumulators(&reduction, "acc", tile);
     const Stmt *update = wrap(&reduction, between, all & ~loops_above(depth), WRAP_FULL,
                               accumulate(&reduction, registers, node->args[0]));
     if (!between)
         return with_fresh(
-            &reduction, registers.buffer,
+            &reduction, registers, tile,
             STMT_SEQUENCE(builder->arena, update, finish(&reduction, registers, value, destination)));
 
-    const Expr *count = NULL, *index = number_points(&reduction, points, &count);
-    Destination sums = {builder_scratch(builder, "sums", node->type, count), index};
+    Destination sums = new_accumulators(&reduction, "partial", points);
+    sums.buffer->lanes = 1;
+    builder_place_in_scratch(builder, sums.buffer);
     const Stmt *reload = wrap(&reduction, between, tile, WRAP_BARE, store_at(registers, read_at(sums)));
     const Stmt *save = wrap(&reduction, between, tile, WRAP_BARE, store_at(sums, read_at(registers)));
-    update = with_fresh(&reduction, registers.buffer, STMT_SEQUENCE(builder->arena, reload, update, save));
+    update = with_fresh(&reduction, registers, tile, STMT_SEQUENCE(builder->arena, reload, update, save));
     update = wrap(&reduction, 0, between, WRAP_FULL, update);
-    return with_fresh(&reduction, sums.buffer,
+    return with_fresh(&reduction, sums, points,
                       STMT_SEQUENCE(builder->arena, update, finish(&reduction, sums, value, destination)));
 }

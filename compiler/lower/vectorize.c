@@ -92,7 +92,8 @@ static const Stmt *store_contiguous(Vectorizer *vectorizer, const Stmt *store, c
     const Expr *value = vector_of(vectorizer, store->value), *whole = all_lanes(vectorizer);
     if (store->buffer->storage != STORAGE_REGISTERS)
         return stmt_store(store->buffer, start, value, vectorizer->active);
-    if (store->buffer->lanes_combine && vectorizer->active != whole) {
+    /* Idle lanes start at the identity with the others, and then keep it. */
+    if (store->buffer->lanes_combine && vectorizer->active != whole && store->value->kind != EXPR_CONSTANT) {
         const Expr *args[] = {active_mask(vectorizer), value,
                               expr_read_vector(store->buffer, start, vectorizer->lanes, whole)};
         value = vector_node(vectorizer, EXPR_BLEND, DTYPE_F32, args, 3);

@@ -67,6 +67,14 @@ static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr 
     return index_step(address, row, out_step);
 }
 
+static bool has_constant_rows(const Stage *stage, const Tile *tile)
+{
+    for (int i = tile->row_axis_count - tile->fused; i < tile->row_axis_count; i++)
+        if (stage->shape[tile->row_axes[i]]->kind != EXPR_CONSTANT)
+            return false;
+    return true;
+}
+
 static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction,
                               Tile tile)
 {
@@ -84,6 +92,9 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
         problem.repeats /= extent;
         int64_t step = 0;
         bool is_regular = rows_are_regular(schedule, stage, contraction->other, &tile, &step);
+        /* Finding such a row costs divisions, which are only cheap by constants. */
+        if (!is_regular && tile.fused > 1 && !has_constant_rows(stage, &tile))
+            break;
         double most_rows =
             fmin(problem.rows, is_regular && step % CONFLICTING_STEP ? MOST_ROWS : MOST_SCATTERED_ROWS);
         for (tile.vectors = 1; tile.vectors <= MOST_VECTORS; tile.vectors *= 2) {
