@@ -21,22 +21,6 @@ enum {
     MAX_SOURCE_BYTES = INT_MAX, /* protobuf's own limit */
 };
 
-static Status describe(Arena *arena, const FunctionCall *call, Bytes *out_output)
-{
-    Signatures signatures = {0};
-    TRY(describe_functions(arena, call->kind, call->file, call->name, &signatures));
-    Text output = {.arena = arena};
-    bytes_put_hash(&output, hash_bytes(call->file.bytes, call->file.size));
-    bytes_put_integer(&output, signatures.count);
-    FOR_EACH (signature, signatures) {
-        Text encoded = {.arena = arena};
-        signature_encode(&encoded, signature);
-        bytes_put_blob(&output, bytes_of_text(&encoded));
-    }
-    *out_output = bytes_of_text(&output);
-    return OK;
-}
-
 static Status build(Arena *arena, const CompileTask *task, TaskResult *result)
 {
     Plan *plan;
@@ -89,7 +73,7 @@ static Status perform(Arena *arena, CompileTask *task, TaskResult *result)
 
     if (task->kind == TASK_DESCRIBE) {
         result->source = task->source;
-        return describe(arena, &task->request.call, &result->output);
+        return task_describe(arena, &task->request.call, &result->output);
     }
     return task->kind == TASK_PLAN ? build(arena, task, result) : explain(arena, task, result);
 }

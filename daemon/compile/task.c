@@ -199,12 +199,28 @@ static Parameter *get_parameters(Arena *arena, ByteReader *reader, int *out_coun
     return parameters;
 }
 
-void signature_encode(Text *out, const Signature *signature)
+static void signature_encode(Text *out, const Signature *signature)
 {
     bytes_put_string(out, signature->name);
     put_parameters(out, signature->inputs.items, signature->inputs.count);
     put_parameters(out, signature->outputs.items, signature->outputs.count);
     put_attributes(out, signature->attributes.items, signature->attributes.count);
+}
+
+Status task_describe(Arena *arena, const FunctionCall *call, Bytes *out_output)
+{
+    Signatures signatures = {0};
+    TRY(describe_functions(arena, call->kind, call->file, call->name, &signatures));
+    Text output = {.arena = arena};
+    bytes_put_hash(&output, hash_bytes(call->file.bytes, call->file.size));
+    bytes_put_integer(&output, signatures.count);
+    FOR_EACH (signature, signatures) {
+        Text encoded = {.arena = arena};
+        signature_encode(&encoded, signature);
+        bytes_put_blob(&output, bytes_of_text(&encoded));
+    }
+    *out_output = bytes_of_text(&output);
+    return OK;
 }
 
 Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature)

@@ -47,5 +47,6 @@ MUST_USE Status task_result_decode(Bytes bytes, TaskResult *result);
 /* The caller then owns it, and the result has none. */
 MUST_USE Status task_result_take_status(TaskResult *result);
 
-void signature_encode(Text *out, const Signature *signature);
+/* Does the work of TASK_DESCRIBE. */
+MUST_USE Status task_describe(Arena *arena, const FunctionCall *call, Bytes *out_output);
 MUST_USE Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature);

@@ -37,6 +37,13 @@ typedef struct {
     const char *version;
 } FunctionFile;
 
+/* A file, and what came of loading it. */
+typedef struct {
+    FunctionFile file;
+    Functions functions;
+    Status failure;
+} LoadedFile;
+
 /* Reads NAME.onnx or NAME.op, and returns false for any other name. The result borrows `file_name`. */
 bool function_file_from_name(Arena *arena, const char *file_name, FunctionFile *out_file);
 

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "daemon/functions/built_in.h"
 #include "daemon/owned.h"
 
 #define TEMPORARY_LEASE (600 * SECOND)
@@ -23,6 +24,7 @@ static Listing *add_listing(Listings *listings, const char *name, const Function
         .version = arena_format(arena, "%s", file->version),
     };
     listing->function = function ? function_retain(function) : NULL;
+    listing->origin = ORIGIN_MODEL_DIR;
     listing->used_at = clock_now();
     TAILQ_INSERT_TAIL(listings, listing, link);
     return listing;
@@ -52,7 +54,7 @@ static Listing *find_listing(const Listings *listings, uid_t caller, const char 
 {
     Listing *listing;
     TAILQ_FOREACH(listing, listings, link)
-    if (strcmp(listing->name, name) == 0 && (listing->origin == ORIGIN_MODEL_DIR || listing->owner == caller))
+    if (strcmp(listing->name, name) == 0 && (listing->origin < ORIGIN_UPLOAD || listing->owner == caller))
         return listing;
     return NULL;
 }
@@ -60,6 +62,15 @@ static Listing *find_listing(const Listings *listings, uid_t caller, const char 
 static Listing *find_public(const Listings *listings, const char *name)
 {
     return find_listing(listings, 0, name);
+}
+
+/* Until model_dir has been read, nobody knows which built-in names it hides. */
+static Listing *find_visible(const Registry *registry, uid_t caller, const char *name)
+{
+    Listing *listing = find_listing(&registry->uploads, caller, name);
+    if (!listing)
+        listing = find_public(&registry->model_dir, name);
+    return listing || !registry->loaded ? listing : find_public(&registry->built_in, name);
 }
 
 /* Removes the temporary uploads that were abandoned, and wakes again while any is left. */
@@ -79,26 +90,40 @@ static void expire_temporaries(void *context)
         alarm_set(registry->expiry, next_expiry - now);
 }
 
+static void add_built_in(Registry *registry, SourceFile text)
+{
+    Arena scratch = {0};
+    LoadedFile loaded = {0};
+    log_failure(built_in_load(&scratch, text, &loaded));
+    FOR_EACH (function, loaded.functions)
+        add_listing(&registry->built_in, (*function)->signature.name, &loaded.file, *function)->origin =
+            ORIGIN_BUILT_IN;
+    functions_release(&loaded.functions);
+    arena_free(&scratch);
+}
+
 void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans)
 {
     *registry = (Registry){.plans = plans, .expiry = alarm_create(loop, expire_temporaries, registry)};
-    TAILQ_INIT(&registry->public);
+    TAILQ_INIT(&registry->model_dir);
     TAILQ_INIT(&registry->uploads);
+    TAILQ_INIT(&registry->built_in);
+    for (const SourceFile *text = built_in_files; text->name; text++)
+        add_built_in(registry, *text);
 }
 
 void registry_close(Registry *registry)
 {
-    remove_all(registry, &registry->public);
+    remove_all(registry, &registry->model_dir);
     remove_all(registry, &registry->uploads);
+    remove_all(registry, &registry->built_in);
     alarm_free(registry->expiry);
 }
 
 Status registry_find(Registry *registry, uid_t caller, const char *name, const char *version,
                      const Listing **out_listing)
 {
-    Listing *listing = find_listing(&registry->uploads, caller, name);
-    if (!listing)
-        listing = find_public(&registry->public, name);
+    Listing *listing = find_visible(registry, caller, name);
     if (!listing && !registry->loaded)
         return status_error(STATUS_UNAVAILABLE, "the daemon is still loading its models");
     if (!listing)
@@ -129,13 +154,14 @@ static int compare_names(const void *a, const void *b)
 ListingList registry_list(Arena *arena, const Registry *registry, uid_t caller, ListingFilter filter)
 {
     ListingList list = {0};
-    const Listing *listing;
-    TAILQ_FOREACH(listing, &registry->uploads, link)
-    if (listing->owner == caller && listing->origin == ORIGIN_UPLOAD)
-        LIST_PUSH(arena, list, listing);
-    TAILQ_FOREACH(listing, &registry->public, link)
-    if ((listing->function || filter == LIST_ALL) && !find_listing(&registry->uploads, caller, listing->name))
-        LIST_PUSH(arena, list, listing);
+    const Listings *const all[] = {&registry->uploads, &registry->model_dir, &registry->built_in};
+    for (int i = 0; i < COUNT_OF(all); i++) {
+        const Listing *listing;
+        TAILQ_FOREACH(listing, all[i], link)
+        if (listing->origin != ORIGIN_TEMPORARY && (listing->function || filter == LIST_ALL) &&
+            find_visible(registry, caller, listing->name) == listing)
+            LIST_PUSH(arena, list, listing);
+    }
     if (list.count > 1)
         qsort(list.items, (size_t)list.count, sizeof *list.items, compare_names);
     return list;
@@ -144,7 +170,7 @@ ListingList registry_list(Arena *arena, const Registry *registry, uid_t caller, 
 /* Moves a function from an old listing to a new one, so that it is not retired with the old. */
 static Listing *carry_over(Registry *registry, Listing *old, const FunctionFile *file)
 {
-    Listing *listing = add_listing(&registry->public, old->name, file, NULL);
+    Listing *listing = add_listing(&registry->model_dir, old->name, file, NULL);
     listing->function = old->function;
     old->function = NULL;
     return listing;
@@ -154,7 +180,7 @@ static void publish_function(Registry *registry, Listings *old_listings, const F
                              Function *function)
 {
     const char *name = function->signature.name;
-    const Listing *rival = find_public(&registry->public, name);
+    const Listing *rival = find_public(&registry->model_dir, name);
     Listing *old = find_public(old_listings, name);
     if (rival)
         log_warning("%s of %s is not served, because %s has that name too", name, file->file_name,
@@ -162,7 +188,7 @@ static void publish_function(Registry *registry, Listings *old_listings, const F
     else if (old && old->function && hash_equal(old->function->hash, function->hash))
         carry_over(registry, old, file);
     else
-        add_listing(&registry->public, name, file, function);
+        add_listing(&registry->model_dir, name, file, function);
 }
 
 /* A model may move to a new version's folder, but ops are known only by the file that they came from. */
@@ -178,13 +204,13 @@ static void publish_failure(Registry *registry, Listings *old_listings, const Lo
     TAILQ_FOREACH(old, old_listings, link)
     {
         if (old->function && would_replace(&loaded->file, old) &&
-            !find_public(&registry->public, old->name)) {
+            !find_public(&registry->model_dir, old->name)) {
             carry_over(registry, old, &old->file)->failure = status_copy(loaded->failure);
             kept = true;
         }
     }
-    if (!kept && !find_public(&registry->public, loaded->file.name))
-        add_listing(&registry->public, loaded->file.name, &loaded->file, NULL)->failure =
+    if (!kept && !find_public(&registry->model_dir, loaded->file.name))
+        add_listing(&registry->model_dir, loaded->file.name, &loaded->file, NULL)->failure =
             status_copy(loaded->failure);
     log_warning("%s did not load%s: %s", loaded->file.file_name, kept ? ", so what it replaces stays" : "",
                 status_message(loaded->failure));
@@ -193,7 +219,7 @@ static void publish_failure(Registry *registry, Listings *old_listings, const Lo
 void registry_publish(Registry *registry, const LoadedFile *files, int count)
 {
     Listings old = TAILQ_HEAD_INITIALIZER(old);
-    TAILQ_CONCAT(&old, &registry->public, link);
+    TAILQ_CONCAT(&old, &registry->model_dir, link);
     for (int i = 0; i < count; i++)
         FOR_EACH (function, files[i].functions)
             publish_function(registry, &old, &files[i].file, *function);
@@ -230,11 +256,13 @@ Status registry_remove_upload(Registry *registry, uid_t owner, const char *name)
         remove_listing(registry, &registry->uploads, listing);
         return OK;
     }
-    const Listing *public = find_public(&registry->public, name);
+    const Listing *public = find_public(&registry->model_dir, name);
     if (public)
         return status_error(STATUS_FAILED_PRECONDITION,
                             "%s is not an upload: remove %s from model_dir and reload", name,
                             public->file.file_name);
+    if (find_public(&registry->built_in, name))
+        return status_error(STATUS_FAILED_PRECONDITION, "%s is not an upload: it is built in", name);
     return status_error(STATUS_NOT_FOUND, "you have no upload named \"%s\"", name);
 }
 

@@ -1,5 +1,5 @@
-/* The names that functions go by. Those from model_dir are public; an upload is its sender's alone, and hides
- * a public function of the same name from them. */
+/* The names that functions go by. An upload is its sender's alone, and hides a public function of the same
+ * name from them. Of the public ones, those from model_dir hide those built in. */
 #pragma once
 
 #include <sys/queue.h>
@@ -8,7 +8,7 @@
 #include "daemon/cache/plan_cache.h"
 #include "daemon/functions/function.h"
 
-typedef enum { ORIGIN_MODEL_DIR, ORIGIN_UPLOAD, ORIGIN_TEMPORARY } Origin;
+typedef enum { ORIGIN_BUILT_IN, ORIGIN_MODEL_DIR, ORIGIN_UPLOAD, ORIGIN_TEMPORARY } Origin;
 
 typedef struct Listing {
     Arena arena;
@@ -27,18 +27,11 @@ typedef LIST(const Listing *) ListingList;
 
 typedef struct {
     PlanCache *plans;
-    Listings public, uploads;
+    Listings built_in, model_dir, uploads;
     bool loaded; /* model_dir has been read once */
     uint64_t temporary_count;
     Alarm *expiry;
 } Registry;
-
-/* One file of model_dir, and what came of loading it. */
-typedef struct {
-    FunctionFile file;
-    Functions functions;
-    Status failure;
-} LoadedFile;
 
 void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans);
 void registry_close(Registry *registry);
@@ -56,8 +49,8 @@ typedef enum { LIST_ALL, LIST_READY } ListingFilter;
 /* What the caller sees, by name, less temporary uploads. */
 ListingList registry_list(Arena *arena, const Registry *registry, uid_t caller, ListingFilter filter);
 
-/* Replaces all the public functions at once, borrowing `files`. A function whose bytes are the same stays as
- * it is, with its plans and statistics, and so does one whose replacement failed. */
+/* Replaces all the functions of model_dir at once, borrowing `files`. A function whose bytes are the same
+ * stays as it is, with its plans and statistics, and so does one whose replacement failed. */
 void registry_publish(Registry *registry, const LoadedFile *files, int count);
 
 /* Replaces the owner's upload of that name. A temporary one is given a name of its own instead. */

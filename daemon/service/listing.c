@@ -45,11 +45,15 @@ static void describe_signature(Arena *arena, const Signature *signature, Compute
 
 void listing_describe(Arena *arena, const Listing *listing, Compute__V1__Function *message)
 {
+    static char *const origins[] = {[ORIGIN_BUILT_IN] = "built_in",
+                                    [ORIGIN_MODEL_DIR] = "model_dir",
+                                    [ORIGIN_UPLOAD] = "upload",
+                                    [ORIGIN_TEMPORARY] = "upload"};
     message->name = message->declared_name = wire_text(listing->name);
     message->state = listing->function ? "ready" : "failed";
     message->reason = wire_reason(arena, listing->failure);
     message->kind = listing->file.kind == FUNCTION_ONNX ? "onnx" : "op";
-    message->origin = listing->origin == ORIGIN_MODEL_DIR ? "model_dir" : "upload";
+    message->origin = origins[listing->origin];
     message->version = wire_text(listing->file.version);
     if (listing->function)
         describe_signature(arena, &listing->function->signature, message);

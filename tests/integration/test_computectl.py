@@ -36,7 +36,7 @@ def computectl_alone(home, *arguments, **environment):
 
 
 def names(daemon):
-    return [function["name"] for function in daemon.query("models")]
+    return [function["name"] for function in daemon.query("models") if function["origin"] != "built_in"]
 
 
 def test_run_prints_small_outputs_whole(daemon):

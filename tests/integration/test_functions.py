@@ -24,7 +24,7 @@ def factor_of(daemon, name):
 
 
 def listed(daemon):
-    return {function["name"]: function for function in daemon.query("models")}
+    return {entry["name"]: entry for entry in daemon.query("models") if entry["origin"] != "built_in"}
 
 
 def test_every_layout_loads_and_other_files_are_skipped(serve):
@@ -136,6 +136,24 @@ def test_an_upload_hides_a_public_function_until_it_is_unloaded(serve):
     daemon.computectl("unload", "m")
     assert factor_of(daemon, "m") == 2
     assert "model_dir" in daemon.computectl("unload", "m", expect=1).stderr
+
+
+def test_a_built_in_op_is_hidden_by_model_dir_and_that_by_an_upload(serve):
+    def origins():
+        return [entry["origin"] for entry in daemon.query("models") if entry["name"] == "row_sum"]
+
+    daemon = serve()
+    assert (origins(), daemon.infer("row_sum", {"a": np.int32([[1, 2]])})["b"]) == (["built_in"], [3])
+    assert "built in" in daemon.computectl("unload", "row_sum", expect=1).stderr
+    daemon.write("models/row_sum.onnx", times(2))
+    daemon.computectl("reload")
+    assert (origins(), factor_of(daemon, "row_sum")) == (["model_dir"], 2)
+    daemon.computectl("load", daemon.write("mine.op", op_times("row_sum", 3)))
+    assert (origins(), factor_of(daemon, "row_sum")) == (["upload"], 3)
+    daemon.computectl("unload", "row_sum")
+    (daemon.folder / "models/row_sum.onnx").unlink()
+    daemon.computectl("reload")
+    assert origins() == ["built_in"]
 
 
 def test_a_request_finishes_on_the_function_that_admitted_it(serve, toolchain):

@@ -56,7 +56,8 @@ def test_server_and_model_descriptions(daemon):
 
 def test_the_index_lists_failures_with_their_reason(daemon):
     index = {model.name: model for model in daemon.client.get_model_repository_index().models}
-    assert list(index) == ["affine", "copy", "fill", "junk", "pair", "pick", "rows"]
+    built_in = [entry["name"] for entry in daemon.query("models") if entry["origin"] == "built_in"]
+    assert list(index) == sorted(["affine", "copy", "fill", "junk", "pair", "pick", "rows", *built_in])
     assert (index["rows"].state, index["rows"].version) == ("READY", "3")
     assert index["junk"].state == "UNAVAILABLE"
     assert "ONNX" in index["junk"].reason
@@ -269,7 +270,9 @@ def test_statistics(serve):
         daemon.infer("rows", ROWS)
     with rejected("INVALID_ARGUMENT"):
         daemon.infer("rows", {})
-    (statistics,) = daemon.client.get_inference_statistics().model_stats
+    (statistics,) = [
+        each for each in daemon.client.get_inference_statistics().model_stats if each.name == "rows"
+    ]
     times = statistics.inference_stats
     assert (statistics.name, statistics.inference_count, statistics.execution_count) == ("rows", 3, 3)
     assert (times.success.count, times.fail.count, times.queue.count) == (3, 1, 3)
