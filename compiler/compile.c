@@ -18,13 +18,22 @@ typedef struct {
     Plan *plan;
 } Compilation;
 
-static Status import_function(Compilation *job)
+static Status import_with(Compilation *job, Exprs fixed_dims)
 {
     const FunctionCall *call = &job->request->call;
     job->graph = graph_new(job->arena, call->name);
+    job->graph->fixed_dims = fixed_dims;
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call) : lang_import(job->graph, call));
     settle_outputs(job->graph);
     return graph_verify(job->graph);
+}
+
+/* Specialising is the same import with some dimensions as constants. */
+static Status import_function(Compilation *job)
+{
+    TRY(import_with(job, (Exprs){0}));
+    Exprs fixed_dims = choose_fixed_dims(job->graph);
+    return fixed_dims.count ? import_with(job, fixed_dims) : OK;
 }
 
 /* The request's blocks come first, so they win over those in the op's own file. */
@@ -45,6 +54,7 @@ static Status read_schedules(Compilation *job)
 static Status schedule_stages(Compilation *job)
 {
     TRY(read_schedules(job));
+    TRY(rewrite_stages(&job->schedule));
     TRY(inline_stages(&job->schedule));
     TRY(arrange_storage(&job->schedule));
     TRY(schedule_check_blocks(&job->schedule));
@@ -63,6 +73,7 @@ static Status write_kernels(Compilation *job)
         kernel.body = split_edges(job->arena, kernel.body);
         TRY(check_unrolled_size(&kernel));
         kernel.body = unroll_loops(kernel.body);
+        kernel.body = hoist_addresses(job->arena, kernel.body);
         kernel.body = vectorize_loops(kernel.body, target->vector_lanes);
         sources[i] = emit_kernel(job->arena, &kernel, target);
     }

@@ -19,6 +19,8 @@ static const char *expand(const Support *support, const char *pattern, const cha
             text_append(&text, next, 1);
         } else if (*++next == 'T') {
             text_format(&text, "%s", type);
+        } else if (*next == '$') {
+            text_append(&text, next, 1);
         } else if (*next == 'N') {
             text_format(&text, "%d", support->target->vector_lanes);
         } else {

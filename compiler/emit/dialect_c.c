@@ -27,18 +27,18 @@ enum { AVX2 = 1 << ISA_AVX2, AVX512 = 1 << ISA_AVX512 };
 static const Routine routines[] = {
     /* Memory. The first n lanes take part, and the others are neither read nor written. */
     {"splat", 0, "vec splat(f32 a) { return a - (vec){0}; }"},
-    {"load", 0, "vec load(const f32 *p) { return *(const unaligned *)p; }"},
-    {"store", 0, "void store(f32 *p, vec v) { *(unaligned *)p = v; }"},
+    {"load_f32", 0, "vec load_f32(const f32 *p) { return *(const unaligned *)p; }"},
+    {"store_f32", 0, "void store_f32(f32 *p, vec v) { *(unaligned *)p = v; }"},
     {"first_lanes", AVX2, "mask first_lanes(i64 n) { return (mask){0, 1, 2, 3, 4, 5, 6, 7} < (i32)n; }"},
-    {"load_first", AVX2, "vec load_first(const f32 *p, i64 n) { return __builtin_ia32_maskloadps256((const vec *)p, first_lanes(n)); }"},
-    {"load_first", AVX512, "vec load_first(const f32 *p, i64 n) { return __builtin_ia32_loadups512_mask(p, (vec){0}, (1u << n) - 1); }"},
-    {"load_first", 0, "vec load_first(const f32 *p, i64 n) { vec v = {0}; for (int i = 0; i < $N; i++) if (i < n) v[i] = p[i]; return v; }"},
+    {"load_first_f32", AVX2, "vec load_first_f32(const f32 *p, i64 n) { return __builtin_ia32_maskloadps256((const vec *)p, first_lanes(n)); }"},
+    {"load_first_f32", AVX512, "vec load_first_f32(const f32 *p, i64 n) { return __builtin_ia32_loadups512_mask(p, (vec){0}, (1u << n) - 1); }"},
+    {"load_first_f32", 0, "vec load_first_f32(const f32 *p, i64 n) { vec v = {0}; for (int i = 0; i < $N; i++) if (i < n) v[i] = p[i]; return v; }"},
     /* AVX2 has a masked store too, but AMD's processors take dozens of cycles over it. */
-    {"store_first", AVX512, "void store_first(f32 *p, vec v, i64 n) { __builtin_ia32_storeups512_mask(p, v, (1u << n) - 1); }"},
-    {"store_first", 0, "void store_first(f32 *p, vec v, i64 n) {\n"
-     "  if (n == $N) return store(p, v);\n"
+    {"store_first_f32", AVX512, "void store_first_f32(f32 *p, vec v, i64 n) { __builtin_ia32_storeups512_mask(p, v, (1u << n) - 1); }"},
+    {"store_first_f32", 0, "void store_first_f32(f32 *p, vec v, i64 n) {\n"
+     "  if (n == $N) return store_f32(p, v);\n"
      "  f32 lanes[$N], *from = lanes;\n"
-     "  store(lanes, v);\n"
+     "  store_f32(lanes, v);\n"
      "  if ($N > 8 && n & 8) __builtin_memcpy(p, from, 32), p += 8, from += 8;\n"
      "  if ($N > 4 && n & 4) __builtin_memcpy(p, from, 16), p += 4, from += 4;\n"
      "  if (n & 2) __builtin_memcpy(p, from, 8), p += 2, from += 2;\n"
@@ -118,6 +118,8 @@ static const Routine routines[] = {
     {"from_bits", 0, "f32 from_bits(u32 a) { return (union { f32 value; u32 bits; }){.bits = a}.value; }"},
     {"widen_bf16", 0, "f32 widen_bf16(bf16 a) { return from_bits((u32)a << 16); }"},
     {"narrow_bf16", 0, "bf16 narrow_bf16(f32 a) { u32 b = to_bits(a); return a != a ? b >> 16 | 0x40 : (b + 0x7fff + (b >> 16 & 1)) >> 16; }"},
+    {"widen_f16", AVX2 | AVX512, "f32 widen_f16(f16 a) { return __builtin_ia32_vcvtph2ps((eight_halves){a})[0]; }"},
+    {"narrow_f16", AVX2 | AVX512, "f16 narrow_f16(f32 a) { return __builtin_ia32_vcvtps2ph((four_floats){a}, 0)[0]; }"},
     {"widen_f16", 0, "f32 widen_f16(f16 a) {\n"
      "  u32 size = a & 0x7fff, bits = size < 0x400 ? to_bits(size * 0x1p-24f) : (size << 13) + ((size < 0x7c00 ? 112u : 224u) << 23);\n"
      "  return from_bits(bits | (u32)(a & 0x8000) << 16);\n}"},
@@ -126,6 +128,13 @@ static const Routine routines[] = {
      "  if (size >= 0x477ff000) return sign | (a != a ? 0x7e00 : 0x7c00);\n"
      "  if (size < 0x38800000) return sign | (to_bits(from_bits(size) + 0.5f) & 0x7ff);\n"
      "  return sign | (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;\n}"},
+    {"load_f16", AVX2 | AVX512, "vec load_f16(const f16 *p) { vec v; __asm__(\"vcvtph2ps %1, %0\" : \"=v\"(v) : \"m\"(*(const halves *)p)); return v; }"},
+    {"store_f16", AVX2 | AVX512, "void store_f16(f16 *p, vec v) { __asm__(\"vcvtps2ph $$0, %1, %0\" : \"=m\"(*(halves *)p) : \"v\"(v)); }"},
+    {"load_bf16", 0, "vec load_bf16(const bf16 *p) { return (vec)(__builtin_convertvector(*(const halves *)p, mask) << 16); }"},
+    {"load_first_$T", 0, "vec load_first_$T(const $T *p, i64 n) { vec v = {0}; for (int i = 0; i < n; i++) v[i] = widen_$T(p[i]); return v; }"},
+    {"store_first_$T", 0, "void store_first_$T($T *p, vec v, i64 n) { for (int i = 0; i < n; i++) p[i] = narrow_$T(v[i]); }"},
+    {"load_$T", 0, "vec load_$T(const $T *p) { return load_first_$T(p, $N); }"},
+    {"store_$T", 0, "void store_$T($T *p, vec v) { store_first_$T(p, v, $N); }"},
     {0},
 };
 
@@ -136,6 +145,8 @@ const Dialect dialect_c = {
         "typedef unsigned u32; typedef unsigned long long u64; typedef float f32; typedef double f64;\n"
         "typedef f32 vec __attribute__((vector_size(4 * $N)));\n"
         "typedef f32 unaligned __attribute__((vector_size(4 * $N), aligned(1)));\n"
+        "typedef u16 halves __attribute__((vector_size(2 * $N), aligned(1)));\n"
+        "typedef i16 eight_halves __attribute__((vector_size(16))); typedef f32 four_floats __attribute__((vector_size(16)));\n"
         "typedef i32 mask __attribute__((vector_size(4 * $N)));\n",
     .routines = routines,
 };

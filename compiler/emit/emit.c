@@ -73,9 +73,9 @@ static void print_store(Printer *printer, const Stmt *stmt)
     if (stmt->value->lanes == 1 || stmt->buffer->storage == STORAGE_REGISTERS)
         printer_line(printer, "%s = %s;", element, value);
     else if (expr_is(stmt->active, stmt->value->lanes))
-        printer_line(printer, "store(&%s, %s);", element, value);
+        printer_line(printer, "store_%s(&%s, %s);", dtype_name(stmt->buffer->type), element, value);
     else
-        printer_line(printer, "store_first(&%s, %s, %s);", element, value,
+        printer_line(printer, "store_first_%s(&%s, %s, %s);", dtype_name(stmt->buffer->type), element, value,
                      printer_value(printer, stmt->active));
 }
 

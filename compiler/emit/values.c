@@ -151,8 +151,9 @@ static const char *print_read(Printer *printer, const Expr *expr)
     if (expr->lanes == 1 || expr->buffer->storage == STORAGE_REGISTERS)
         return element;
     if (expr_is(expr->args[1], expr->lanes))
-        return FORMAT("load(&%s)", element);
-    return FORMAT("load_first(&%s, %s)", element, printer_value(printer, expr->args[1]));
+        return FORMAT("load_%s(&%s)", dtype_name(expr->buffer->type), element);
+    return FORMAT("load_first_%s(&%s, %s)", dtype_name(expr->buffer->type), element,
+                  printer_value(printer, expr->args[1]));
 }
 
 static const char *routine_name(ExprKind kind)

@@ -47,18 +47,28 @@ Graph *graph_new(Arena *arena, const char *name)
     return graph;
 }
 
+static const Expr *find_dim(Exprs dims, const char *name, int64_t value)
+{
+    FOR_EACH (dim, dims)
+        if (strcmp((*dim)->name, name) == 0 && (*dim)->value.integer == value)
+            return *dim;
+    return NULL;
+}
+
 const Expr *graph_dim(Graph *graph, const char *name, int64_t value)
 {
     enum { LEAST_DIM = 2 };
     if (value < LEAST_DIM)
         return expr_index(graph->pool, value);
-    FOR_EACH (dim, graph->dims)
-        if (name && strcmp((*dim)->name, name) == 0 && (*dim)->value.integer == value)
-            return *dim;
     name = name ? arena_format(graph->arena, "%s", name)
-                : arena_format(graph->arena, "size#%d", graph->dims.count);
-    const Expr *dim = expr_dim(graph->pool, name, value, LEAST_DIM);
-    LIST_PUSH(graph->arena, graph->dims, dim);
+                : arena_format(graph->arena, "size#%d", graph->unnamed_dims++);
+    if (find_dim(graph->fixed_dims, name, value))
+        return expr_index(graph->pool, value);
+    const Expr *dim = find_dim(graph->dims, name, value);
+    if (!dim) {
+        dim = expr_dim(graph->pool, name, value, LEAST_DIM);
+        LIST_PUSH(graph->arena, graph->dims, dim);
+    }
     return dim;
 }
 

@@ -23,9 +23,10 @@ typedef struct {
     LIST(GraphOutput) outputs;
     LIST(NamedSize) sizes; /* what a schedule's `when` may mention */
     Exprs dims;
-    Exprs guards; /* conditions on dimensions that the graph relies on */
-    int node;     /* given to new stages; a front end advances it */
-    int stage_ids;
+    Exprs fixed_dims; /* of an earlier import of the same call; here they are constants */
+    Exprs guards;     /* conditions on dimensions that the graph relies on */
+    int node;         /* given to new stages; a front end advances it */
+    int stage_ids, unnamed_dims;
     struct NameSet *names;
 } Graph;
 

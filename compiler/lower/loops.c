@@ -92,7 +92,7 @@ const Expr *expr_read(Buffer *buffer, const Expr *index)
 
 const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active)
 {
-    Expr pattern = {.kind = EXPR_READ, .type = buffer->type, .lanes = lanes, .buffer = buffer};
+    Expr pattern = {.kind = EXPR_READ, .type = dtype_widened(buffer->type), .lanes = lanes, .buffer = buffer};
     return expr_intern(index->pool, pattern, (const Expr *[]){index, active}, 2);
 }
 

@@ -86,6 +86,7 @@ const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
 
 const Expr *expr_address(Buffer *buffer, const Expr *const *indices);
 const Expr *expr_read(Buffer *buffer, const Expr *index);
+/* A vector is widened to f32 as it is read, and narrowed as it is stored. */
 const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active);
 const Expr *expr_across(ExprKind combiner, const Expr *vector);
 

@@ -72,12 +72,18 @@ static Status lower_in_two_kernels(Schedule *schedule, Placement placement, Loop
     return OK;
 }
 
+static Status place_and_check(Schedule *schedule, Stage *root, Placement *out_placement)
+{
+    TRY(place_stages(schedule, root, out_placement));
+    FOR_EACH (placed, *out_placement)
+        TRY(check_prefetches(schedule, *placed));
+    return OK;
+}
+
 static Status lower_root(Schedule *schedule, Stage *root, Kernels *kernels)
 {
     Placement placement;
-    TRY(place_stages(schedule, root, &placement));
-    FOR_EACH (placed, placement)
-        TRY(check_prefetches(schedule, *placed));
+    TRY(place_and_check(schedule, root, &placement));
     const Placed *top = placement.items[0];
     LoopSet shared =
         nest_loops_with(&top->nest, ROLE_PARTIAL, 0) & loops_above(nest_reduction_depth(&top->nest));
@@ -95,5 +101,15 @@ Status lower_stages(Schedule *schedule, Kernels *out_kernels)
     FOR_EACH (stage, schedule->graph->stages)
         if ((*stage)->kind == STAGE_COMPUTED && !schedule_host(schedule, schedule_of(schedule, *stage), NULL))
             TRY(lower_root(schedule, *stage, out_kernels));
+    return OK;
+}
+
+Status check_loops(Schedule *schedule)
+{
+    TRY(check_hosts(schedule));
+    Placement placement;
+    FOR_EACH (stage, schedule->graph->stages)
+        if ((*stage)->kind == STAGE_COMPUTED && !schedule_host(schedule, schedule_of(schedule, *stage), NULL))
+            TRY(place_and_check(schedule, *stage, &placement));
     return OK;
 }

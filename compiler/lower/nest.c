@@ -47,7 +47,7 @@ static Status find_unmarked(const Builder *builder, const Directive *directive, 
 {
     TRY(find_loop(builder->nest, directive->names.items[name], directive->place, out_depth));
     if (builder->nest->loops.items[*out_depth].mode != LOOP_SERIAL)
-        return source_error(directive->place, "\"%s\" is already unrolled, vectorised or parallel",
+        return source_error(directive->place, "\"%s\" is already unrolled, vectorised, parallel or bound",
                             directive->names.items[name]);
     return OK;
 }
@@ -187,6 +187,7 @@ static Status apply_directive(Builder *builder, const Directive *directive)
     case DIRECTIVE_REORDER: return apply_reorder(builder, directive);
     case DIRECTIVE_UNROLL: return apply_mark(builder, directive, LOOP_UNROLLED);
     case DIRECTIVE_VECTORIZE: return apply_mark(builder, directive, LOOP_VECTOR);
+    case DIRECTIVE_BIND:
     case DIRECTIVE_PARALLEL: return apply_mark(builder, directive, LOOP_PARALLEL);
     default: return OK;
     }

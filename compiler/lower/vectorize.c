@@ -31,8 +31,8 @@ static const Expr *all_lanes(const Vectorizer *vectorizer)
 static const Expr *contiguous_start(const Vectorizer *vectorizer, const Buffer *buffer, const Expr *index)
 {
     int64_t step = 0;
-    bool holds_vectors =
-        buffer->type == DTYPE_F32 && (buffer->storage != STORAGE_REGISTERS || buffer->lanes > 1);
+    bool holds_vectors = dtype_widened(buffer->type) == DTYPE_F32 &&
+                         (buffer->storage != STORAGE_REGISTERS || buffer->lanes > 1);
     if (!holds_vectors || !index_step(index, vectorizer->lane, &step) || step != 1)
         return NULL;
     return expr_replace(index, vectorizer->lane, expr_index(index->pool, 0));
@@ -52,11 +52,12 @@ static const Expr *make_vector(Vectorizer *vectorizer, const Expr *expr)
 {
     if (!expr_uses(expr, vectorizer->lane))
         return vector_node(vectorizer, EXPR_BROADCAST, expr->type, &expr, 1);
+    const Expr *read = expr->kind == EXPR_CAST && expr->type == DTYPE_F32 ? expr->args[0] : expr;
     const Expr *start =
-        expr->kind == EXPR_READ ? contiguous_start(vectorizer, expr->buffer, expr->args[0]) : NULL;
+        read->kind == EXPR_READ ? contiguous_start(vectorizer, read->buffer, read->args[0]) : NULL;
     if (start)
-        return expr_read_vector(expr->buffer, start, vectorizer->lanes,
-                                expr->buffer->storage == STORAGE_REGISTERS ? all_lanes(vectorizer)
+        return expr_read_vector(read->buffer, start, vectorizer->lanes,
+                                read->buffer->storage == STORAGE_REGISTERS ? all_lanes(vectorizer)
                                                                            : vectorizer->active);
     if (!works_on_vectors(vectorizer, expr))
         return vector_node(vectorizer, EXPR_PER_LANE, expr->type,
@@ -87,9 +88,10 @@ static const Expr *active_mask(Vectorizer *vectorizer)
     return vector_node(vectorizer, EXPR_LESS, DTYPE_BOOL, pair, 2);
 }
 
-static const Stmt *store_contiguous(Vectorizer *vectorizer, const Stmt *store, const Expr *start)
+static const Stmt *store_contiguous(Vectorizer *vectorizer, const Stmt *store, const Expr *start,
+                                    const Expr *scalar)
 {
-    const Expr *value = vector_of(vectorizer, store->value), *whole = all_lanes(vectorizer);
+    const Expr *value = vector_of(vectorizer, scalar), *whole = all_lanes(vectorizer);
     if (store->buffer->storage != STORAGE_REGISTERS)
         return stmt_store(store->buffer, start, value, vectorizer->active);
     /* Idle lanes start at the identity with the others, and then keep it. */
@@ -133,9 +135,10 @@ static const Stmt *vectorize_body(Vectorizer vectorizer, const Stmt *body)
         }
     } else if (body->kind == STMT_STORE) {
         const Expr *start = contiguous_start(&vectorizer, body->buffer, body->index), *value = body->value;
-        if (start)
-            return store_contiguous(&vectorizer, body, start);
-        value = value->kind == EXPR_CAST ? value->args[0] : value;
+        if (value->kind == EXPR_CAST && value->args[0]->type == DTYPE_F32)
+            value = value->args[0];
+        if (start && value->type == DTYPE_F32)
+            return store_contiguous(&vectorizer, body, start, value);
         bool is_plain_copy = value->kind == EXPR_READ && value->buffer->storage != STORAGE_REGISTERS;
         if (value->type == DTYPE_F32 && !is_plain_copy && body->buffer->storage != STORAGE_REGISTERS)
             return store_scattered(&vectorizer, body, value);

@@ -6,6 +6,9 @@
 /* Gives each output a computed stage of its own, and drops the stages that no output needs. */
 void settle_outputs(Graph *graph);
 
+/* Applies `rewrite`. */
+MUST_USE Status rewrite_stages(Schedule *schedule);
+
 /* Applies `inline`, from the outputs backwards, and records each remaining stage's readers. */
 MUST_USE Status inline_stages(Schedule *schedule);
 

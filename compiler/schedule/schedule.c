@@ -139,20 +139,40 @@ const Expr *schedule_address(Schedule *schedule, const Expr *load)
                           load->args);
 }
 
+static Status check_binding(const StageSchedule *entry, const Directive *binding)
+{
+    FOR_EACH (earlier, entry->block.directives)
+        if (earlier < binding && earlier->kind == DIRECTIVE_BIND &&
+            strcmp(earlier->names.items[1], binding->names.items[1]) == 0)
+            return source_error(binding->place, "\"%s\" is bound to %s already; fuse the two loops first",
+                                earlier->names.items[0], binding->names.items[1]);
+    return OK;
+}
+
 static Status check_directive(const Schedule *schedule, const StageSchedule *entry,
                               const Directive *directive)
 {
     const char *first = directive->names.count ? directive->names.items[0] : "";
     switch (directive->kind) {
     case DIRECTIVE_BIND:
+        if (schedule->is_for_gpu)
+            return check_binding(entry, directive);
         return source_error(directive->place, "a cpu has no blocks or threads to bind to; use `parallel %s`",
                             first);
+    case DIRECTIVE_PARALLEL:
+        if (schedule->is_for_gpu)
+            return source_error(directive->place,
+                                "a gpu runs loops in blocks and threads; use `bind %s to block.x`", first);
+        break;
     case DIRECTIVE_TENSORIZE:
-        return source_error(directive->place, "this target has no instruction to tensorize with");
-    case DIRECTIVE_REWRITE: return source_error(directive->place, "there is no rewrite \"%s\"", first);
-    case DIRECTIVE_CALL: return source_error(directive->place, "this target has no routine \"%s\"", first);
+        return schedule->is_for_gpu
+                   ? OK
+                   : source_error(directive->place, "a cpu has no instruction to tensorize with");
+    case DIRECTIVE_CALL:
+        return schedule->is_for_gpu ? OK
+                                    : source_error(directive->place, "a cpu has no routine \"%s\"", first);
     case DIRECTIVE_STAGE:
-        if (directive->in_shared || directive->double_buffered)
+        if (!schedule->is_for_gpu && (directive->in_shared || directive->double_buffered))
             return source_error(directive->place, "a cpu stages `in local`, with one buffer");
         break;
     case DIRECTIVE_COMPUTE_AT:
@@ -161,8 +181,8 @@ static Status check_directive(const Schedule *schedule, const StageSchedule *ent
         break;
     default: break;
     }
-    bool shapes_graph = directive->kind == DIRECTIVE_INLINE || directive->kind == DIRECTIVE_LAYOUT ||
-                        directive->kind == DIRECTIVE_STAGE;
+    bool shapes_graph = directive->kind == DIRECTIVE_REWRITE || directive->kind == DIRECTIVE_INLINE ||
+                        directive->kind == DIRECTIVE_LAYOUT || directive->kind == DIRECTIVE_STAGE;
     if (entry->is_copy && shapes_graph)
         return source_error(directive->place,
                             "\"%s\" is a copy that another directive made; only its loops can be scheduled",
@@ -179,7 +199,7 @@ static Status check_block(Schedule *schedule, const ScheduleBlock *block)
                             schedule->graph->name, block->stage);
     const StageSchedule *entry = schedule_of(schedule, stage);
     int placements = entry->staging != NULL;
-    FOR_EACH (directive, block->directives) {
+    FOR_EACH (directive, entry->block.directives) {
         TRY(check_directive(schedule, entry, directive));
         DirectiveKind kind = directive->kind;
         placements +=
@@ -187,9 +207,9 @@ static Status check_block(Schedule *schedule, const ScheduleBlock *block)
         if (placements > 1)
             return source_error(directive->place, "where \"%s\" is computed has been said already",
                                 stage->name);
-        if (kind == DIRECTIVE_INLINE && block->directives.count > 1)
+        if (entry->is_inlined && kind != DIRECTIVE_INLINE && kind != DIRECTIVE_REWRITE)
             return source_error(directive->place,
-                                "an inlined stage has no loops or storage, so `inline` must stand alone");
+                                "\"%s\" is inlined, so it has no loops or storage of its own", stage->name);
     }
     return OK;
 }

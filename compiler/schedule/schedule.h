@@ -1,7 +1,7 @@
 /* A graph's schedule: a block of directives for each stage, and what they have settled so far.
  *
- * Directives take effect in three rounds: `inline`; then `layout` and `stage`; then those about loops. Before
- * each, the automatic scheduler may add to the blocks that nobody gave. */
+ * Directives take effect in four rounds: `rewrite`; then `inline`; then `layout` and `stage`; then those
+ * about loops. Before each, the automatic scheduler may add to the blocks that nobody gave. */
 #pragma once
 
 #include "compiler/graph/graph.h"
@@ -29,6 +29,7 @@ typedef struct {
     const Target *target;
     ScheduleBlocks given; /* the first for a stage wins */
     bool is_automatic, op_by_op;
+    bool is_for_gpu;              /* it is only checked: no GPU runs it yet */
     LIST(StageSchedule *) stages; /* by id */
 } Schedule;
 

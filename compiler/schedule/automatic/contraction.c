@@ -71,9 +71,11 @@ static double rate_choice(Schedule *schedule, const Stage *stage, Contraction *c
     if (stepped < 0)
         return 0;
     choice->is_dense = is_uniform(choice->other, var, lanes);
+    int panel_axes = 0;
     double reuse = 1, extent = estimate(var->extent);
     for (int axis = 0; axis < stage->rank; axis++) {
         choice->is_row[axis] = !expr_uses(choice->panel, stage->axes[axis]);
+        panel_axes += !choice->is_row[axis];
         reuse *= choice->is_row[axis] ? estimate(stage->shape[axis]) : 1;
     }
     bool is_free_to_pack = schedule_of(schedule, choice->panel->stage)->is_prepared;
@@ -84,21 +86,30 @@ static double rate_choice(Schedule *schedule, const Stage *stage, Contraction *c
         return 0;
     double rating = extent / (ceil(extent / lanes) * lanes) + choice->vector_axis * 1e-3;
     rating *= is_free_to_pack ? 2 : 1;
+    rating *= panel_axes == 1 ? 1.05 : 1;
     rating *= uses_sum(choice->panel->args[stepped], stage_reduction(stage)) ? 1 : 1.5;
     if (choice->is_dense)
         return rating * 1.2;
     return axis_stepped_by(choice->other, var) < 0 ? rating / 4 : rating;
 }
 
-bool find_contraction(Schedule *schedule, const Stage *stage, Contraction *out_contraction)
+bool find_operands(const Stage *stage, const Expr *out_loads[2])
 {
     const Expr *reduction = stage_reduction(stage);
     if (!reduction || reduction->combiner != EXPR_ADD || reduction->args[0]->kind != EXPR_MUL)
         return false;
-    const Expr *loads[] = {operand_load(reduction->args[0]->args[0]),
-                           operand_load(reduction->args[0]->args[1])};
+    for (int side = 0; side < 2; side++)
+        out_loads[side] = operand_load(reduction->args[0]->args[side]);
+    return out_loads[0] && out_loads[1];
+}
+
+bool find_contraction(Schedule *schedule, const Stage *stage, Contraction *out_contraction)
+{
+    const Expr *loads[2];
+    if (!find_operands(stage, loads))
+        return false;
     double best = 0;
-    for (int axis = 0; axis < stage->rank && loads[0] && loads[1]; axis++) {
+    for (int axis = 0; axis < stage->rank; axis++) {
         for (int side = 0; side < 2; side++) {
             Contraction choice = {.panel = loads[side], .other = loads[1 - side], .vector_axis = axis};
             double rating = rate_choice(schedule, stage, &choice);

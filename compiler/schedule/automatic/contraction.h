@@ -14,6 +14,9 @@ typedef struct {
     bool is_row[MAX_RANK]; /* the axes that `panel` does not use, along which it is reused */
 } Contraction;
 
+/* The two loads, if the stage sums their product. */
+bool find_operands(const Stage *stage, const Expr *out_loads[2]);
+
 bool find_contraction(Schedule *schedule, const Stage *stage, Contraction *out_contraction);
 
 /* Which of a load's indices steps by one with `var`, if exactly one uses it. Otherwise -1. */

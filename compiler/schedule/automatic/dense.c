@@ -60,6 +60,9 @@ static double count_blocks(const Schedule *schedule, const Stage *stage, const C
                              : TASKS_PER_THREAD * target->threads / other_tasks;
     /* Rows that vary with the request need a loop of blocks, however few they are thought to be. */
     bool may_grow = stage_count(stage, stage->pool)->kind != EXPR_CONSTANT && batch == 1;
+    /* If the columns vary too, a request that is worth many threads brings its own tasks. */
+    if (stage->shape[contraction->vector_axis]->kind != EXPR_CONSTANT)
+        for_threads = 1;
     return ceil(fmax(fmax(for_cache, for_threads), may_grow ? 1.1 : 1));
 }
 
@@ -157,15 +160,17 @@ static void write_order(Writer *writer, const DenseLoops *loops, bool is_paralle
     write_directive(writer, DIRECTIVE_VECTORIZE, loops->columns, NULL);
 }
 
-/* Weights come from memory the first time through. The blocks of the other operand are too far apart for the
- * processor to guess, which matters once it outgrows the cache and there is no window to hide the wait. */
+/* Packed panels come from afar the first time through. The blocks of the other operand are too far apart for
+ * the processor to guess, which matters once it outgrows the cache and there is no window to hide the wait.
+ */
 static void write_prefetches(Schedule *schedule, Writer *writer, const Contraction *contraction,
                              const DenseLoops *loops, int width)
 {
     Stage *panel = contraction->panel->stage, *other = contraction->other->stage;
     const Stage *stage = writer->entry->stage;
     const Target *target = schedule->target;
-    if (loops->sums.count && schedule_of(schedule, panel)->is_prepared &&
+    if (loops->sums.count &&
+        (schedule_of(schedule, panel)->is_prepared || schedule_of(schedule, panel)->is_copy) &&
         estimate_count(panel) * sizeof(float) > target->l1_bytes)
         write_directive(writer, DIRECTIVE_PREFETCH, panel->name, loops->sums.items[loops->sums.count - 1],
                         NULL)

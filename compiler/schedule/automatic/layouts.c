@@ -42,7 +42,7 @@ static Layout panel_layout(const Schedule *schedule, const Expr *load, const Exp
 /* Weights are packed once, and an intermediate with no layout yet for nothing. Anything else costs a copy. */
 static bool is_worth_packing(Schedule *schedule, const Stage *stage, const Expr *load, const Expr *var)
 {
-    enum { REUSE_THAT_PAYS = 64 };
+    enum { REUSE_THAT_PAYS = 32 };
     const StageSchedule *operand = schedule_of(schedule, load->stage);
     if (operand->is_prepared || !is_contiguous(schedule, load, var))
         return true;
@@ -50,8 +50,12 @@ static bool is_worth_packing(Schedule *schedule, const Stage *stage, const Expr 
         return false;
     bool is_free = load->stage->kind == STAGE_COMPUTED && operand->readers.count == 1 &&
                    !graph_is_output(schedule->graph, load->stage);
-    return is_free || (estimate_work(stage) >= REUSE_THAT_PAYS * estimate_count(load->stage) &&
-                       estimate_count(load->stage) * 4 > schedule->target->l1_bytes);
+    if (is_free || estimate_count(load->stage) * sizeof(float) <= schedule->target->l1_bytes)
+        return is_free;
+    const Expr *uses = expr_index(stage->pool, 1);
+    for (int axis = 0; axis < stage->rank; axis++)
+        uses = expr_uses(load, stage->axes[axis]) ? uses : size_multiply(uses, stage->shape[axis]);
+    return graph_decide(schedule->graph, expr_less_equal(expr_index(stage->pool, REUSE_THAT_PAYS), uses));
 }
 
 static void pack_operand(Schedule *schedule, Writer *writer, const Expr *load, const Expr *var, int64_t width,

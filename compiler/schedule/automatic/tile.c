@@ -67,12 +67,18 @@ static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr 
     return index_step(address, row, out_step);
 }
 
-static bool has_constant_rows(const Stage *stage, const Tile *tile)
+/* A run of rows whose length varies ends, on average, with half a tile wasted. Such axes are often short. */
+static double ragged_cost(const Stage *stage, const Tile *tile)
 {
-    for (int i = tile->row_axis_count - tile->fused; i < tile->row_axis_count; i++)
-        if (stage->shape[tile->row_axes[i]]->kind != EXPR_CONSTANT)
-            return false;
-    return true;
+    enum { SHORT_AXIS = 20, HALF_TILE = 3 };
+    double run = 1;
+    bool varies = false;
+    for (int i = tile->row_axis_count - tile->fused; i < tile->row_axis_count; i++) {
+        const Expr *size = stage->shape[tile->row_axes[i]];
+        varies |= size->kind != EXPR_CONSTANT;
+        run *= size->kind == EXPR_CONSTANT ? estimate(size) : SHORT_AXIS;
+    }
+    return varies ? 1 + HALF_TILE / run : 1;
 }
 
 static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction,
@@ -92,16 +98,13 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
         problem.repeats /= extent;
         int64_t step = 0;
         bool is_regular = rows_are_regular(schedule, stage, contraction->other, &tile, &step);
-        /* Finding such a row costs divisions, which are only cheap by constants. */
-        if (!is_regular && tile.fused > 1 && !has_constant_rows(stage, &tile))
-            break;
         double most_rows =
             fmin(problem.rows, is_regular && step % CONFLICTING_STEP ? MOST_ROWS : MOST_SCATTERED_ROWS);
         for (tile.vectors = 1; tile.vectors <= MOST_VECTORS; tile.vectors *= 2) {
             int most = (target->vector_registers - 1) / tile.vectors - 1;
             for (tile.rows = (int)fmin(most, most_rows); tile.rows >= 1; tile.rows--) {
                 double cycles = total_cycles(&problem, tile.rows, tile.vectors) *
-                                (is_regular ? 1 - 1e-3 * tile.fused : 1.03);
+                                (is_regular ? 1 - 1e-3 * tile.fused : 1.03) * ragged_cost(stage, &tile);
                 if (cycles < least) {
                     least = cycles;
                     best = tile;

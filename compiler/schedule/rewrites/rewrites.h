@@ -1,0 +1,10 @@
+/* A rewrite replaces a stage by equivalent stages. Each has a file here, and a row in ../rewrite.c. */
+#pragma once
+
+#include "compiler/graph/graph.h"
+
+/* It changes the stage's body, and appends the stages that it adds to `added`. Where it does not apply, it
+ * does nothing, since a schedule must suit every size. */
+typedef void StageRewrite(Graph *graph, Stage *stage, Stages *added);
+
+StageRewrite rewrite_plain_operands;
