@@ -23,6 +23,7 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     const FunctionCall *call = &job->request->call;
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
+    job->graph->kernel_target = "cpu";
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call) : lang_import(job->graph, call));
     settle_outputs(job->graph);
     return graph_verify(job->graph);

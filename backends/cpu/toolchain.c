@@ -16,8 +16,8 @@
 
 #define ADVICE "install gcc or clang (apt install gcc), or set CC in the daemon's environment"
 
-/* The schedule decides what is vectorised. Linking no library, and packing the segments together, make the
- * link quick and the binary small. */
+/* Linking no library, and packing the segments together, make the link quick and the binary small. The
+ * schedule decides what is vectorised. */
 #define COMMON_FLAGS                                                                                       \
     "-std=gnu11 -O2 -fPIC -shared -ffp-contract=fast -fno-math-errno -fno-trapping-math -fwrapv "          \
     "-fno-strict-aliasing -fno-tree-vectorize -fno-stack-protector -fno-asynchronous-unwind-tables -pipe " \
@@ -25,6 +25,12 @@
 #define AVX2_FLAGS "-mavx2 -mfma -mf16c"
 #define AVX512_FLAGS AVX2_FLAGS " -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=512"
 #define FILE_ARGUMENTS "-o /proc/self/fd/3 -x c - -lgcc"
+
+/* Hand-written code has no schedule. It is linked in full, with line numbers that are then stripped, so that
+ * a missing function is found, and located, before a worker meets it. */
+#define HAND_WRITTEN_FLAGS                                                                              \
+    "-O3 -ftree-vectorize -Wfatal-errors -Werror=implicit-function-declaration -Werror=int-conversion " \
+    "-Werror=incompatible-pointer-types -g1 -Wl,-z,defs,--strip-debug -lm -lc"
 
 enum { MAX_OUTPUT = 1 << 28, QUOTED_BYTES = 1000 };
 
@@ -35,6 +41,7 @@ typedef struct {
     Process process;
     int messages, binary; /* memfds */
     int index;            /* in its batch */
+    bool is_hand_written;
 } Job;
 
 static void add_words(Arena *arena, Words *words, const char *text)
@@ -133,20 +140,38 @@ static Status read_from_start(Arena *arena, int file, Bytes *out_bytes)
     return file_read_open(arena, file, "the C compiler's output", MAX_OUTPUT, out_bytes);
 }
 
+/* The first line in which the compiler or linker finds fault with the source, or NULL. */
+static const char *find_complaint(Arena *arena, const char *printed)
+{
+    for (char *rest = arena_format(arena, "%s", printed); rest;) {
+        const char *line = strsep(&rest, "\n");
+        if (strstr(line, ": error: ") || strstr(line, ": fatal error: ") || strstr(line, ": Error: ") ||
+            strstr(line, ": undefined reference"))
+            return line;
+    }
+    return NULL;
+}
+
+static Status explain_failure(Arena *arena, const Job *job, Status ending, const char *printed)
+{
+    bool exhausted = strstr(printed, "out of memory") || strstr(printed, "memory exhausted") ||
+                     strstr(printed, "No space left");
+    const char *complaint = job->is_hand_written && !exhausted ? find_complaint(arena, printed) : NULL;
+    if (complaint)
+        return status_error(STATUS_INVALID_ARGUMENT, "%.*s", QUOTED_BYTES, complaint);
+    return status_error(exhausted ? STATUS_RESOURCE_EXHAUSTED : STATUS_INTERNAL, "%s%s%.*s",
+                        status_message(ending), *printed ? ": " : "", QUOTED_BYTES, printed);
+}
+
 /* Waits for the job, and gives the binary, or with `wants_binary` false what the compiler printed. */
 static Status job_finish(Arena *arena, Job *job, bool wants_binary, Bytes *out_bytes)
 {
     Status ending = process_wait(&job->process);
     Status status = read_from_start(arena, wants_binary && !ending ? job->binary : job->messages, out_bytes);
-    if (!status && ending) {
-        const char *printed = out_bytes->data;
-        bool exhausted = strstr(printed, "out of memory") || strstr(printed, "memory exhausted") ||
-                         strstr(printed, "No space left");
-        status = status_error(exhausted ? STATUS_RESOURCE_EXHAUSTED : STATUS_INTERNAL, "%s%s%.*s",
-                              status_message(ending), *printed ? ": " : "", QUOTED_BYTES, printed);
-    } else if (!status && wants_binary && out_bytes->size == 0) {
+    if (!status && ending)
+        status = explain_failure(arena, job, ending, out_bytes->data);
+    else if (!status && wants_binary && out_bytes->size == 0)
         status = status_error(STATUS_INTERNAL, "it wrote no library");
-    }
     status_free(ending);
     job_close(job);
     return status;
@@ -180,7 +205,8 @@ static Status identify(Arena *arena, const Target *target, Hash *out_identity)
     Hash identity = hash_extend_string(hash_bytes(version.data, version.size), system.machine);
     for (int i = 1; i < command.count - 1; i++)
         identity = hash_extend_string(identity, command.items[i]);
-    *out_identity = hash_extend_string(identity, compile_arguments(target));
+    *out_identity =
+        hash_extend_string(hash_extend_string(identity, compile_arguments(target)), HAND_WRITTEN_FLAGS);
     return OK;
 }
 
@@ -195,7 +221,7 @@ Status toolchain_identify(const Target *target, Hash *out_identity)
 typedef struct {
     Arena *arena;
     const KernelBatch *batch;
-    Words command;
+    Words command, hand_written_command;
     bool *started; /* for each kernel */
     size_t *lengths;
     Job *jobs;
@@ -212,7 +238,9 @@ static Status start_next(Build *build)
             next = i;
     Job *job = &build->jobs[build->running];
     job->index = next;
-    TRY(job_start(&build->command, build->batch->kernels[next]->source, job));
+    job->is_hand_written = build->batch->kernels[next]->is_hand_written;
+    TRY(job_start(job->is_hand_written ? &build->hand_written_command : &build->command,
+                  build->batch->kernels[next]->source, job));
     build->started[next] = true;
     build->running++;
     return OK;
@@ -260,6 +288,8 @@ Status toolchain_compile(Arena *arena, const Target *target, const KernelBatch *
         .endings = NEW_ARRAY(arena, struct pollfd, width),
     };
     TRY(make_command(arena, compile_arguments(target), &build.command));
+    TRY(make_command(arena, arena_format(arena, "%s " HAND_WRITTEN_FLAGS, compile_arguments(target)),
+                     &build.hand_written_command));
     for (int i = 0; i < batch->count; i++)
         build.lengths[i] = strlen(batch->kernels[i]->source);
 

@@ -4,6 +4,7 @@
 
 #include "compiler/emit/dialect.h"
 #include "compiler/emit/printer.h"
+#include "compiler/emit/routine.h"
 #include "compiler/plan/plan.h"
 
 static void print_stmt(Printer *printer, const Stmt *stmt);
@@ -179,7 +180,10 @@ static const char *print_functions(Printer *printer, const char *body)
 
 KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *target)
 {
-    Printer printer = {.arena = arena, .text.arena = arena, .names.arena = arena, .indent = 1};
+    if (kernel->call)
+        return emit_routine(arena, kernel->call);
+    Printer printer = {
+        .arena = arena, .text.arena = arena, .names.arena = arena, .indent = 1, .source.result_count = 1};
     printer_buffer(&printer, kernel->result);
     if (kernel->body)
         print_stmt(&printer, kernel->body);

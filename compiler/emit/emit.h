@@ -1,5 +1,5 @@
-/* Prints a kernel as source. The text holds generated names and numbers only, never a user's words, so equal
- * work gives equal text and shares one cache entry. */
+/* Prints a kernel as source. Unless it is hand-written, the text holds generated names and numbers only, so
+ * equal work gives equal text and shares one cache entry. */
 #pragma once
 
 #include "compiler/lower/loops.h"
@@ -7,8 +7,9 @@
 
 typedef struct {
     const char *text;
-    Buffers arguments; /* the result first */
-    Exprs dims;        /* the sizes that it is passed */
+    Buffers arguments; /* the results first */
+    int result_count;
+    Exprs dims; /* the sizes that it is passed */
 } KernelSource;
 
 /* The kernel's loops must be unrolled and vectorised already. */

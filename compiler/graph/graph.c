@@ -134,6 +134,18 @@ bool graph_is_output(const Graph *graph, const Stage *stage)
     return false;
 }
 
+const char *graph_why_whole(const Graph *graph, const Stage *stage)
+{
+    if (stage->is_operand)
+        return "is read by a hand-written kernel";
+    return graph_is_output(graph, stage) ? "is an output" : NULL;
+}
+
+const char *graph_why_stored(const Graph *graph, const Stage *stage)
+{
+    return stage->is_searched ? "is searched for its extreme" : graph_why_whole(graph, stage);
+}
+
 static const Expr *dim_to_value(const Expr *expr, void *unused)
 {
     (void)unused;

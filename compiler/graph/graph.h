@@ -18,7 +18,8 @@ typedef struct {
     Arena *arena;
     ExprPool *pool;
     const char *name;
-    Stages stages; /* each after those it reads */
+    const char *kernel_target; /* whose hand-written kernels win over ops' bodies; NULL for none */
+    Stages stages;             /* each after those it reads */
     Stages inputs;
     LIST(GraphOutput) outputs;
     LIST(NamedSize) sizes; /* what a schedule's `when` may mention */
@@ -51,6 +52,11 @@ void graph_define(Graph *graph, Stage *stage, const Expr *body);
 
 void graph_output(Graph *graph, const char *name, Stage *stage);
 bool graph_is_output(const Graph *graph, const Stage *stage);
+
+/* Why all of a stage must be in memory at once, and why it cannot be inlined, as in "is an output". NULL
+ * where a schedule is free to choose. */
+const char *graph_why_whole(const Graph *graph, const Stage *stage);
+const char *graph_why_stored(const Graph *graph, const Stage *stage);
 
 /* The value of a size in the request being planned. Whatever relies on it for correctness needs a guard. */
 int64_t graph_value(const Expr *size);

@@ -149,6 +149,8 @@ static Status compute_stage(Interpreter *interpreter, const Stage *stage)
         tensor->shape[axis] = evaluate(interpreter, stage->shape[axis]).integer;
     if (tensor_bytes(tensor) < 0)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "its size is negative or too large");
+    if (stage->kind == STAGE_RESULT)
+        return status_error(STATUS_UNIMPLEMENTED, "a hand-written kernel cannot be interpreted");
     if (stage->kind == STAGE_CONSTANT) {
         tensor->data = (void *)stage->data;
         return OK;

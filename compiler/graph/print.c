@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/graph/routine.h"
 #include "compiler/lower/loops.h"
 
 enum { MAX_PRINTED_NODES = 2000 };
@@ -313,8 +314,11 @@ void graph_print(Text *text, const Graph *graph)
     text_format(text, " {\n");
     FOR_EACH (guard, graph->guards)
         text_format(text, "  require %s\n", expr_string(*guard));
-    FOR_EACH (stage, graph->stages)
+    FOR_EACH (stage, graph->stages) {
+        if (routine_starts_at(graph->stages, stage))
+            routine_print(text, (*stage)->call);
         print_stage(text, *stage);
+    }
     FOR_EACH (output, graph->outputs) {
         if (strcmp(output->name, output->stage->name) == 0)
             continue;

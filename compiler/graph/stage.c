@@ -34,6 +34,18 @@ const Expr *stage_read(Stage *stage, const Expr *const *indices)
     return expr_cast(dtype_widened(stage->type), expr_load(stage, indices));
 }
 
+bool stage_mark_searched(const Expr *value)
+{
+    if (value->kind == EXPR_CAST && value->type == dtype_widened(value->args[0]->type))
+        value = value->args[0];
+    if (value->kind != EXPR_LOAD || expr_find(value, EXPR_CHECKED).count)
+        return false;
+    Stage *stage = value->stage;
+    if (stage->body && !stage_mark_searched(stage->body))
+        stage->is_searched = true;
+    return true;
+}
+
 #define ABSURD_SIZE (INT64_C(1) << 61)
 
 const Expr *size_add(const Expr *a, const Expr *b)

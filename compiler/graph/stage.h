@@ -1,10 +1,13 @@
-/* A stage is one tensor of a function: an input, a constant, or an expression of its own indices. */
+/* A stage is one tensor of a function: an input, a constant, an expression of its own indices, or the result
+ * of a call to a routine. */
 #pragma once
 
 #include "common/tensor.h"
 #include "compiler/graph/expr.h"
 
-typedef enum { STAGE_INPUT, STAGE_CONSTANT, STAGE_COMPUTED } StageKind;
+typedef enum { STAGE_INPUT, STAGE_CONSTANT, STAGE_COMPUTED, STAGE_RESULT } StageKind;
+
+typedef struct RoutineCall RoutineCall;
 
 struct Stage {
     StageKind kind;
@@ -19,11 +22,15 @@ struct Stage {
 
     /* COMPUTED. It holds at most one REDUCE, which is evaluated even if it stands under a SELECT. */
     const Expr *body;
+    RoutineCall *call; /* RESULT */
 
     /* A CONSTANT's elements, and those of a small INPUT. They may be unaligned. */
     const void *data;
     bool is_opaque; /* a constant whose value must stay out of kernels' source */
     bool is_pinned; /* an input whose values decided a size */
+
+    bool is_operand;  /* of a routine */
+    bool is_searched; /* see `stage_mark_searched` */
 };
 
 typedef LIST(Stage *) Stages;
@@ -39,6 +46,11 @@ const Expr *stage_body_at(const Stage *stage, const Expr *const *indices);
 
 /* A load, widened to the type that arithmetic uses. */
 const Expr *stage_read(Stage *stage, const Expr *const *indices);
+
+/* A search for an extreme reads each value twice, and must get the same bits both times, which arithmetic
+ * repeated in two kernels need not give. If `value` is only an element of a stage, this sees to it that what
+ * stands behind that element is stored, and returns true. */
+bool stage_mark_searched(const Expr *value);
 
 /* Arithmetic on amounts of memory. A constant result sticks at a size that no machine has, and never wraps.
  */

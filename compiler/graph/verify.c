@@ -1,6 +1,7 @@
 #include "compiler/graph/verify.h"
 
 #include "compiler/graph/print.h"
+#include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 
 typedef struct {
@@ -116,6 +117,14 @@ static Status verify_body(Verifier *verifier, const Stage *stage)
     return verify_scope(stage, stage->body, NULL, &(ExprMap){.arena = &verifier->arena});
 }
 
+static Status verify_call(const Verifier *verifier, const RoutineCall *call)
+{
+    FOR_EACH (operand, call->operands)
+        if (!is_earlier(verifier, operand->stage))
+            return status_error(STATUS_INTERNAL, "its operand \"%s\" is not an earlier stage", operand->name);
+    return OK;
+}
+
 static Status verify_stage(Verifier *verifier, const Stage *stage)
 {
     if (stage->id >= verifier->graph->stage_ids || verifier->earlier[stage->id])
@@ -129,7 +138,7 @@ static Status verify_stage(Verifier *verifier, const Stage *stage)
                     "an axis must be a variable that ranges over its size", var));
     }
     if (stage->kind != STAGE_COMPUTED)
-        return OK;
+        return stage->call ? verify_call(verifier, stage->call) : OK;
     return stage->body ? verify_body(verifier, stage) : status_error(STATUS_INTERNAL, "it has no body");
 }
 

@@ -41,7 +41,7 @@ static void build_let(Builder *builder, const Statement *let)
     LIST_PUSH(graph->arena, graph->sizes, (NamedSize){symbol->name, symbol->value});
 }
 
-static const Expr *build_axis_size(Builder *builder, const Node *node)
+const Expr *build_axis_size(Builder *builder, const Node *node)
 {
     const Expr *size = build_size(builder, node);
     if (graph_decide(builder->graph, expr_less_equal(expr_index(size->pool, 0), size)))
@@ -107,26 +107,36 @@ static Stage *restore_rest(Builder *builder, const Symbol *tensor)
     return build_stage(builder, name, flat->type, vars, expr_load(flat, indices.items));
 }
 
+Status refuse_rank(const Declaration *output)
+{
+    return source_error(output->name->place, "this would have more than %d axes", MAX_RANK);
+}
+
 static Status add_output(Builder *builder, const Declaration *output)
 {
     const Symbol *tensor = output->name->symbol;
-    bool is_flat = tensor->rest_axis >= 0 && builder->rest_shape.count != 1;
+    bool is_flat = !tensor->stage->call && tensor->rest_axis >= 0 && builder->rest_shape.count != 1;
     if (is_flat && tensor->rank - 1 + builder->rest_shape.count > MAX_RANK)
-        return source_error(output->name->place, "this would have more than %d axes", MAX_RANK);
+        return refuse_rank(output);
     graph_output(builder->graph, tensor->name, is_flat ? restore_rest(builder, tensor) : tensor->stage);
     return OK;
 }
 
 Status build_op(Builder *builder, const Op *op)
 {
+    const Kernel *kernel;
+    TRY(choose_kernel(builder->graph, op, &kernel));
     FOR_EACH (statement, op->preamble) {
         if (statement->name)
             build_let(builder, statement);
         else
             build_require(builder, statement->value);
     }
-    FOR_EACH (definition, op->definitions)
-        build_definition(builder, definition);
+    if (kernel)
+        build_kernel(builder, op, kernel);
+    else
+        FOR_EACH (definition, op->definitions)
+            build_definition(builder, definition);
     TRY(builder_finish(builder));
     FOR_EACH (output, op->outputs)
         TRY(add_output(builder, output));

@@ -54,37 +54,52 @@ static void open_ranges(Builder *builder, Ranges ranges)
     }
 }
 
-/* Over the innermost `var_count` variables. The body counts only where the facts hold; they are tested
- * outermost first, since one may guard a read in the next. */
-static const Expr *reduce(const Builder *builder, ExprKind combiner, const Expr *body, int var_count)
+/* The body where the facts hold, and elsewhere what the combiner ignores. They are tested outermost first,
+ * since one may guard a read in the next. */
+static const Expr *under_facts(const Builder *builder, ExprKind combiner, const Expr *body)
 {
     const Expr *identity = expr_constant(body->pool, body->type, scalar_identity(combiner, body->type));
     for (int i = builder->facts.count - 1; i >= 0; i--)
         body = expr_select(builder->facts.items[i], body, identity);
-    return expr_reduce(combiner, body, builder->vars.items + builder->vars.count - var_count, var_count);
+    return body;
 }
 
-/* Gives the reduction a stage, with an axis for each outer variable that it uses, and reads that. */
-static const Expr *hoist(Builder *builder, const Node *node, const char *role, const Expr *reduction)
+/* Over the innermost `var_count` variables. */
+static const Expr *reduce(const Builder *builder, ExprKind combiner, const Expr *body, int var_count)
+{
+    return expr_reduce(combiner, under_facts(builder, combiner, body),
+                       builder->vars.items + builder->vars.count - var_count, var_count);
+}
+
+/* Gives the value a stage, with an axis for each variable that it uses but the innermost `bound_count`, and
+ * reads that. */
+static const Expr *hoist(Builder *builder, const Node *node, const char *role, const Expr *value,
+                         int bound_count)
 {
     Exprs axes = {0};
-    for (int i = 0; i < builder->vars.count - node->ranges.count; i++) {
-        if (expr_uses(reduction, builder->vars.items[i]))
+    for (int i = 0; i < builder->vars.count - bound_count; i++) {
+        if (expr_uses(value, builder->vars.items[i]))
             LIST_PUSH(builder->graph->arena, axes, builder->vars.items[i]);
     }
     if (axes.count > MAX_RANK)
         return build_fail(
-            builder, reduction->type,
-            source_error(node->place, "an inner reduction may use at most %d outer indices", MAX_RANK));
+            builder, value->type,
+            source_error(node->place,
+                         "this needs a tensor of more than %d axes, one for each index that it uses",
+                         MAX_RANK));
     const char *name = arena_format(builder->graph->arena, "%s/%s", builder->tensor, role);
-    return expr_load(build_stage(builder, name, reduction->type, axes, reduction), axes.items);
+    return expr_load(build_stage(builder, name, value->type, axes, value), axes.items);
 }
 
 /* The least index at which the body has its extreme value. A NaN is more extreme than any number. */
 static const Expr *first_extreme(Builder *builder, const Node *node, const Expr *body)
 {
-    const Expr *extreme =
-        hoist(builder, node, "extreme", reduce(builder, node->reduction->combiner, body, 1));
+    ExprKind combiner = node->reduction->combiner;
+    if (!stage_mark_searched(body)) {
+        body = hoist(builder, node, "values", under_facts(builder, combiner, body), 0);
+        stage_mark_searched(body);
+    }
+    const Expr *extreme = hoist(builder, node, "extreme", reduce(builder, combiner, body, 1), 1);
     const Expr *found = expr_equal(body, extreme);
     if (dtype_is_float(body->type))
         found = expr_or(found, expr_not(expr_equal(body, body)));
@@ -105,7 +120,7 @@ const Expr *build_reduction(Builder *builder, const Node *node, DType type)
                              : reduce(builder, node->reduction->combiner, build_value(builder, body, type),
                                       node->ranges.count);
     if (!is_kept)
-        result = hoist(builder, node, node->name, result);
+        result = hoist(builder, node, node->name, result, node->ranges.count);
 
     builder->can_keep_reduction = could_keep && !is_kept;
     builder->vars.count = outer_vars;

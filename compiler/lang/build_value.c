@@ -39,7 +39,7 @@ static const Expr *build_float_attribute(Builder *builder, Symbol *attribute, DT
     return expr_load(*holder, NULL);
 }
 
-static const Expr *build_name(Builder *builder, Symbol *symbol, DType type)
+const Expr *build_name(Builder *builder, Symbol *symbol, DType type)
 {
     if (symbol->kind == SYMBOL_ATTRIBUTE && dtype_is_float(symbol->type.dtype))
         return build_float_attribute(builder, symbol, type);

@@ -30,9 +30,17 @@ MUST_USE Status bind_call(Builder *builder, const Op *op, const FunctionCall *ca
 
 /* build_op.c */
 MUST_USE Status build_op(Builder *builder, const Op *op);
+const Expr *build_axis_size(Builder *builder, const Node *node);
+/* For an output that has too many axes once `...` is written out. */
+MUST_USE Status refuse_rank(const Declaration *output);
+
+/* build_kernel.c. The choice is NULL where the op's body is to be used. */
+MUST_USE Status choose_kernel(const Graph *graph, const Op *op, const Kernel **out_kernel);
+void build_kernel(Builder *builder, const Op *op, const Kernel *kernel);
 
 /* build_value.c. `type` is the node's own, or one that a weak node takes. */
 const Expr *build_value(Builder *builder, const Node *node, DType type);
+const Expr *build_name(Builder *builder, Symbol *symbol, DType type);
 const Expr *build_fail(Builder *builder, DType type, Status failure);
 /* With `fact` known to hold. */
 const Expr *build_assuming(Builder *builder, const Expr *fact, const Node *node, DType type);

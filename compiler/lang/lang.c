@@ -60,9 +60,6 @@ Status lang_import(Graph *graph, const FunctionCall *call)
     Op *op = module_find_op(&module, call->name);
     if (!op)
         return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\"", call->file.name, call->name);
-    if (!op->has_body)
-        return status_error(STATUS_UNIMPLEMENTED,
-                            "hand-written kernels cannot run yet; give op \"%s\" a body", call->name);
     Builder builder = builder_start(graph);
     TRY(resolve_op(graph->arena, op));
     TRY(bind_call(&builder, op, call));

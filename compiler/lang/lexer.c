@@ -11,7 +11,6 @@
 static const char *const punctuation[] = {"...", "->", "<=", ">=", "==", "!=", "&&", "||", "(", ")",
                                           "[",   "]",  "{",  "}",  ",",  ";",  ":",  ".",  "?", "=",
                                           "<",   ">",  "+",  "-",  "*",  "/",  "%",  "!"};
-static const char triple_quote[] = "\"\"\"";
 
 /* The byte so far ahead, or EOF past the end. */
 static int peek(const Lexer *lexer, size_t ahead)
@@ -128,12 +127,15 @@ static Status lex_quoted(Lexer *lexer, Token *token)
 static Status lex_text(Lexer *lexer, Token *token)
 {
     const char *start = lexer->file->bytes + lexer->at;
-    const char *end = memmem(start, lexer->file->size - lexer->at, triple_quote, strlen(triple_quote));
+    const char *end = memmem(start, lexer->file->size - lexer->at, TRIPLE_QUOTE, strlen(TRIPLE_QUOTE));
     if (!end)
-        return source_error(place_at(lexer, token->offset), "this text has no closing %s", triple_quote);
+        return source_error(place_at(lexer, token->offset), "this text has no closing %s", TRIPLE_QUOTE);
+    const char *zero = memchr(start, 0, (size_t)(end - start));
+    if (zero)
+        return source_error(place_at(lexer, (size_t)(zero - lexer->file->bytes)), "unexpected byte 0x00");
     token->kind = TOKEN_TEXT;
     token->text = arena_string(lexer->arena, start, (size_t)(end - start));
-    lexer->at += (size_t)(end - start) + strlen(triple_quote);
+    lexer->at += (size_t)(end - start) + strlen(TRIPLE_QUOTE);
     return OK;
 }
 
@@ -173,7 +175,7 @@ Status lexer_next(Lexer *lexer, Token *out_token)
         out_token->text = text_since(lexer, out_token->offset);
         return OK;
     }
-    if (take(lexer, triple_quote))
+    if (take(lexer, TRIPLE_QUOTE))
         return lex_text(lexer, out_token);
     return take(lexer, "\"") ? lex_quoted(lexer, out_token) : lex_punctuation(lexer, out_token);
 }

@@ -4,6 +4,8 @@
 #include "compiler/graph/expr.h"
 #include "compiler/schedule/directive.h"
 
+#define TRIPLE_QUOTE "\"\"\""
+
 typedef enum {
     TOKEN_END,
     TOKEN_NEWLINE, /* only outside round and square brackets */

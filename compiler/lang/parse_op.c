@@ -118,9 +118,15 @@ Kernel parse_kernel(Parser *parser)
     kernel.target = parse_target(parser);
     kernel.grid = parse_launch_sizes(parser, "grid");
     kernel.block = parse_launch_sizes(parser, "block");
+    if (strcmp(kernel.target, "gpu") == 0)
+        parser_fail(parser, kernel.op->place, "a kernel is in one target's own C: say cuda or opencl");
+    if (strcmp(kernel.target, "cpu") == 0 && (kernel.grid.count || kernel.block.count))
+        parser_fail(parser, kernel.op->place, "a cpu kernel runs once, so it has no grid or block");
     parser_skip_newlines(parser);
     if (parser->token.kind != TOKEN_TEXT)
         parser_expected(parser, "the kernel's text, between triple quotes");
+    kernel.text_place = parser_place(parser);
+    kernel.text_place.offset += strlen(TRIPLE_QUOTE);
     kernel.text = parser_advance(parser).text;
     return kernel;
 }

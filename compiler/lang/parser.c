@@ -126,6 +126,15 @@ Op *module_find_op(const Module *module, const char *name)
     return NULL;
 }
 
+const Kernel *op_find_kernel(const Op *op, const char *target)
+{
+    FOR_EACH (kernel, op->kernels) {
+        if (strcmp(kernel->target, target) == 0)
+            return kernel;
+    }
+    return NULL;
+}
+
 static void add_op(Parser *parser, Module *module, Op op)
 {
     if (module->ops.count == MAX_OPS)
@@ -135,16 +144,19 @@ static void add_op(Parser *parser, Module *module, Op op)
     LIST_PUSH(parser->arena, module->ops, op);
 }
 
-static Status attach_kernels(const Module *module)
+static Status attach_kernels(Arena *arena, const Module *module)
 {
     FOR_EACH (kernel, module->kernels) {
         Op *op = module_find_op(module, kernel->op->name);
         if (!op)
             return source_error(kernel->op->place, "this file has no op \"%s\"", kernel->op->name);
-        op->has_kernel = true;
+        if (op_find_kernel(op, kernel->target))
+            return source_error(kernel->op->place, "op \"%s\" already has a kernel for %s", op->name->name,
+                                kernel->target);
+        LIST_PUSH(arena, op->kernels, *kernel);
     }
     FOR_EACH (op, module->ops) {
-        if (!op->has_body && !op->has_kernel)
+        if (!op->has_body && op->kernels.count == 0)
             return source_error(op->name->place, "op \"%s\" needs a body or a kernel", op->name->name);
     }
     return OK;
@@ -169,5 +181,5 @@ Status parse_module(Arena *arena, const SourceFile *file, Module *out_module)
         else
             parser_expected(&parser, "\"op\", \"schedule\" or \"kernel\"");
     }
-    return parser.failure ? parser.failure : attach_kernels(out_module);
+    return parser.failure ? parser.failure : attach_kernels(arena, out_module);
 }

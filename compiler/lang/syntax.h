@@ -121,20 +121,22 @@ typedef struct {
 typedef LIST(Statement) Statements;
 
 typedef struct {
+    Node *op;
+    const char *target;
+    Nodes grid, block;
+    const char *text;
+    SourcePlace text_place; /* of its first character */
+} Kernel;
+
+typedef struct {
     Node *name;
     Declarations inputs, outputs;
     LIST(AttributeDeclaration) attributes;
     Statements preamble; /* `let` and `require`, which read no tensors, and so can all come first */
     Statements definitions;
-    bool has_body, has_kernel;
+    bool has_body;
+    LIST(Kernel) kernels; /* at most one for each target */
 } Op;
-
-typedef struct {
-    Node *op;
-    const char *target;
-    Nodes grid, block;
-    const char *text;
-} Kernel;
 
 typedef struct {
     const char *function, *target;
@@ -153,6 +155,7 @@ MUST_USE Status parse_module(Arena *arena, const SourceFile *file, Module *out_m
 
 /* NULL if there is none of that name. */
 Op *module_find_op(const Module *module, const char *name);
+const Kernel *op_find_kernel(const Op *op, const char *target);
 
 MUST_USE Status resolve_op(Arena *arena, Op *op);
 

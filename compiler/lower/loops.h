@@ -68,6 +68,7 @@ typedef struct {
     bool is_prepared; /* it reads constants alone */
     const Expr *tasks, *scratch_bytes;
     LIST(VectorCut) cuts;
+    const RoutineCall *call; /* if set, it is the whole kernel, and there is no result or body */
 } Kernel;
 
 typedef LIST(Kernel) Kernels;

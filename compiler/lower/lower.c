@@ -1,5 +1,6 @@
 #include "compiler/lower/lower.h"
 
+#include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 #include "compiler/lower/builder.h"
 
@@ -94,12 +95,23 @@ static Status lower_root(Schedule *schedule, Stage *root, Kernels *kernels)
     return OK;
 }
 
+static Kernel lower_call(const Stage *result)
+{
+    return (Kernel){.label = result->call->name,
+                    .tasks = expr_index(result->pool, 1),
+                    .scratch_bytes = expr_index(result->pool, 0),
+                    .call = result->call};
+}
+
 Status lower_stages(Schedule *schedule, Kernels *out_kernels)
 {
     *out_kernels = (Kernels){0};
     TRY(check_hosts(schedule));
     FOR_EACH (stage, schedule->graph->stages)
-        if ((*stage)->kind == STAGE_COMPUTED && !schedule_host(schedule, schedule_of(schedule, *stage), NULL))
+        if (routine_starts_at(schedule->graph->stages, stage))
+            LIST_PUSH(schedule->graph->arena, *out_kernels, lower_call(*stage));
+        else if ((*stage)->kind == STAGE_COMPUTED &&
+                 !schedule_host(schedule, schedule_of(schedule, *stage), NULL))
             TRY(lower_root(schedule, *stage, out_kernels));
     return OK;
 }

@@ -26,9 +26,9 @@ Status check_hosts(Schedule *schedule)
         Stage *stage = graph->stages.items[i];
         const Directive *directive = NULL;
         Stage *host = schedule_host(schedule, schedule_of(schedule, stage), &directive);
-        if (host && graph_is_output(graph, stage))
-            return source_error(directive->place, "\"%s\" is an output, so all of it must be stored",
-                                stage->name);
+        if (host && graph_why_whole(graph, stage))
+            return source_error(directive->place, "\"%s\" %s, so all of it must be stored", stage->name,
+                                graph_why_whole(graph, stage));
         if (host && schedule_of(schedule, host)->is_inlined)
             return source_error(directive->place,
                                 "\"%s\" is inlined, so it has no loops; give it `compute_root`", host->name);

@@ -1,4 +1,5 @@
 #include "compiler/graph/print.h"
+#include "compiler/graph/routine.h"
 #include "compiler/lower/lower.h"
 
 static void print_stmt(Text *text, const Stmt *stmt, int depth);
@@ -102,4 +103,6 @@ void kernel_print(Text *text, const Kernel *kernel)
     name_print(text, kernel->label);
     text_format(text, "%s", kernel->is_prepared ? " (runs once, on the weights)" : "");
     print_nested(text, kernel->body ? as_written(kernel->body, (void *)kernel) : NULL, 0);
+    if (kernel->call)
+        routine_print(text, kernel->call);
 }

@@ -77,13 +77,15 @@ static int32_t add_buffer(Planner *planner, const Buffer *argument, const Kernel
     return *id - 1;
 }
 
-static int32_t add_kernel(Planner *planner, const char *source, const char *label)
+static int32_t add_kernel(Planner *planner, const char *source, const Kernel *kernel)
 {
     Plan *plan = planner->plan;
     for (int i = 0; i < plan->kernels.count; i++)
         if (strcmp(plan->kernels.items[i].source, source) == 0)
             return i;
-    LIST_PUSH(planner->graph->arena, plan->kernels, (PlanKernel){.source = source, .label = label});
+    LIST_PUSH(
+        planner->graph->arena, plan->kernels,
+        (PlanKernel){.source = source, .label = kernel->label, .is_hand_written = kernel->call != NULL});
     return plan->kernels.count - 1;
 }
 
@@ -102,12 +104,14 @@ static void add_launch(Planner *planner, const Kernel *kernel, const KernelSourc
 {
     Arena *arena = planner->graph->arena;
     Plan *plan = planner->plan;
-    PlanLaunch launch = {.stage = kernel->label, .kernel = add_kernel(planner, source->text, kernel->label)};
+    PlanLaunch launch = {.stage = kernel->label,
+                         .kernel = add_kernel(planner, source->text, kernel),
+                         .result_count = source->result_count};
     launch.tasks = size_table_add(&planner->sizes, kernel->tasks);
     launch.scratch_bytes = size_table_add(&planner->sizes, kernel->scratch_bytes);
     FOR_EACH (argument, source->arguments)
         LIST_PUSH(arena, launch.buffers,
-                  add_buffer(planner, *argument, *argument == kernel->result ? kernel : NULL));
+                  add_buffer(planner, *argument, launch.buffers.count < launch.result_count ? kernel : NULL));
     FOR_EACH (dim, source->dims)
         LIST_PUSH(arena, launch.sizes, size_table_add(&planner->sizes, *dim));
     if (kernel->is_prepared && launch.buffers.count)

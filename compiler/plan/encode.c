@@ -1,7 +1,7 @@
 /* Each list comes after the lists that it refers to, so that a reference can be checked as it is read. */
 #include "compiler/plan/encode.h"
 
-enum { PLAN_FORMAT_VERSION = 1 };
+enum { PLAN_FORMAT_VERSION = 2 };
 
 static void put_indices(Text *out, const int32_t *indices, int count)
 {
@@ -39,6 +39,7 @@ static void put_launches(Text *out, const PlanLaunches *launches)
         bytes_put_string(out, launch->stage);
         bytes_put_integer(out, launch->kernel);
         put_indices(out, launch->buffers.items, launch->buffers.count);
+        bytes_put_integer(out, launch->result_count);
         put_indices(out, launch->sizes.items, launch->sizes.count);
         bytes_put_integer(out, launch->tasks);
         bytes_put_integer(out, launch->scratch_bytes);
@@ -67,6 +68,7 @@ void plan_encode(Text *out, const Plan *plan, PlanSources sources)
         bytes_put_string(out, sources == PLAN_WITH_SOURCES ? kernel->source : NULL);
         bytes_put_string(out, kernel->label);
         bytes_put_hash(out, kernel->key);
+        bytes_put_integer(out, kernel->is_hand_written);
     }
     put_launches(out, &plan->prepare);
     put_launches(out, &plan->launches);
@@ -155,6 +157,7 @@ static PlanKernel get_kernel(Decoder *decoder)
     PlanKernel kernel = {.source = bytes_get_string(&decoder->in)};
     kernel.label = get_name(decoder);
     kernel.key = bytes_get_hash(&decoder->in);
+    kernel.is_hand_written = bytes_get_index(&decoder->in, 2);
     return kernel;
 }
 
@@ -163,10 +166,11 @@ static PlanLaunch get_launch(Decoder *decoder)
     PlanLaunch launch = {.stage = get_name(decoder)};
     launch.kernel = bytes_get_index(&decoder->in, decoder->plan->kernels.count);
     GET_LIST(decoder, launch.buffers, get_buffer_id);
+    launch.result_count = bytes_get_index(&decoder->in, launch.buffers.count + 1);
     GET_LIST(decoder, launch.sizes, get_size_id);
     launch.tasks = get_size_id(decoder);
     launch.scratch_bytes = get_size_id(decoder);
-    require(decoder, launch.buffers.count > 0);
+    require(decoder, launch.result_count > 0);
     return launch;
 }
 
@@ -199,18 +203,20 @@ static Status check_input_axes(const Plan *plan)
 /* `prepared` says which buffers earlier prepare launches have written. */
 static Status check_launch(const Plan *plan, const PlanLaunch *launch, bool prepares, bool *prepared)
 {
-    for (int i = 1; i < launch->buffers.count; i++) {
+    for (int i = launch->result_count; i < launch->buffers.count; i++) {
         int32_t id = launch->buffers.items[i];
         BufferHome home = plan->buffers.items[id].home;
         bool per_run = home == BUFFER_INPUT || home == BUFFER_OUTPUT || home == BUFFER_SLAB;
         if (home == BUFFER_PREPARED ? !prepared[id] : prepares && per_run)
             return status_error(STATUS_DATA_LOSS, "%s reads a buffer that is not there yet", launch->stage);
     }
-    int32_t result = launch->buffers.items[0];
-    BufferHome home = plan->buffers.items[result].home;
-    if (prepares ? home != BUFFER_PREPARED : home != BUFFER_OUTPUT && home != BUFFER_SLAB)
-        return status_error(STATUS_DATA_LOSS, "%s writes a buffer that it may only read", launch->stage);
-    prepared[result] = prepares;
+    for (int i = 0; i < launch->result_count; i++) {
+        int32_t result = launch->buffers.items[i];
+        BufferHome home = plan->buffers.items[result].home;
+        if (prepares ? home != BUFFER_PREPARED || i > 0 : home != BUFFER_OUTPUT && home != BUFFER_SLAB)
+            return status_error(STATUS_DATA_LOSS, "%s writes a buffer that it may only read", launch->stage);
+        prepared[result] = prepares;
+    }
     return OK;
 }
 

@@ -66,15 +66,17 @@ typedef int KernelFunction(void *const *buffers, const int64_t *sizes, int64_t f
 #define KERNEL_SYMBOL "kernel"
 
 typedef struct {
-    const char *source; /* a whole translation unit, with no includes; it may call libm */
-    const char *label;  /* the first stage that uses it, for people */
-    Hash key;           /* its name in the kernel cache; filled in by whoever runs the toolchain */
+    const char *source;   /* a whole translation unit; it may call libm */
+    const char *label;    /* the first stage that uses it, for people */
+    Hash key;             /* its name in the kernel cache; filled in by whoever runs the toolchain */
+    bool is_hand_written; /* it includes headers, and an error in it is its author's */
 } PlanKernel;
 
 typedef struct {
     const char *stage; /* for messages and profiles */
     int32_t kernel;
-    LIST(int32_t) buffers; /* it writes the first, and only reads the others */
+    LIST(int32_t) buffers; /* it writes the first `result_count`, and only reads the others */
+    int32_t result_count;
     LIST(SizeId) sizes;
     SizeId tasks, scratch_bytes;
 } PlanLaunch;

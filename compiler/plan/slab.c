@@ -29,6 +29,17 @@ static Slot *choose_slot(Slots slots, int launch, int64_t bytes)
     return fitting ? fitting : largest;
 }
 
+static void fill_slot(Arena *arena, Slots *slots, Slot *slot, int buffer, int64_t bytes, int last_use)
+{
+    if (!slot) {
+        LIST_PUSH(arena, *slots, (Slot){0});
+        slot = &slots->items[slots->count - 1];
+    }
+    LIST_PUSH(arena, slot->buffers, buffer);
+    slot->bytes = bytes > slot->bytes ? bytes : slot->bytes;
+    slot->free_after = last_use;
+}
+
 static Slots assign_slots(Arena *arena, const Plan *plan, const Expr *const *bytes)
 {
     int *last_use = NEW_ARRAY(arena, int, plan->buffers.count);
@@ -37,18 +48,13 @@ static Slots assign_slots(Arena *arena, const Plan *plan, const Expr *const *byt
             last_use[*buffer] = launch;
     Slots slots = {0};
     for (int launch = 0; launch < plan->launches.count; launch++) {
-        int buffer = plan->launches.items[launch].buffers.items[0];
-        if (plan->buffers.items[buffer].home != BUFFER_SLAB)
-            continue;
-        int64_t size = graph_value(bytes[buffer]);
-        Slot *slot = choose_slot(slots, launch, size);
-        if (!slot) {
-            LIST_PUSH(arena, slots, (Slot){0});
-            slot = &slots.items[slots.count - 1];
+        for (int result = 0; result < plan->launches.items[launch].result_count; result++) {
+            int buffer = plan->launches.items[launch].buffers.items[result];
+            if (plan->buffers.items[buffer].home != BUFFER_SLAB)
+                continue;
+            int64_t size = graph_value(bytes[buffer]);
+            fill_slot(arena, &slots, choose_slot(slots, launch, size), buffer, size, last_use[buffer]);
         }
-        LIST_PUSH(arena, slot->buffers, buffer);
-        slot->bytes = size > slot->bytes ? size : slot->bytes;
-        slot->free_after = last_use[buffer];
     }
     return slots;
 }

@@ -14,6 +14,7 @@ size_t source_start(const SourceFile *file);
 
 /* Counting from 1. */
 int source_line(SourcePlace place);
+int source_column(SourcePlace place);
 
 /* enumerator, keyword; the comments give the form, with `names` by their places. */
 #define DIRECTIVES(X)                                                                 \

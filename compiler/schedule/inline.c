@@ -39,8 +39,9 @@ static Status check_reduction_fits(const Stage *stage, const Stage *reader, Sour
 static Status inline_stage(Schedule *schedule, StageSchedule *entry, SourcePlace place)
 {
     Stage *stage = entry->stage;
-    if (graph_is_output(schedule->graph, stage))
-        return source_error(place, "\"%s\" is an output, so it must be stored", stage->name);
+    const char *reason = graph_why_stored(schedule->graph, stage);
+    if (reason)
+        return source_error(place, "\"%s\" %s, so it must be stored", stage->name, reason);
     FOR_EACH (item, entry->readers) {
         Stage *reader = *item;
         if (stage->body->has_reduce)

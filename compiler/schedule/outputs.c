@@ -1,3 +1,4 @@
+#include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/passes.h"
 
@@ -22,6 +23,9 @@ static void drop_unused(Graph *graph)
         Exprs loads = used[stage->id] && stage->body ? expr_find(stage->body, EXPR_LOAD) : (Exprs){0};
         FOR_EACH (load, loads)
             used[(*load)->stage->id] = true;
+        if (used[stage->id] && stage->call)
+            FOR_EACH (operand, stage->call->operands)
+                used[operand->stage->id] = true;
     }
     Stages kept = {0};
     FOR_EACH (stage, graph->stages)
@@ -33,7 +37,7 @@ static void drop_unused(Graph *graph)
 void settle_outputs(Graph *graph)
 {
     FOR_EACH (output, graph->outputs) {
-        bool is_shared = output->stage->kind != STAGE_COMPUTED;
+        bool is_shared = output->stage->kind == STAGE_INPUT || output->stage->kind == STAGE_CONSTANT;
         for (const GraphOutput *earlier = graph->outputs.items; earlier < output; earlier++)
             is_shared |= earlier->stage == output->stage;
         if (is_shared) {

@@ -193,6 +193,9 @@ static Status check_directive(const Schedule *schedule, const StageSchedule *ent
 static Status check_block(Schedule *schedule, const ScheduleBlock *block)
 {
     Stage *stage = graph_find(schedule->graph, block->stage);
+    if (stage && stage->call)
+        return source_error(block->place, "a hand-written kernel computes \"%s\", so it has no schedule",
+                            block->stage);
     if (!stage || stage->kind != STAGE_COMPUTED)
         return source_error(block->place,
                             "%s computes no stage \"%s\"; `explain --stage schedule` lists them",

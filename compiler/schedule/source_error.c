@@ -34,7 +34,7 @@ static size_t line_start(SourcePlace place)
     return at;
 }
 
-static int source_column(SourcePlace place)
+int source_column(SourcePlace place)
 {
     int column = 1;
     for (size_t at = line_start(place); at < place.offset; at++)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/passes.h"
@@ -147,6 +148,17 @@ static void convert_outputs(Arranger *arranger)
     }
 }
 
+/* So are a routine's operands, and no later reader may rearrange them. */
+static void convert_operands(Arranger *arranger, RoutineCall *call)
+{
+    FOR_EACH (operand, call->operands) {
+        if (!layout_is_row_major(&schedule_of(arranger->schedule, operand->stage)->layout))
+            operand->stage = add_copy(arranger, operand->stage, "operand")->stage;
+        operand->stage->is_operand = true;
+        schedule_of(arranger->schedule, operand->stage)->has_layout = true;
+    }
+}
+
 Status arrange_storage(Schedule *schedule)
 {
     Graph *graph = schedule->graph;
@@ -160,6 +172,8 @@ Status arrange_storage(Schedule *schedule)
             FOR_EACH (directive, entry->block.directives)
                 if (directive->kind == rounds[round])
                     TRY(apply_directive(&arranger, entry, directive));
+        if (routine_starts_at(graph->stages, stage))
+            convert_operands(&arranger, (*stage)->call);
         LIST_PUSH(graph->arena, arranger.order, *stage);
     }
     convert_outputs(&arranger);

@@ -103,6 +103,7 @@ static Status import_search(Node *node)
     Stage *extreme = reduction_stage(node, &reduction, "extreme", node->row->kind, input);
     Reducer reducer = reduction_declare(node, &reduction, NULL, DTYPE_I64);
     const Expr *element = read_at(input, reducer.position);
+    stage_mark_searched(element);
     const Expr *is_extreme =
         expr_or(expr_equal(element, read_at(extreme, axes_of(reducer.stage))), formula_is_nan(element));
     bool wants_last = node_integer(node, "select_last_index", 0);

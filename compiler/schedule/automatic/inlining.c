@@ -92,7 +92,7 @@ static bool is_named_by_given(const Schedule *schedule, const Stage *stage)
 
 void choose_inlining(Schedule *schedule, StageSchedule *entry)
 {
-    if (graph_is_output(schedule->graph, entry->stage) || is_named_by_given(schedule, entry->stage))
+    if (graph_why_stored(schedule->graph, entry->stage) || is_named_by_given(schedule, entry->stage))
         return;
     FOR_EACH (reader, entry->readers)
         if (!suits_reader(schedule, entry, *reader))

@@ -42,7 +42,7 @@ static bool is_read_by_rows(Schedule *schedule, const Group *group, Stage *stage
                     (*load)->args[axis] != expr_add_by((*reader)->axes[axis], 0))
                     return false;
     }
-    return entry->readers.count > 0 && !graph_is_output(schedule->graph, stage);
+    return entry->readers.count > 0 && !graph_why_whole(schedule->graph, stage);
 }
 
 static Group find_group(Schedule *schedule, int root_place, int shared_axes)

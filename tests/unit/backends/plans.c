@@ -37,7 +37,7 @@ PlanLaunch *add_launch(Plan *plan, PlanLaunches *launches, const char *body, con
 {
     Arena *arena = scratch_arena();
     const char *stage = arena_format(arena, "stage%d", plan->kernels.count);
-    PlanLaunch launch = {.stage = stage, .kernel = plan->kernels.count, .tasks = tasks};
+    PlanLaunch launch = {.stage = stage, .kernel = plan->kernels.count, .result_count = 1, .tasks = tasks};
     LIST_PUSH(arena, plan->kernels, (PlanKernel){.source = kernel_source(body), .label = stage});
     for (; *buffers >= 0; buffers++)
         LIST_PUSH(arena, launch.buffers, *buffers);

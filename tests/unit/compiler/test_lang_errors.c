@@ -113,6 +113,10 @@ TEST(bad_declarations_are_refused)
         {"op f() -> (y: f32[]) { y[] = 0", "expected \"}\", found the end of the file"},
         {"op f() -> (y: f32[]) { y[] = 0 }\nop f() -> (y: f32[]) { y[] = 1 }", "2:4: op \"f\" is already"},
         {"kernel f on cpu \"\"\"\"\"\"", "this file has no op \"f\""},
+        {"kernel f on gpu \"\"\"\"\"\"", "say cuda or opencl"},
+        {"kernel f on cpu grid(1) \"\"\"\"\"\"", "has no grid or block"},
+        {"op f() -> (y: f32[]); kernel f on cpu \"\"\"\"\"\"; kernel f on cpu \"\"\"\"\"\"",
+         "already has a kernel for cpu"},
         {"kernel f on cpu \"\"\" y[0] = 1;", "no closing \"\"\""},
         {"def f(x):", "1:1: expected \"op\""},
     };
@@ -169,7 +173,7 @@ TEST(bad_calls_say_what_was_expected)
         assert_fails(import(source, refusals[i].source), STATUS_INVALID_ARGUMENT, refusals[i].message);
     assert_fails(import("", ""), STATUS_NOT_FOUND, "test.op has no op \"f\"");
     assert_fails(import("op f() -> (y: f32[])\nkernel f on cpu \"\"\"*y = 1;\"\"\"", ""),
-                 STATUS_UNIMPLEMENTED, "hand-written kernels");
+                 STATUS_UNIMPLEMENTED, "it has kernels only for cpu");
 }
 
 TEST(limits_are_enforced)

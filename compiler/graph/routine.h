@@ -1,0 +1,38 @@
+/* A call to a routine: code that the compiler does not see into, such as a hand-written kernel. It reads
+ * whole row-major tensors and writes others, so nothing is fused with it, and it has no schedule. */
+#pragma once
+
+#include "compiler/graph/graph.h"
+
+typedef struct {
+    const char *name; /* in the routine's text */
+    Stage *stage;
+    bool by_value; /* a scalar, whose name means the element and not its address */
+} RoutineTensor;
+
+typedef LIST(RoutineTensor) RoutineTensors;
+
+typedef struct {
+    const char *name;
+    DType type;
+} RoutineType;
+
+struct RoutineCall {
+    const char *name; /* the op's */
+    RoutineTensors results, operands;
+    LIST(NamedSize) sizes; /* indices over dimensions, and bool constants */
+    LIST(RoutineType) types;
+
+    /* The body of a function, and where it starts in its author's file */
+    const char *text, *file;
+    int line, column;
+};
+
+/* Adds the results, which come from `graph_declare`, to the graph, side by side. */
+void graph_call(Graph *graph, RoutineCall *call);
+
+/* Whether this item of a graph's stages is the first result of a call, which is where the call runs. */
+bool routine_starts_at(Stages stages, Stage *const *item);
+
+/* As an indented line: `y, z = kernel NAME(x)`. */
+void routine_print(Text *text, const RoutineCall *call);
