@@ -1,6 +1,6 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-lint programs demo test test-models bench bench-serving sanitize lint tidy format
+.PHONY: setup setup-lint programs demo test test-models bench bench-ops bench-serving sanitize lint tidy format
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -32,6 +32,9 @@ test-models: programs
 
 bench: programs
 	@$(PYTHON) -m bench.networks $(ARGS)
+
+bench-ops: programs
+	@$(PYTHON) -m bench.ops $(ARGS)
 
 bench-serving: programs
 	+@$(SUBMAKE) bench-programs

@@ -1,12 +1,20 @@
 """`make bench`: our speed as a multiple of ONNX Runtime's, in f32, at batch 1, on the same cores."""
 
-import argparse
 import statistics
 
 import onnx
 import onnxruntime
 
-from bench.timing import CORES, Comparison, Timer, compare, describe_machine, device_timer, seconds_for
+from bench.timing import (
+    CORES,
+    Comparison,
+    Timer,
+    compare,
+    describe_machine,
+    device_timer,
+    parse_command_line,
+    seconds_for,
+)
 from harness import Arrays, Daemon, assert_agrees
 from harness.networks import NETWORKS
 
@@ -29,20 +37,12 @@ def measure(name: str, rounds: int) -> Comparison:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("networks", nargs="*", help=f"any of {', '.join(NETWORKS)}; all by default")
-    parser.add_argument("--rounds", type=int, default=25, help="pairs of turns")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.networks) - set(NETWORKS):
-        parser.error(f"no network {', '.join(unknown)}")
-
-    print(
-        f"{describe_machine()}; ONNX Runtime {onnxruntime.__version__}; {arguments.rounds} alternating rounds"
-    )
+    names, rounds = parse_command_line("bench", __doc__, NETWORKS)
+    print(f"{describe_machine()}; ONNX Runtime {onnxruntime.__version__}; {rounds} alternating rounds")
     print(f"{'NETWORK':14}{'COMPUTED':>12}{'ONNX RUNTIME':>15}  OUR SPEED", flush=True)
     speeds = []
-    for name in arguments.networks or NETWORKS:
-        result = measure(name, arguments.rounds)
+    for name in names:
+        result = measure(name, rounds)
         times = f"{result.subject * 1e3:9.2f} ms{result.baseline * 1e3:12.2f} ms"
         print(f"{name:14}{times}  {result.describe_speed()}", flush=True)
         speeds.append(result.speed)

@@ -1,13 +1,12 @@
 """`make bench-serving`: open sizes, start-up, memory, and the round trip of a small request."""
 
-import argparse
 import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench.timing import Comparison, compare, describe_machine, device_timer, seconds_for
+from bench.timing import Comparison, compare, describe_machine, device_timer, parse_command_line, seconds_for
 from harness import BUILD, Daemon, eventually, parse_model
 from harness.networks import image_inputs, minilm, resnet50, token_inputs
 
@@ -125,16 +124,10 @@ MEASUREMENTS: dict[str, Callable[[int], Figures]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench-serving ARGS=", description=__doc__)
-    parser.add_argument("measurements", nargs="*", help=f"any of {', '.join(MEASUREMENTS)}; all by default")
-    parser.add_argument("--rounds", type=int, default=25, help="pairs of turns")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.measurements) - set(MEASUREMENTS):
-        parser.error(f"no measurement {', '.join(unknown)}")
-
+    names, rounds = parse_command_line("bench-serving", __doc__, MEASUREMENTS)
     print(describe_machine())
-    for name in arguments.measurements or MEASUREMENTS:
-        for label, figure in MEASUREMENTS[name](arguments.rounds):
+    for name in names:
+        for label, figure in MEASUREMENTS[name](rounds):
             print(f"{label:48}{figure}", flush=True)
 
 

@@ -1,11 +1,12 @@
 """Paired timing. A shared machine's speed drifts, so only a ratio of neighbouring runs means much."""
 
+import argparse
 import os
 import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,9 +60,11 @@ def seconds_for(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def device_timer(daemon: Daemon, model: str, inputs: Arrays) -> Timer:
+def device_timer(daemon: Daemon, model: str, inputs: Arrays, **attributes: int) -> Timer:
     """Times real requests by how long they held the device, which leaves out the transport."""
     request = infer_request(model, inputs)
+    for name, value in attributes.items():
+        request.parameters[name].int64_param = value
 
     def held() -> float:
         return (
@@ -84,3 +87,14 @@ def describe_machine() -> str:
     name = re.search(r"^model name\s*: (.*)", facts, re.MULTILINE)
     vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if f" {flag}" in facts), "no wide vectors")
     return f"{name[1] if name else platform.machine()}, {CORES} cores, {vectors}"
+
+
+def parse_command_line(target: str, description: str, parts: Collection[str]) -> tuple[list[str], int]:
+    """The parts of a benchmark that `make TARGET ARGS=...` asks for, and the number of rounds."""
+    parser = argparse.ArgumentParser(prog=f"make {target} ARGS=", description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--rounds", type=int, default=25, help="pairs of turns")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"no part {', '.join(unknown)}")
+    return arguments.parts or list(parts), arguments.rounds
