@@ -12,6 +12,7 @@
 typedef struct {
     Arena *arena;
     const CompileRequest *request;
+    const char *gpu; /* set if this only checks the blocks for that kind of GPU */
     Graph *graph;
     Schedule schedule;
     Kernels kernels;
@@ -23,7 +24,7 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     const FunctionCall *call = &job->request->call;
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
-    job->graph->kernel_target = "cpu";
+    job->graph->kernel_target = job->gpu ? NULL : "cpu";
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call) : lang_import(job->graph, call));
     settle_outputs(job->graph);
     return graph_verify(job->graph);
@@ -38,27 +39,48 @@ static Status import_function(Compilation *job)
 }
 
 /* The request's blocks come first, so they win over those in the op's own file. */
-static Status read_schedules(Compilation *job)
+static Status read_blocks(const Compilation *job, const char *target, ScheduleBlocks *blocks)
 {
     const CompileRequest *request = job->request;
-    job->schedule = (Schedule){.graph = job->graph,
-                               .target = &request->target,
-                               .is_automatic = !request->no_automatic_schedule,
-                               .op_by_op = request->op_by_op};
     if (request->schedule.size)
-        TRY(lang_read_schedules(job->graph, &request->schedule, "cpu", &job->schedule.given));
+        TRY(lang_read_schedules(job->graph, &request->schedule, target, blocks));
     if (request->call.kind == FUNCTION_OP)
-        TRY(lang_read_schedules(job->graph, &request->call.file, "cpu", &job->schedule.given));
+        TRY(lang_read_schedules(job->graph, &request->call.file, target, blocks));
     return OK;
+}
+
+static Status arrange_stages(Compilation *job)
+{
+    job->schedule = (Schedule){.graph = job->graph,
+                               .target = &job->request->target,
+                               .is_automatic = !job->request->no_automatic_schedule,
+                               .op_by_op = job->request->op_by_op,
+                               .is_for_gpu = job->gpu};
+    TRY(read_blocks(job, job->gpu ? job->gpu : "cpu", &job->schedule.given));
+    TRY(rewrite_stages(&job->schedule));
+    TRY(inline_stages(&job->schedule));
+    TRY(arrange_storage(&job->schedule));
+    return schedule_check_blocks(&job->schedule);
+}
+
+/* No GPU runs these blocks yet, but their author hears of a mistake now. */
+static Status check_gpu_blocks(const Compilation *job, const char *gpu)
+{
+    ScheduleBlocks blocks = {0};
+    TRY(read_blocks(job, gpu, &blocks));
+    if (!blocks.count)
+        return OK;
+    Compilation trial = {.arena = job->arena, .request = job->request, .gpu = gpu};
+    TRY(import_function(&trial));
+    TRY(arrange_stages(&trial));
+    return check_loops(&trial.schedule);
 }
 
 static Status schedule_stages(Compilation *job)
 {
-    TRY(read_schedules(job));
-    TRY(rewrite_stages(&job->schedule));
-    TRY(inline_stages(&job->schedule));
-    TRY(arrange_storage(&job->schedule));
-    TRY(schedule_check_blocks(&job->schedule));
+    TRY(check_gpu_blocks(job, "cuda"));
+    TRY(check_gpu_blocks(job, "opencl"));
+    TRY(arrange_stages(job));
     choose_loops(&job->schedule);
     TRY(graph_verify(job->graph));
     return lower_stages(&job->schedule, &job->kernels);

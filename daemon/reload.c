@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/log.h"
+#include "daemon/cache/kernel_cache.h"
 #include "daemon/daemon.h"
 #include "proto/compute.pb-c.h"
 
@@ -93,6 +94,15 @@ static Status start_loader(Reloader *reloader, const char *folder)
     return loader_start(&daemon->registry, &daemon->compiles, folder, on_loaded, reloader, &reloader->loader);
 }
 
+/* Compiles keep the cache within its bound, so this is only for a bound that may have been lowered. */
+static void trim_kernel_cache(const Config *config)
+{
+    Arena arena = {0};
+    KernelCache cache = kernel_cache_in(&arena, config->state_dir, config->cache_max_size);
+    log_failure(kernel_cache_trim(&cache));
+    arena_free(&arena);
+}
+
 static Status adopt_config(Reloader *reloader, Arena *arena)
 {
     Daemon *daemon = reloader->daemon;
@@ -100,6 +110,8 @@ static Status adopt_config(Reloader *reloader, Arena *arena)
     TRY(config_load(arena, daemon->config.path, &fresh));
     TRY(check_reloadable(&daemon->config, &fresh));
     TRY(start_loader(reloader, fresh.model_dir));
+    if (fresh.cache_max_size < daemon->config.cache_max_size)
+        trim_kernel_cache(&fresh);
     Arena old = daemon->config_arena;
     daemon->config_arena = *arena;
     daemon->config = fresh;
@@ -147,6 +159,7 @@ void reloader_open(Reloader *reloader, Daemon *daemon)
     *reloader = (Reloader){.daemon = daemon};
     TAILQ_INIT(&reloader->current);
     TAILQ_INIT(&reloader->next);
+    trim_kernel_cache(&daemon->config);
     /* Uploads can be served even if model_dir cannot. */
     Status failure = start_loader(reloader, daemon->config.model_dir);
     if (failure) {

@@ -31,7 +31,8 @@ static Status check_reduction_fits(const Stage *stage, const Stage *reader, Sour
     if (loads.count && (loads.count > 1 || reader->body->has_reduce))
         return source_error(place, "inlining would put two reductions in \"%s\"; use compute_at",
                             reader->name);
-    if (loads.count && !loads.items[0]->is_total)
+    bool is_empty = expr_is(stage_count(reader, reader->pool), 0);
+    if (loads.count && !loads.items[0]->is_total && !is_empty)
         return source_error(place, "\"%s\" reads this reduction conditionally; use compute_at", reader->name);
     return OK;
 }

@@ -101,6 +101,25 @@ Names schedule_loop_names(Arena *arena, const Stage *stage)
     return names;
 }
 
+/* The compiler names what it adds SOURCE.SUFFIX. Whether it adds one depends on the sizes and on other
+ * directives, so a schedule may name one that is not there. */
+static bool is_absent_helper(const Graph *graph, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    const char *source = dot ? arena_string(graph->arena, name, (size_t)(dot - name)) : NULL;
+    return source && (graph_find(graph, source) || is_absent_helper(graph, source));
+}
+
+/* The stage that loads `tensor` on the way to `reader`, or NULL. */
+static const Stage *find_go_between(const Stage *reader, const Stage *tensor)
+{
+    Exprs loads = expr_find(reader->body, EXPR_LOAD);
+    FOR_EACH (load, loads)
+        if ((*load)->stage->body && expr_loads_of((*load)->stage->body, tensor).count)
+            return (*load)->stage;
+    return NULL;
+}
+
 Stage *schedule_operand(Schedule *schedule, const Stage *reader, const char *name)
 {
     Exprs loads = expr_find(reader->body, EXPR_LOAD);
@@ -119,6 +138,8 @@ Status schedule_check_operand(Schedule *schedule, const Stage *reader, const Dir
 {
     const char *name = directive->names.items[0];
     Stage *named = graph_find(schedule->graph, name);
+    if (!named && is_absent_helper(schedule->graph, name))
+        return OK;
     if (!named)
         return source_error(directive->place, "%s has no tensor \"%s\"", schedule->graph->name, name);
     if (schedule_of(schedule, named)->is_inlined)
@@ -128,9 +149,15 @@ Status schedule_check_operand(Schedule *schedule, const Stage *reader, const Dir
         if (named->shape[axis]->range.low <= 1)
             return OK; /* a small size may have simplified the read away, and a schedule must suit every size
                         */
-    if (!schedule_operand(schedule, reader, name))
-        return source_error(directive->place, "\"%s\" does not read \"%s\"", reader->name, name);
-    return OK;
+    if (schedule_operand(schedule, reader, name))
+        return OK;
+    const Stage *between = find_go_between(reader, named);
+    if (between)
+        return source_error(
+            directive->place,
+            "\"%s\" does not read \"%s\", but \"%s\" does; inline that, or move the directive to its block",
+            reader->name, name, between->name);
+    return source_error(directive->place, "\"%s\" does not read \"%s\"", reader->name, name);
 }
 
 const Expr *schedule_address(Schedule *schedule, const Expr *load)
@@ -196,6 +223,8 @@ static Status check_block(Schedule *schedule, const ScheduleBlock *block)
     if (stage && stage->call)
         return source_error(block->place, "a hand-written kernel computes \"%s\", so it has no schedule",
                             block->stage);
+    if (!stage && is_absent_helper(schedule->graph, block->stage))
+        return OK;
     if (!stage || stage->kind != STAGE_COMPUTED)
         return source_error(block->place,
                             "%s computes no stage \"%s\"; `explain --stage schedule` lists them",

@@ -99,3 +99,14 @@ def test_devices_share_a_plan_only_if_they_are_alike(serve):
     for device, plans in ("cpu:0", 1), ("cpu:1", 1), ("cpu:2", 2):
         check_rows(daemon, 40, 50, device=device)
         assert counters(daemon, "plans_compiled") == (plans,)
+
+
+@pytest.mark.parametrize("how", ["restart", "reload"])
+def test_a_lowered_bound_takes_effect_without_a_compile(serve, how):
+    daemon = serve(MODELS)
+    check_rows(daemon, 40, 50)
+    entries = daemon.folder / "state/kernels"
+    assert sum(path.stat().st_size for path in entries.iterdir()) > 100
+    daemon.configure(cache={"max_size": "100B"})
+    daemon.restart() if how == "restart" else daemon.computectl("reload")
+    assert sum(path.stat().st_size for path in entries.iterdir()) <= 100

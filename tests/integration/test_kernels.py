@@ -93,7 +93,11 @@ def test_a_crash_costs_one_request(daemon):
 
 
 def test_explain_shows_the_call(daemon):
-    for stage, shown in (("graph", "y = kernel head(x)"), ("loops", "y = kernel head(x)"), ("source", "memcpy")):
+    for stage, shown in (
+        ("graph", "y = kernel head(x)"),
+        ("loops", "y = kernel head(x)"),
+        ("source", "memcpy"),
+    ):
         assert shown in daemon.computectl("explain", "head", "x=f32[4]", "--stage", stage).stdout
 
 

@@ -145,28 +145,38 @@ bool is_window(const Stage *stage, const Expr *load, const Expr *var)
     return false;
 }
 
-SumLoops contraction_sum_order(Schedule *schedule, const Stage *stage, const Contraction *contraction)
+/* How well a variable would do as the innermost of the sum, or 0. A window's would be short, and stride. */
+static int rate_innermost(const Stage *stage, const Contraction *contraction, const Expr *address,
+                          const Expr *var)
 {
     enum { FEW_CHANNELS = 8 };
-    Arena *arena = schedule->graph->arena;
+    int64_t step = 0;
+    if (block_walked(address, var))
+        return 3;
+    if (!contraction->is_dense || var->range.high == 0 || is_window(stage, contraction->other, var))
+        return 0;
+    return index_step(address, var, &step) && step == 1 ? 2 : var->range.high < FEW_CHANNELS;
+}
+
+SumLoops contraction_sum_order(Schedule *schedule, const Stage *stage, const Contraction *contraction)
+{
     const Expr *reduction = stage_reduction(stage), *address = schedule_address(schedule, contraction->other);
-    SumLoops order = {0}, innermost = {0};
-    for (int i = 1; i < reduction->count; i++) {
-        const Expr *var = reduction->args[i];
-        int64_t block = block_walked(address, var), step = 0;
-        bool is_channel = contraction->is_dense && var->range.high > 0 && !innermost.count &&
-                          !is_window(stage, contraction->other, var);
-        if (block && !innermost.count) {
-            LIST_PUSH(arena, order, (SumLoop){var, TERM_QUOTIENT, block});
-            LIST_PUSH(arena, innermost, (SumLoop){var, TERM_REMAINDER, block});
-        } else if (is_channel &&
-                   (var->range.high < FEW_CHANNELS || (index_step(address, var, &step) && step == 1))) {
-            LIST_PUSH(arena, innermost, (SumLoop){var, TERM_WHOLE, 0});
-        } else {
-            LIST_PUSH(arena, order, (SumLoop){var, TERM_WHOLE, 0});
-        }
+    const Expr *innermost = NULL;
+    for (int i = 1, best = 0; i < reduction->count; i++) {
+        int rating = rate_innermost(stage, contraction, address, reduction->args[i]);
+        innermost = rating > best ? reduction->args[i] : innermost;
+        best = rating > best ? rating : best;
     }
-    FOR_EACH (loop, innermost)
-        LIST_PUSH(arena, order, *loop);
+    int64_t block = innermost ? block_walked(address, innermost) : 0;
+    SumLoops order = {0};
+    for (int i = 1; i < reduction->count; i++) {
+        if (reduction->args[i] != innermost)
+            LIST_PUSH(schedule->graph->arena, order, (SumLoop){reduction->args[i], TERM_WHOLE, 0});
+        else if (block)
+            LIST_PUSH(schedule->graph->arena, order, (SumLoop){innermost, TERM_QUOTIENT, block});
+    }
+    if (innermost)
+        LIST_PUSH(schedule->graph->arena, order,
+                  (SumLoop){innermost, block ? TERM_REMAINDER : TERM_WHOLE, block});
     return order;
 }

@@ -83,7 +83,8 @@ static bool write_as_group(Schedule *schedule, int root_place)
 {
     Stage *root = schedule->graph->stages.items[root_place];
     for (int shared_axes = root->rank; shared_axes > 0; shared_axes--) {
-        bool has_rows = false;
+        /* One short row is not worth several launches, and one long one needs the threads. */
+        bool has_rows = shared_axes >= root->rank - 1 && estimate_count(root) < WORK_FOR_THREADS;
         for (int axis = 0; axis < shared_axes; axis++)
             has_rows |= root->axes[axis]->range.high > 0;
         if (!has_rows || !can_be_grouped(schedule, root, shared_axes) ||
