@@ -1,6 +1,7 @@
 /* Not getopt_long: that accepts any unambiguous prefix, so each new option would break someone's script. */
 #include "client/computectl/arguments.h"
 
+#include <ctype.h>
 #include <string.h>
 
 const OptionInfo OPTION_INFO[OPTION_COUNT] = {
@@ -8,6 +9,12 @@ const OptionInfo OPTION_INFO[OPTION_COUNT] = {
     OPTIONS(X)
 #undef X
 };
+
+/* A lone `-` and a negative number are operands. */
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1] && !isdigit((unsigned char)word[1]);
+}
 
 /* Whether `word` is this option. A value may be attached, as in `--runs=5` and `-n5`. */
 static bool matches(const OptionInfo *option, const char *word, const char **out_attached)
@@ -53,7 +60,7 @@ Status arguments_parse(Arena *arena, const char *const *words, Arguments *out_ar
         const char *word = *words;
         if (!options_ended && !strcmp(word, "--"))
             options_ended = true;
-        else if (!options_ended && word[0] == '-' && word[1])
+        else if (!options_ended && is_option(word))
             TRY(parse_option(&words, out_arguments));
         else if (!out_arguments->command)
             out_arguments->command = word;

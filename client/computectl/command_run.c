@@ -15,17 +15,6 @@ typedef struct {
     const char **paths; /* NULL unless they were saved */
 } Outputs;
 
-static Status view_output(const ComputeTensor *output, Tensor *tensor)
-{
-    tensor->name = compute_tensor_name(output);
-    tensor->rank = compute_tensor_rank(output);
-    tensor->data = (void *)compute_tensor_data(output);
-    if (!dtype_from_name(compute_tensor_type(output), &tensor->type) || tensor->rank > MAX_RANK)
-        return status_error(STATUS_UNIMPLEMENTED, "output \"%s\" needs a newer computectl", tensor->name);
-    memcpy(tensor->shape, compute_tensor_shape(output), sizeof *tensor->shape * (size_t)tensor->rank);
-    return OK;
-}
-
 static Status save_outputs(Arena *arena, const char *folder, Outputs *outputs)
 {
     TRY(file_make_folders(folder, 0777));
@@ -44,13 +33,10 @@ static json_t *outputs_to_json(const Outputs *outputs)
     for (int index = 0; index < outputs->count; index++) {
         const Tensor *tensor = &outputs->tensors[index];
         const char *path = outputs->paths ? outputs->paths[index] : NULL;
-        json_t *shape = json_array();
-        for (int axis = 0; axis < tensor->rank; axis++)
-            json_array_append_new(shape, json_integer(tensor->shape[axis]));
         json_array_append_new(list, json_pack("{so ss so so*}", "name",
                                               json_text(tensor->name, strlen(tensor->name)), "type",
-                                              dtype_name(tensor->type), "shape", shape, "file",
-                                              path ? json_text(path, strlen(path)) : NULL));
+                                              dtype_name(tensor->type), "shape", shape_to_json(tensor),
+                                              "file", path ? json_text(path, strlen(path)) : NULL));
     }
     return list;
 }
@@ -74,7 +60,7 @@ static Status present_result(Session *session, const ComputeResult *result)
     Outputs outputs = {.count = (int)compute_result_output_count(result)};
     outputs.tensors = NEW_ARRAY(session->arena, Tensor, outputs.count);
     for (int index = 0; index < outputs.count; index++)
-        TRY(view_output(compute_result_output(result, (size_t)index), &outputs.tensors[index]));
+        TRY(output_view(compute_result_output(result, (size_t)index), &outputs.tensors[index]));
     const char *folder = session->arguments.options[OPTION_OUTPUT];
     if (folder)
         TRY(save_outputs(session->arena, folder, &outputs));

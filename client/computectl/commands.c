@@ -4,7 +4,10 @@
 #include <string.h>
 
 #include "client/computectl/call.h"
+#include "client/computectl/convolution.h"
 #include "client/computectl/table.h"
+
+enum { WIDEST_OPERANDS = 20 }; /* that the list of commands spells out */
 
 static const Command COMMANDS[] = {
     {"run", command_run, "F INPUT...", 1, INT_MAX, CALL_OPTIONS | OPTION_BIT(OUTPUT),
@@ -19,6 +22,11 @@ static const Command COMMANDS[] = {
      "print what the compiler makes of a function",
      "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' > tiles.op\n"
      "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' --schedule tiles.op --stage loops\n"},
+    {"conv2d", command_conv2d, "N HI WI CIN COUT KH KW PADL PADR PADT PADB SH SW DH DW [DEVICE]",
+     CONVOLUTION_OPERAND_COUNT, CONVOLUTION_OPERAND_COUNT + 1, 0,
+     "time and check an f16 convolution in NC1HWC0",
+     "  computectl conv2d 1 56 56 64 64 3 3 1 1 1 1 1 1 1 1         # 3x3, with a border of 1\n"
+     "  computectl conv2d 1 224 224 3 64 7 7 3 3 3 3 2 2 1 1 cpu:0  # 7x7, at a stride of 2\n"},
     {"models", command_models, "[NAME]", 0, 1, 0, "list the functions, with their inputs and outputs",
      "  computectl models resnet50\n"},
     {"load", command_load, "FILE", 1, 1, 0, "upload a model or a file of ops, to call by name",
@@ -68,7 +76,8 @@ static void print_overview(Arena *arena)
          "Commands:");
     Table table = {.arena = arena};
     for (const Command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++)
-        table_add(&table, "  %s %s\t%s", command->name, command->operands, command->summary);
+        table_add(&table, "  %s %s\t%s", command->name,
+                  strlen(command->operands) > WIDEST_OPERANDS ? "..." : command->operands, command->summary);
     table_print(&table, stdout);
     fputs(OPERAND_HELP, stdout);
     print_options(arena, GLOBAL_OPTIONS);

@@ -102,3 +102,23 @@ Status output_write(Arena *arena, const char *path, const Tensor *tensor)
         unlink(path);
     return status;
 }
+
+Status output_view(const ComputeTensor *output, Tensor *out_tensor)
+{
+    out_tensor->name = compute_tensor_name(output);
+    out_tensor->rank = compute_tensor_rank(output);
+    out_tensor->data = (void *)compute_tensor_data(output);
+    if (!dtype_from_name(compute_tensor_type(output), &out_tensor->type) || out_tensor->rank > MAX_RANK)
+        return status_error(STATUS_UNIMPLEMENTED, "output \"%s\" needs a newer computectl", out_tensor->name);
+    memcpy(out_tensor->shape, compute_tensor_shape(output),
+           sizeof *out_tensor->shape * (size_t)out_tensor->rank);
+    return OK;
+}
+
+json_t *shape_to_json(const Tensor *tensor)
+{
+    json_t *shape = json_array();
+    for (int axis = 0; axis < tensor->rank; axis++)
+        json_array_append_new(shape, json_integer(tensor->shape[axis]));
+    return shape;
+}

@@ -1,7 +1,16 @@
 /* What `run` does with outputs: a summary for people, or one .npy file each. */
 #pragma once
 
+#include <jansson.h>
+
+#include "client/compute.h"
 #include "common/tensor.h"
+
+/* The view lasts as long as the result that `output` belongs to. */
+MUST_USE Status output_view(const ComputeTensor *output, Tensor *out_tensor);
+
+/* A new array of the tensor's sizes. */
+json_t *shape_to_json(const Tensor *tensor);
 
 /* Appends all the values of a small tensor, nested by axis; of a large one, the first few and their range. */
 void output_summarise(Text *text, const Tensor *tensor);

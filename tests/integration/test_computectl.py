@@ -239,7 +239,9 @@ def test_bad_usage_exits_2(tmp_path, arguments, phrase):
     assert result.returncode == 2 and phrase in result.stderr and "--help" in result.stderr
 
 
-@pytest.mark.parametrize("command", ["", "run", "bench", "explain", "models", "load", "cache", "status"])
+@pytest.mark.parametrize(
+    "command", ["", "run", "bench", "explain", "conv2d", "models", "load", "cache", "status"]
+)
 def test_help_has_examples(tmp_path, command):
     result = computectl_alone(tmp_path, *command.split(), "--help")
     assert result.returncode == 0 and f"Examples:\n  computectl {command}" in result.stdout
