@@ -1,4 +1,4 @@
-/* What `run` does with outputs: a summary for people, or one .npy file each. */
+/* What becomes of a result's outputs: a summary for people, JSON, or one .npy file each. */
 #pragma once
 
 #include <jansson.h>

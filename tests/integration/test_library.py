@@ -16,7 +16,7 @@ ANY_RANK = [((37,), "float16"), ((2, 3, 67), "float32"), ((5, 19), "float64")]
 
 @pytest.fixture(scope="module")
 def daemon(serve_for_module):
-    return serve_for_module({path.name: path for path in (ROOT / "library").glob("*.op")})
+    return serve_for_module()
 
 
 def check(actual, expected, dtype):
