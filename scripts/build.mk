@@ -1,6 +1,6 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-lint programs demo test test-models bench bench-ops bench-serving sanitize lint tidy format
+.PHONY: setup setup-lint programs demo test test-models bench bench-ops bench-serving bench-tutorial sanitize lint tidy format
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -39,6 +39,9 @@ bench-ops: programs
 bench-serving: programs
 	+@$(SUBMAKE) bench-programs
 	@$(PYTHON) -m bench.serving $(ARGS)
+
+bench-tutorial: programs
+	@$(PYTHON) -m bench.tutorial $(ARGS)
 
 sanitize: setup
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests

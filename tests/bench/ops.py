@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 
 from bench.timing import compare, describe_machine, device_timer, parse_command_line, seconds_for
-from harness import ROOT, Arrays, Daemon, GraphBuilder, assert_near, random_array, reference_outputs
+from harness import ROOT, Arrays, Daemon, assert_near, node_model, random_array, reference_outputs
+from harness.tutorial import EXAMPLES
 
-EXAMPLES = ROOT / "docs/examples"
 USER_OPS = {"product.op": EXAMPLES / "product.op", "convolution.op": EXAMPLES / "convolution.op"}
 NEW_OPS = 5
 F16_TOLERANCE = 2e-3
@@ -33,13 +33,6 @@ class Call:
 
     def output(self, daemon: Daemon) -> np.ndarray:
         return next(iter(daemon.infer(self.function, self.inputs, **self.attributes).values()))
-
-
-def node_model(operator: str, inputs: Arrays, **attributes: list[int]) -> onnx.ModelProto:
-    graph = GraphBuilder()
-    operands = [graph.input(name, array.shape) for name, array in inputs.items()]
-    graph.output("y", graph.node(operator, *operands, **attributes), None)
-    return graph.model()
 
 
 def race(label: str, daemon: Daemon, op: Call, node_inputs: Arrays, rounds: int) -> str:

@@ -1,7 +1,7 @@
 """What the integration tests, the benchmarks and the demo share: a real daemon, models, and a reference."""
 
 from harness.daemon import BUILD, ROOT, Daemon, eventually, infer_request, rejected
-from harness.models import Arrays, GraphBuilder, parse_model, random_array, row_sum_model
+from harness.models import Arrays, GraphBuilder, node_model, parse_model, random_array, row_sum_model
 from harness.reference import assert_agrees, assert_near, reference_outputs
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "assert_near",
     "eventually",
     "infer_request",
+    "node_model",
     "parse_model",
     "random_array",
     "reference_outputs",

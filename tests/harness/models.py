@@ -86,3 +86,11 @@ class GraphBuilder:
 
     def model(self, opset: int = OPSET) -> onnx.ModelProto:
         return _model_of(self._graph, opset)
+
+
+def node_model(operator: str, inputs: Arrays, **attributes: list[int]) -> onnx.ModelProto:
+    """One node that gives y, from f32 inputs whose shapes are fixed to those of these arrays."""
+    graph = GraphBuilder()
+    operands = [graph.input(name, array.shape) for name, array in inputs.items()]
+    graph.output("y", graph.node(operator, *operands, **attributes), None)
+    return graph.model()
