@@ -1,5 +1,6 @@
 #include "compiler/compile.h"
 
+#include "compiler/given.h"
 #include "compiler/graph/print.h"
 #include "compiler/graph/verify.h"
 #include "compiler/lang/lang.h"
@@ -14,6 +15,7 @@ typedef struct {
     const CompileRequest *request;
     const char *gpu; /* set if this only checks the blocks for that kind of GPU */
     Graph *graph;
+    OpSchedules op_schedules;
     Schedule schedule;
     Kernels kernels;
     Plan *plan;
@@ -25,7 +27,9 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
     job->graph->kernel_target = job->gpu ? NULL : "cpu";
-    TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call) : lang_import(job->graph, call));
+    job->op_schedules = (OpSchedules){.target = job->gpu ? job->gpu : "cpu"};
+    TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules)
+                                    : lang_import(job->graph, call));
     settle_outputs(job->graph);
     return graph_verify(job->graph);
 }
@@ -38,17 +42,6 @@ static Status import_function(Compilation *job)
     return fixed_dims.count ? import_with(job, fixed_dims) : OK;
 }
 
-/* The request's blocks come first, so they win over those in the op's own file. */
-static Status read_blocks(const Compilation *job, const char *target, ScheduleBlocks *blocks)
-{
-    const CompileRequest *request = job->request;
-    if (request->schedule.size)
-        TRY(lang_read_schedules(job->graph, &request->schedule, target, blocks));
-    if (request->call.kind == FUNCTION_OP)
-        TRY(lang_read_schedules(job->graph, &request->call.file, target, blocks));
-    return OK;
-}
-
 static Status arrange_stages(Compilation *job)
 {
     job->schedule = (Schedule){.graph = job->graph,
@@ -56,7 +49,7 @@ static Status arrange_stages(Compilation *job)
                                .is_automatic = !job->request->no_automatic_schedule,
                                .op_by_op = job->request->op_by_op,
                                .is_for_gpu = job->gpu};
-    TRY(read_blocks(job, job->gpu ? job->gpu : "cpu", &job->schedule.given));
+    TRY(given_blocks(job->graph, job->request, &job->op_schedules, &job->schedule.given));
     TRY(rewrite_stages(&job->schedule));
     TRY(inline_stages(&job->schedule));
     TRY(arrange_storage(&job->schedule));
@@ -67,7 +60,7 @@ static Status arrange_stages(Compilation *job)
 static Status check_gpu_blocks(const Compilation *job, const char *gpu)
 {
     ScheduleBlocks blocks = {0};
-    TRY(read_blocks(job, gpu, &blocks));
+    TRY(given_blocks(job->graph, job->request, &(OpSchedules){.target = gpu}, &blocks));
     if (!blocks.count)
         return OK;
     Compilation trial = {.arena = job->arena, .request = job->request, .gpu = gpu};
@@ -136,6 +129,8 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
         TRY(schedule_stages(&job));
     if (stage >= EXPLAIN_SOURCE)
         TRY(write_kernels(&job));
+    if (stage == EXPLAIN_SCHEDULE || stage == EXPLAIN_LOOPS)
+        TRY(given_print_hint(request, out_text));
     switch (stage) {
     case EXPLAIN_GRAPH: graph_print(out_text, job.graph); break;
     case EXPLAIN_SCHEDULE: schedule_print(out_text, &job.schedule); break;
@@ -145,15 +140,28 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
     return OK;
 }
 
-Status describe_functions(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
-                          Signatures *out_signatures)
+static Status describe_op_file(Arena *arena, SourceFile file, FileContents *contents)
 {
-    *out_signatures = (Signatures){0};
+    Names defined = {0}, named = {0};
+    TRY(lang_describe(arena, file, &contents->functions));
+    TRY(lang_list_scheduled(arena, &file, &named));
+    FOR_EACH (function, contents->functions)
+        LIST_PUSH(arena, defined, function->name);
+    FOR_EACH (name, named)
+        if (!names_contain(defined, *name))
+            LIST_PUSH(arena, contents->scheduled, *name);
+    return OK;
+}
+
+Status describe_file(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
+                     FileContents *out_contents)
+{
+    *out_contents = (FileContents){0};
     if (kind == FUNCTION_OP)
-        return lang_describe(arena, file, out_signatures);
+        return describe_op_file(arena, file, out_contents);
     Signature signature = {0};
     TRY(onnx_describe(arena, file, &signature));
     signature.name = name;
-    LIST_PUSH(arena, *out_signatures, signature);
+    LIST_PUSH(arena, out_contents->functions, signature);
     return OK;
 }

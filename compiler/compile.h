@@ -9,17 +9,22 @@
 typedef struct {
     FunctionCall call;
     Target target;
-    SourceFile schedule;        /* the request's own; none if its size is 0 */
-    bool op_by_op;              /* nothing is fused across ONNX nodes or statements */
-    bool no_automatic_schedule; /* a stage with no block runs as plain loops */
+    SourceFile schedule;          /* the request's own; none if its size is 0 */
+    SourceFiles stored_schedules; /* other files with blocks for the function; the first wins */
+    bool op_by_op;                /* nothing is fused across ONNX nodes or statements */
+    bool no_automatic_schedule;   /* a stage with no block runs as plain loops */
 } CompileRequest;
 
 typedef enum { EXPLAIN_GRAPH, EXPLAIN_SCHEDULE, EXPLAIN_LOOPS, EXPLAIN_SOURCE } ExplainStage;
 
-/* Checks all that can be checked without a request, and lists the file's functions. `name` is given to an
- * ONNX model; ops have their own. */
-MUST_USE Status describe_functions(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
-                                   Signatures *out_signatures);
+typedef struct {
+    Signatures functions;
+    Names scheduled; /* the functions that it has schedules for, but does not define */
+} FileContents;
+
+/* Checks all that can be checked without a request. `name` is given to an ONNX model; ops have their own. */
+MUST_USE Status describe_file(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
+                              FileContents *out_contents);
 
 MUST_USE Status compile_function(Arena *arena, const CompileRequest *request, Plan **out_plan);
 MUST_USE Status explain_function(Arena *arena, const CompileRequest *request, ExplainStage stage,

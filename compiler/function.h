@@ -11,6 +11,16 @@ typedef struct {
     size_t size;
 } SourceFile;
 
+typedef LIST(SourceFile) SourceFiles;
+typedef LIST(const char *) Names;
+
+/* Or -1. */
+int names_position(Names names, const char *name);
+bool names_contain(Names names, const char *name);
+
+/* An ONNX node in this domain calls the op of its name. */
+#define OP_DOMAIN "computed"
+
 enum { ANY_RANK = -1, ANY_SIZE = -1 };
 
 typedef struct {
@@ -35,6 +45,7 @@ typedef struct {
     const char *name;
     LIST(Parameter) inputs, outputs;
     LIST(Attribute) attributes; /* with their defaults */
+    Names calls;                /* the distinct ops that a model's nodes call */
 } Signature;
 
 typedef LIST(Signature) Signatures;
@@ -42,10 +53,19 @@ typedef LIST(Signature) Signatures;
 /* The values of an input this small may decide a size, so the compiler is shown them. */
 enum { SMALL_TENSOR_BYTES = 512 };
 
+/* An op that a model calls. */
+typedef struct {
+    const char *name;
+    SourceFile file;
+} Callee;
+
+typedef LIST(Callee) Callees;
+
 typedef struct {
     FunctionKind kind;
     SourceFile file;
     const char *name;
+    Callees callees;
     const Tensor *inputs; /* in the signature's order; only small ones need data */
     int input_count;
     const Attribute *attributes;

@@ -55,6 +55,28 @@ static Status bind_attribute(Graph *graph, const AttributeDeclaration *declared,
     return OK;
 }
 
+/* One input of the call, and the sizes of the axes that have been matched so far. */
+typedef struct {
+    Tensor tensor;
+    Stage *stage; /* NULL where it comes with the request, and is not in the graph yet */
+    Exprs shape;
+} Argument;
+
+static const Expr *size_of_axis(Graph *graph, const Argument *argument, int axis, const char *name)
+{
+    return argument->stage ? argument->stage->shape[axis]
+                           : graph_dim(graph, name, argument->tensor.shape[axis]);
+}
+
+/* A plan checks its inputs' shapes itself. Any other stage's size needs a guard. */
+static bool take_axis(Graph *graph, Argument *argument, const Expr *wanted)
+{
+    int axis = argument->shape.count;
+    LIST_PUSH(graph->arena, argument->shape, wanted);
+    return argument->stage ? graph_decide(graph, expr_equal(argument->stage->shape[axis], wanted))
+                           : graph_value(wanted) == argument->tensor.shape[axis];
+}
+
 /* The functions that match an input give NULL, or else what to add to "expected ..., got ...". */
 
 static const char *match_type(Arena *arena, Symbol *type, const Tensor *tensor)
@@ -71,18 +93,16 @@ static const char *match_type(Arena *arena, Symbol *type, const Tensor *tensor)
                         type->bound_by);
 }
 
-static const char *match_size(Graph *graph, const Node *size, const Tensor *tensor, Exprs *shape)
+static const char *match_size(Graph *graph, const Node *size, Argument *argument)
 {
     Symbol *symbol = size->symbol;
-    int64_t given = tensor->shape[shape->count];
     if (symbol && !symbol->value) {
-        symbol->value = graph_dim(graph, symbol->name, given);
-        symbol->bound_by = tensor->name;
+        symbol->value = size_of_axis(graph, argument, argument->shape.count, symbol->name);
+        symbol->bound_by = argument->tensor.name;
         name_size(graph, symbol->name, symbol->value);
     }
     const Expr *wanted = symbol ? symbol->value : expr_index(graph->pool, size->literal.integer);
-    LIST_PUSH(graph->arena, *shape, wanted);
-    if (graph_value(wanted) == given)
+    if (take_axis(graph, argument, wanted))
         return NULL;
     if (!symbol)
         return "";
@@ -90,40 +110,40 @@ static const char *match_size(Graph *graph, const Node *size, const Tensor *tens
     return arena_format(graph->arena, " (%s is %" PRId64 "%s)", symbol->name, graph_value(wanted), source);
 }
 
-static void bind_rest(Builder *builder, const int64_t *sizes, int count)
+static void bind_rest(Builder *builder, const Argument *argument, int count)
 {
     Graph *graph = builder->graph;
     builder->rest_size = expr_index(graph->pool, 1);
     for (int i = 0; i < count; i++) {
-        const Expr *size = graph_dim(graph, arena_format(graph->arena, "rest/%d", i), sizes[i]);
+        const Expr *size = size_of_axis(graph, argument, argument->shape.count + i,
+                                        arena_format(graph->arena, "rest/%d", i));
         LIST_PUSH(graph->arena, builder->rest_shape, size);
         builder->rest_size = expr_mul(builder->rest_size, size);
     }
     name_size(graph, "rest", builder->rest_size);
 }
 
-static const char *match_rest(Builder *builder, const Tensor *tensor, int count, Exprs *shape)
+static const char *match_rest(Builder *builder, Argument *argument, int count)
 {
     if (!builder->rest_size)
-        bind_rest(builder, tensor->shape + shape->count, count);
+        bind_rest(builder, argument, count);
     bool agrees = count == builder->rest_shape.count;
-    for (int i = 0; i < count && agrees; i++) {
-        agrees = graph_value(builder->rest_shape.items[i]) == tensor->shape[shape->count];
-        LIST_PUSH(builder->graph->arena, *shape, builder->rest_shape.items[i]);
-    }
+    for (int i = 0; i < count && agrees; i++)
+        agrees = take_axis(builder->graph, argument, builder->rest_shape.items[i]);
     return agrees ? NULL : " (... must stand for the same sizes in every input)";
 }
 
-static const char *match_input(Builder *builder, const Declaration *input, const Tensor *tensor, Exprs *shape)
+static const char *match_input(Builder *builder, const Declaration *input, Argument *argument)
 {
+    const Tensor *tensor = &argument->tensor;
     int rest_count = tensor->rank - (input->shape.count - 1);
     if (rest_position(input->shape) >= 0 ? rest_count < 0 : tensor->rank != input->shape.count)
         return "";
     const char *mismatch = match_type(builder->graph->arena, input->type->symbol, tensor);
     for (int i = 0; i < input->shape.count && !mismatch; i++) {
         const Node *size = input->shape.items[i];
-        mismatch = size->kind == NODE_REST ? match_rest(builder, tensor, rest_count, shape)
-                                           : match_size(builder->graph, size, tensor, shape);
+        mismatch = size->kind == NODE_REST ? match_rest(builder, argument, rest_count)
+                                           : match_size(builder->graph, size, argument);
     }
     return mismatch;
 }
@@ -141,9 +161,9 @@ static Status refuse_input(Graph *graph, const Op *op, const Declaration *input,
                         text_string(&text), detail);
 }
 
-/* An axis takes its size's name, unless another axis has that size too. */
-static void name_axes(const Declaration *input, int rest_count, const char **out_names)
+void name_axes(const Declaration *input, int rank, const char **out_names)
 {
+    int rest_count = rank - (input->shape.count - 1);
     for (int i = 0, axis = 0; i < input->shape.count; i++) {
         const Node *size = input->shape.items[i];
         int uses = 0;
@@ -157,17 +177,20 @@ static void name_axes(const Declaration *input, int rest_count, const char **out
     }
 }
 
-static Status bind_input(Builder *builder, const Op *op, const Declaration *input, Tensor tensor)
+static Status bind_input(Builder *builder, const Op *op, int place, Tensor tensor)
 {
+    const Declaration *input = &op->inputs.items[place];
     tensor.name = input->name->name;
-    Exprs shape = {0};
+    Argument argument = {tensor, .stage = builder->operands.count ? builder->operands.items[place] : NULL};
     const char *mismatch =
-        tensor_count(&tensor) < 0 ? " (too large)" : match_input(builder, input, &tensor, &shape);
+        tensor_count(&tensor) < 0 ? " (too large)" : match_input(builder, input, &argument);
     if (mismatch)
         return refuse_input(builder->graph, op, input, &tensor, mismatch);
     const char *axis_names[MAX_RANK] = {0};
-    name_axes(input, builder->rest_shape.count, axis_names);
-    input->name->symbol->stage = graph_input(builder->graph, &tensor, shape.items, axis_names);
+    name_axes(input, tensor.rank, axis_names);
+    input->name->symbol->stage = argument.stage
+                                     ? argument.stage
+                                     : graph_input(builder->graph, &tensor, argument.shape.items, axis_names);
     return OK;
 }
 
@@ -180,6 +203,6 @@ Status bind_call(Builder *builder, const Op *op, const FunctionCall *call)
     FOR_EACH (attribute, op->attributes)
         TRY(bind_attribute(builder->graph, attribute, call));
     for (int i = 0; i < op->inputs.count; i++)
-        TRY(bind_input(builder, op, &op->inputs.items[i], call->inputs[i]));
+        TRY(bind_input(builder, op, i, call->inputs[i]));
     return OK;
 }

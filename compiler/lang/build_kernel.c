@@ -103,7 +103,7 @@ static void declare_result(Caller *caller, const Declaration *output)
     tensor->stage =
         graph_declare(builder->graph, tensor->name, tensor->type.dtype, shape.count, shape.items, NULL);
     LIST_PUSH(caller->arena, caller->call->results,
-              (RoutineTensor){claim_name(caller, output->name, tensor->name), .stage = tensor->stage});
+              (RoutineTensor){claim_name(caller, output->name, output->name->name), .stage = tensor->stage});
 }
 
 static Status refuse_target(const Graph *graph, const Op *op)

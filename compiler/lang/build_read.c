@@ -118,7 +118,7 @@ static const Expr *load(const Builder *builder, Stage *stage, Subscripts subscri
     Exprs indices = {0};
     FOR_EACH (subscript, subscripts) {
         const Expr *index = subscript->value;
-        if (!subscript->size && stage->kind == STAGE_INPUT)
+        if (!subscript->size && stage->rank != subscripts.count)
             add_rest_indices(builder, index, &indices);
         else
             LIST_PUSH(builder->graph->arena, indices,

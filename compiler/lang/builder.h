@@ -9,6 +9,7 @@
 typedef struct {
     Graph *graph;
     Status failure;
+    Stages operands; /* in a call by another function, what stands for each input */
 
     /* The sizes that `...` stands for. Within the op they are one axis, of their product. */
     Exprs rest_shape;
@@ -25,8 +26,13 @@ typedef struct {
     ExprMap magnitudes; /* under that limit */
 } Builder;
 
-/* bind.c: gives the signature's symbols their values, and adds the inputs to the graph. */
+/* lang.c: parses the file, and resolves one op. */
+MUST_USE Status load_op(Arena *arena, const SourceFile *file, const char *name, Op **out_op);
+
+/* bind.c: gives the signature's symbols their values. With no operands, it adds the inputs to the graph. */
 MUST_USE Status bind_call(Builder *builder, const Op *op, const FunctionCall *call);
+/* An input's axis takes its size's name, unless another axis has that size too. */
+void name_axes(const Declaration *input, int rank, const char **out_names);
 
 /* build_op.c */
 MUST_USE Status build_op(Builder *builder, const Op *op);

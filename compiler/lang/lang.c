@@ -53,15 +53,21 @@ Status lang_describe(Arena *arena, SourceFile file, Signatures *out_signatures)
     return OK;
 }
 
-Status lang_import(Graph *graph, const FunctionCall *call)
+Status load_op(Arena *arena, const SourceFile *file, const char *name, Op **out_op)
 {
     Module module;
-    TRY(parse_module(graph->arena, &call->file, &module));
-    Op *op = module_find_op(&module, call->name);
-    if (!op)
-        return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\"", call->file.name, call->name);
+    TRY(parse_module(arena, file, &module));
+    *out_op = module_find_op(&module, name);
+    if (!*out_op)
+        return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\"", file->name, name);
+    return resolve_op(arena, *out_op);
+}
+
+Status lang_import(Graph *graph, const FunctionCall *call)
+{
+    Op *op = NULL;
+    TRY(load_op(graph->arena, &call->file, call->name, &op));
     Builder builder = builder_start(graph);
-    TRY(resolve_op(graph->arena, op));
     TRY(bind_call(&builder, op, call));
     TRY(infer_op(op));
     return build_op(&builder, op);
@@ -92,6 +98,21 @@ Status lang_read_schedules(Graph *graph, const SourceFile *file, const char *tar
             TRY(decide_when(graph, schedule->when, &applies));
         if (applies)
             LIST_PUSH(graph->arena, *blocks, schedule->block);
+    }
+    return OK;
+}
+
+Status lang_list_scheduled(Arena *arena, const SourceFile *file, Names *out_functions)
+{
+    Module module;
+    TRY(parse_module(arena, file, &module));
+    FOR_EACH (schedule, module.schedules) {
+        if (names_contain(*out_functions, schedule->function))
+            continue;
+        if (out_functions->count == MAX_OPS)
+            return source_error(schedule->block.place, "a file may have schedules for at most %d functions",
+                                MAX_OPS);
+        LIST_PUSH(arena, *out_functions, schedule->function);
     }
     return OK;
 }

@@ -14,3 +14,26 @@ MUST_USE Status lang_import(Graph *graph, const FunctionCall *call);
  * `when` holds, in the order written. `file` must outlive them. */
 MUST_USE Status lang_read_schedules(Graph *graph, const SourceFile *file, const char *target,
                                     ScheduleBlocks *blocks);
+
+/* The distinct functions that the file's blocks name. */
+MUST_USE Status lang_list_scheduled(Arena *arena, const SourceFile *file, Names *out_functions);
+
+/* A call of an op by another function, on stages of that one's graph. */
+typedef struct {
+    const SourceFile *file; /* it must outlive the graph */
+    const char *name;
+    Stages inputs;
+    const Attribute *attributes;
+    int attribute_count;
+    Names output_names; /* of the first one or more outputs; "" for one that is not wanted */
+} InnerCall;
+
+/* The blocks in called ops' own files, under the names that their stages have in the caller's graph. */
+typedef struct {
+    const char *target;
+    ScheduleBlocks blocks;
+} OpSchedules;
+
+/* Adds the op's stages as one node, and gives one for each output name. Its intermediate `d` is named
+ * OUTPUT.d, after the first of those. */
+MUST_USE Status lang_call(Graph *graph, const InnerCall *call, Stage **out_outputs, OpSchedules *schedules);

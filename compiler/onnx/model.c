@@ -4,12 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/onnx/call.h"
 #include "compiler/onnx/elements.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/unpack.h"
 
 /* More than ONNX has operators, and more than a message has room for. */
 enum { MAX_LACKS = 256 };
+
+enum { MAX_CALLED_OPS = 1000 };
 
 /* What we lack is gathered, so that one message names it all. Any other failure ends the reading. */
 typedef struct {
@@ -63,8 +66,21 @@ static Status read_opset(const Onnx__Model *file, int *out_opset)
 
 static Status check_nodes(ModelReader *reader, const Onnx__Graph *graph);
 
+static Status note_call(ModelReader *reader, const Onnx__Node *node)
+{
+    Names *calls = &reader->model->signature.calls;
+    if (!names_contain(*calls, node->op_type))
+        LIST_PUSH(reader->arena, *calls, node->op_type);
+    if (calls->count > MAX_CALLED_OPS)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "a model may call at most %d different ops",
+                            MAX_CALLED_OPS);
+    return call_check(node);
+}
+
 static Status check_node(ModelReader *reader, const Onnx__Node *node)
 {
+    if (call_is_one(node))
+        return note_call(reader, node);
     const Operator *row = NULL;
     TRY(defer_lack(reader, operator_find(node, &row)));
     if (row)

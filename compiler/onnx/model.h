@@ -21,8 +21,8 @@ typedef struct {
     Signature signature;
 } OnnxModel;
 
-/* On success every node fits its row of the operator table, and reads only values made before it. The model
- * lives in `arena`, and points into the file. */
+/* On success every node calls an op or fits its row of the operator table, and reads only values made before
+ * it. The model lives in `arena`, and points into the file. */
 MUST_USE Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_model);
 
 /* The place of a name among the model's values, or -1. */

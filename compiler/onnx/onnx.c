@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/onnx/call.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/operator.h"
 
@@ -11,6 +12,8 @@ typedef struct {
     OnnxModel model;
     Stage **stages; /* for each of the model's values */
     ExprMap evaluated;
+    Callees callees;
+    OpSchedules *schedules;
 } Importer;
 
 static Stage **stage_named(const Importer *importer, const char *name)
@@ -46,6 +49,16 @@ static Status wrong_input(const Graph *graph, const Parameter *parameter, const 
                         text_string(&text));
 }
 
+/* For a schedule's `when`. Axes that share a name may differ, and then it means the first. */
+static void name_size(Graph *graph, const char *name, const Expr *size)
+{
+    bool is_new = name != NULL;
+    FOR_EACH (named, graph->sizes)
+        is_new = is_new && strcmp(named->name, name) != 0;
+    if (is_new)
+        LIST_PUSH(graph->arena, graph->sizes, (NamedSize){name, size});
+}
+
 static Status import_input(Importer *importer, const Parameter *parameter, Tensor tensor)
 {
     Graph *graph = importer->graph;
@@ -56,6 +69,7 @@ static Status import_input(Importer *importer, const Parameter *parameter, Tenso
         bool is_fixed = parameter->rank != ANY_RANK && parameter->shape[axis] != ANY_SIZE;
         shape[axis] = is_fixed ? expr_index(graph->pool, tensor.shape[axis])
                                : graph_dim(graph, parameter->size_names[axis], tensor.shape[axis]);
+        name_size(graph, parameter->size_names[axis], shape[axis]);
     }
     tensor.name = parameter->name;
     if (tensor_bytes(&tensor) > SMALL_TENSOR_BYTES)
@@ -75,6 +89,7 @@ static Status import_inputs(Importer *importer, const FunctionCall *call)
     return OK;
 }
 
+/* A call has no row. */
 static Node start_node(Importer *importer, const Onnx__Node *proto, const Operator *row)
 {
     Graph *graph = importer->graph;
@@ -87,7 +102,7 @@ static Node start_node(Importer *importer, const Onnx__Node *proto, const Operat
         .opset = importer->model.opset,
         .proto = proto,
         .row = row,
-        .inputs = NEW_ARRAY(graph->arena, Stage *, proto->n_inputs + strlen(row->operands)),
+        .inputs = NEW_ARRAY(graph->arena, Stage *, proto->n_inputs + (row ? strlen(row->operands) : 0)),
         .outputs = NEW_ARRAY(graph->arena, Stage *, proto->n_outputs),
         .input_count = (int)proto->n_inputs,
         .output_count = (int)proto->n_outputs,
@@ -100,14 +115,16 @@ static Node start_node(Importer *importer, const Onnx__Node *proto, const Operat
 static Status import_node(Importer *importer, const Onnx__Node *proto)
 {
     const Operator *row = NULL;
-    TRY(operator_find(proto, &row));
+    if (!call_is_one(proto))
+        TRY(operator_find(proto, &row));
     Node node = start_node(importer, proto, row);
-    TRY(operator_check_types(&node));
+    if (row)
+        TRY(operator_check_types(&node));
     for (int i = 0; i < node.input_count; i++)
         if (node.inputs[i])
             TRY(node_check_shape(&node, shape_of(node.inputs[i])));
     int first_new = node.graph->stages.count;
-    TRY(row->import(&node));
+    TRY(row ? row->import(&node) : call_import(&node, importer->callees, importer->schedules));
     for (int i = first_new; i < node.graph->stages.count; i++)
         TRY(node_check_shape(&node, shape_of(node.graph->stages.items[i])));
     for (int i = 0; i < node.output_count; i++)
@@ -147,9 +164,12 @@ Status onnx_describe(Arena *arena, SourceFile file, Signature *out_signature)
     return OK;
 }
 
-Status onnx_import(Graph *graph, const FunctionCall *call)
+Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules)
 {
-    Importer importer = {.graph = graph, .evaluated = {.arena = graph->arena}};
+    Importer importer = {.graph = graph,
+                         .callees = call->callees,
+                         .schedules = schedules,
+                         .evaluated = {.arena = graph->arena}};
     TRY(status_context(onnx_model_read(graph->arena, call->file, &importer.model), "%s", graph->name));
     importer.stages = NEW_ARRAY(graph->arena, Stage *, importer.model.values.count);
     TRY(import_inputs(&importer, call));

@@ -1,11 +1,11 @@
 /* The ONNX front end. It only translates, and knows no target. */
 #pragma once
 
-#include "compiler/function.h"
-#include "compiler/graph/graph.h"
+#include "compiler/lang/lang.h"
 
 /* Checks a model and gives its signature, less the name. UNIMPLEMENTED names every operator that we lack. */
 MUST_USE Status onnx_describe(Arena *arena, SourceFile file, Signature *out_signature);
 
-/* Builds the model's stages in an empty graph. Weights are not copied: their data points into the file. */
-MUST_USE Status onnx_import(Graph *graph, const FunctionCall *call);
+/* Builds the model's stages in an empty graph. Weights are not copied: their data points into the file. The
+ * ops that it calls add to `schedules`. */
+MUST_USE Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules);

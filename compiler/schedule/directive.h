@@ -51,8 +51,6 @@ typedef struct {
     int64_t factor;
 } LayoutTerm;
 
-typedef LIST(const char *) Names;
-
 typedef struct {
     DirectiveKind kind;
     SourcePlace place;
@@ -61,6 +59,14 @@ typedef struct {
     LIST(LayoutTerm) terms;
     bool in_shared, double_buffered, packed;
 } Directive;
+
+/* Whether its first name is that of a stage, and not of a loop. */
+static inline bool directive_names_stage(const Directive *directive)
+{
+    DirectiveKind kind = directive->kind;
+    return kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_LAYOUT || kind == DIRECTIVE_STAGE ||
+           kind == DIRECTIVE_PREFETCH;
+}
 
 enum { MAX_FACTOR = 1 << 24 };
 

@@ -75,14 +75,6 @@ Exprs schedule_loop_vars(const Stage *stage)
     return vars;
 }
 
-int names_position(Names names, const char *name)
-{
-    for (int i = 0; i < names.count; i++)
-        if (strcmp(names.items[i], name) == 0)
-            return i;
-    return -1;
-}
-
 const char *names_add_fresh(Arena *arena, Names *taken, const char *name)
 {
     const char *fresh = name;

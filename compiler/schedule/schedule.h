@@ -45,7 +45,6 @@ Stage *schedule_host(const Schedule *schedule, const StageSchedule *entry, const
 /* A stage's loops before any directive: its axes, then its reduction's variables, under distinct names. */
 Exprs schedule_loop_vars(const Stage *stage);
 Names schedule_loop_names(Arena *arena, const Stage *stage);
-int names_position(Names names, const char *name);
 
 /* `name`, or `name` with a number if that is among `taken`, to which it is added. */
 const char *names_add_fresh(Arena *arena, Names *taken, const char *name);

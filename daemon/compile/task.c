@@ -48,12 +48,70 @@ static Attribute *get_attributes(Arena *arena, ByteReader *reader, int *out_coun
     return attributes;
 }
 
+static void put_names(Text *out, Names names)
+{
+    bytes_put_integer(out, names.count);
+    FOR_EACH (name, names)
+        bytes_put_string(out, *name);
+}
+
+Names task_get_names(Arena *arena, ByteReader *reader)
+{
+    Names names = {0};
+    for (int left = bytes_get_count(reader); left > 0; left--)
+        LIST_PUSH(arena, names, bytes_get_string(reader));
+    return names;
+}
+
+static void put_file(Text *out, SourceFile file)
+{
+    bytes_put_string(out, file.name);
+    put_plain(out, file.bytes, file.size);
+}
+
+static SourceFile get_file(ByteReader *reader)
+{
+    const char *name = bytes_get_string(reader);
+    Bytes text = bytes_get_blob(reader);
+    return (SourceFile){name, text.data, text.size};
+}
+
+/* A file goes once, with the first of its ops. The others refer to that one. */
+static void put_callees(Text *out, Callees callees)
+{
+    bytes_put_integer(out, callees.count);
+    for (int i = 0; i < callees.count; i++) {
+        int first = 0;
+        while (callees.items[first].file.bytes != callees.items[i].file.bytes)
+            first++;
+        bytes_put_string(out, callees.items[i].name);
+        bytes_put_integer(out, first);
+        if (first == i)
+            put_file(out, callees.items[i].file);
+    }
+}
+
+static Callees get_callees(Arena *arena, ByteReader *reader)
+{
+    Callees callees = {.count = bytes_get_count(reader)};
+    callees.items = NEW_ARRAY(arena, Callee, callees.count);
+    for (int i = 0; i < callees.count; i++) {
+        callees.items[i].name = bytes_get_string(reader);
+        int first = bytes_get_index(reader, i + 1);
+        callees.items[i].file = first == i ? get_file(reader) : callees.items[first].file;
+    }
+    return callees;
+}
+
 void task_encode_variant(Text *out, const CompileTask *task)
 {
     const CompileRequest *request = &task->request;
     bytes_put_string(out, task->backend);
     put_plain(out, &request->target, sizeof request->target);
     put_plain(out, request->schedule.bytes, request->schedule.size);
+    bytes_put_integer(out, request->stored_schedules.count);
+    FOR_EACH (file, request->stored_schedules)
+        put_file(out, *file);
     bytes_put_integer(out, request->op_by_op);
     bytes_put_integer(out, request->no_automatic_schedule);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
@@ -72,6 +130,8 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     get_plain(reader, &request->target, sizeof request->target);
     Bytes schedule = bytes_get_blob(reader);
     request->schedule = (SourceFile){.bytes = schedule.data, .size = schedule.size};
+    for (int left = bytes_get_count(reader); left > 0; left--)
+        LIST_PUSH(arena, request->stored_schedules, get_file(reader));
     request->op_by_op = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);
@@ -104,6 +164,7 @@ void task_encode(Text *out, const CompileTask *task)
     bytes_put_integer(out, call->kind);
     bytes_put_string(out, call->file.name);
     bytes_put_string(out, call->name);
+    put_callees(out, call->callees);
     bytes_put_string(out, task->request.schedule.name);
     bytes_put_integer(out, task->kind);
     bytes_put_string(out, task->path);
@@ -131,6 +192,7 @@ Status task_decode(Arena *arena, Bytes bytes, CompileTask *out_task)
     call->kind = bytes_get_index(&reader, FUNCTION_OP + 1);
     call->file.name = bytes_get_string(&reader);
     call->name = bytes_get_string(&reader);
+    call->callees = get_callees(arena, &reader);
     out_task->request.schedule.name = bytes_get_string(&reader);
     out_task->kind = bytes_get_index(&reader, TASK_EXPLAIN + 1);
     out_task->path = bytes_get_string(&reader);
@@ -205,20 +267,22 @@ static void signature_encode(Text *out, const Signature *signature)
     put_parameters(out, signature->inputs.items, signature->inputs.count);
     put_parameters(out, signature->outputs.items, signature->outputs.count);
     put_attributes(out, signature->attributes.items, signature->attributes.count);
+    put_names(out, signature->calls);
 }
 
 Status task_describe(Arena *arena, const FunctionCall *call, Bytes *out_output)
 {
-    Signatures signatures = {0};
-    TRY(describe_functions(arena, call->kind, call->file, call->name, &signatures));
+    FileContents contents;
+    TRY(describe_file(arena, call->kind, call->file, call->name, &contents));
     Text output = {.arena = arena};
     bytes_put_hash(&output, hash_bytes(call->file.bytes, call->file.size));
-    bytes_put_integer(&output, signatures.count);
-    FOR_EACH (signature, signatures) {
+    bytes_put_integer(&output, contents.functions.count);
+    FOR_EACH (signature, contents.functions) {
         Text encoded = {.arena = arena};
         signature_encode(&encoded, signature);
         bytes_put_blob(&output, bytes_of_text(&encoded));
     }
+    put_names(&output, contents.scheduled);
     *out_output = bytes_of_text(&output);
     return OK;
 }
@@ -230,5 +294,6 @@ Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature)
     out_signature->inputs.items = get_parameters(arena, &reader, &out_signature->inputs.count);
     out_signature->outputs.items = get_parameters(arena, &reader, &out_signature->outputs.count);
     out_signature->attributes.items = get_attributes(arena, &reader, &out_signature->attributes.count);
+    out_signature->calls = task_get_names(arena, &reader);
     return check_finished(&reader, "a signature");
 }

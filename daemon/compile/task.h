@@ -5,7 +5,7 @@
 #include "daemon/cache/kernel_cache.h"
 
 typedef enum {
-    TASK_DESCRIBE, /* gives the source's hash, and its functions' signatures as a counted list of blobs */
+    TASK_DESCRIBE, /* gives the source's hash, a counted list of signatures as blobs, and `scheduled` names */
     TASK_PLAN,     /* gives an encoded executable */
     TASK_EXPLAIN,  /* gives text */
 } TaskKind;
@@ -50,3 +50,4 @@ MUST_USE Status task_result_take_status(TaskResult *result);
 /* Does the work of TASK_DESCRIBE. */
 MUST_USE Status task_describe(Arena *arena, const FunctionCall *call, Bytes *out_output);
 MUST_USE Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature);
+Names task_get_names(Arena *arena, ByteReader *reader);

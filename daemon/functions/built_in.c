@@ -3,13 +3,19 @@
 #include "common/file.h"
 #include "common/shared_memory.h"
 
-Status built_in_load(Arena *arena, SourceFile text, LoadedFile *loaded)
+static Status describe(Arena *arena, SourceFile text, TaskResult *described)
 {
-    function_file_from_name(arena, text.name, &loaded->file);
+    TRY(task_describe(arena, &(FunctionCall){.kind = FUNCTION_OP, .file = text}, &described->output));
+    return shared_memory_from_bytes("built-in", (Bytes){text.bytes, text.size}, &described->source);
+}
+
+LoadedFile built_in_load(Arena *arena, SourceFile text)
+{
+    LoadedFile loaded = {0};
     TaskResult described = {.source = -1};
-    TRY(task_describe(arena, &(FunctionCall){.kind = FUNCTION_OP, .file = text}, &described.output));
-    TRY(shared_memory_from_bytes("built-in", (Bytes){text.bytes, text.size}, &described.source));
-    Status failure = functions_create(arena, &loaded->file, &described, &loaded->functions);
+    function_file_from_name(arena, text.name, &loaded.file);
+    described.status = describe(arena, text, &described);
+    loaded_file_fill(arena, &loaded, &described);
     file_close(&described.source);
-    return failure;
+    return loaded;
 }

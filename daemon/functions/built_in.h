@@ -7,4 +7,4 @@
 extern const SourceFile built_in_files[];
 
 /* These files are ours and short, so the daemon reads them itself and starts no compile process. */
-MUST_USE Status built_in_load(Arena *arena, SourceFile text, LoadedFile *loaded);
+LoadedFile built_in_load(Arena *arena, SourceFile text);

@@ -1,11 +1,7 @@
 #include "daemon/functions/function.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "common/file.h"
 #include "daemon/owned.h"
 
 bool function_file_from_name(Arena *arena, const char *file_name, FunctionFile *out_file)
@@ -31,47 +27,78 @@ CompileTask function_file_task(const FunctionFile *file)
     };
 }
 
-static Status fill_in(Function *function, const FunctionFile *file, int source, Bytes signature)
+Status function_create(Snapshot *snapshot, Bytes encoded_signature, Snapshots callees,
+                       Function **out_function)
 {
+    Function *function = function_retain(NEW_OWNED(Function));
     Arena *arena = &function->arena;
-    function->kind = file->kind;
-    function->file_name = arena_format(arena, "%s", file->file_name);
-    function->source = fcntl(source, F_DUPFD_CLOEXEC, 0);
-    struct stat about;
-    if (function->source < 0 || fstat(function->source, &about) != 0)
-        return status_from_errno(errno, "cannot keep %s", file->file_name);
-    function->size = about.st_size;
-    signature.data = arena_copy(arena, signature.data, signature.size);
-    return signature_decode(arena, signature, &function->signature);
-}
-
-Status functions_create(Arena *arena, const FunctionFile *file, TaskResult *described,
-                        Functions *out_functions)
-{
-    *out_functions = (Functions){0};
-    TRY(task_result_take_status(described));
-    ByteReader reader = {.rest = described->output};
-    Hash hash = bytes_get_hash(&reader);
-    int count = bytes_get_count(&reader);
-    if (count == 0)
-        return status_error(STATUS_INVALID_ARGUMENT, "%s defines no op", file->file_name);
-    Status failure = OK;
-    while (out_functions->count < count && !failure) {
-        Function *function = function_retain(NEW_OWNED(Function));
-        LIST_PUSH(arena, *out_functions, function);
-        function->hash = hash;
-        failure = fill_in(function, file, described->source, bytes_get_blob(&reader));
+    function->kind = snapshot->kind;
+    function->snapshot = snapshot_retain(snapshot);
+    function->hash = snapshot->hash;
+    FOR_EACH (callee, callees) {
+        LIST_PUSH(arena, function->callees, snapshot_retain(*callee));
+        function->hash = hash_extend(function->hash, &(*callee)->hash, sizeof(Hash));
     }
+    function->encoded_signature =
+        (Bytes){arena_copy(arena, encoded_signature.data, encoded_signature.size), encoded_signature.size};
+    Status failure = signature_decode(arena, function->encoded_signature, &function->signature);
     if (failure)
-        functions_release(out_functions);
+        function_release(function);
+    else
+        *out_function = function;
     return failure;
 }
 
-void functions_release(Functions *functions)
+static Status read_description(Arena *arena, Bytes description, Snapshot *snapshot, LoadedFile *loaded)
 {
-    FOR_EACH (function, *functions)
+    ByteReader reader = {.rest = description};
+    snapshot->hash = bytes_get_hash(&reader);
+    for (int left = bytes_get_count(&reader); left > 0; left--) {
+        Function *function = NULL;
+        TRY(function_create(snapshot, bytes_get_blob(&reader), (Snapshots){0}, &function));
+        LIST_PUSH(arena, loaded->functions, function);
+    }
+    Names scheduled = task_get_names(arena, &reader);
+    FOR_EACH (name, scheduled)
+        LIST_PUSH(&snapshot->arena, snapshot->scheduled, arena_format(&snapshot->arena, "%s", *name));
+    if (scheduled.count > 0)
+        loaded->schedules = snapshot_retain(snapshot);
+    else if (loaded->functions.count == 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s defines no op and no schedule", snapshot->file_name);
+    return OK;
+}
+
+void loaded_file_fill(Arena *arena, LoadedFile *loaded, TaskResult *described)
+{
+    Snapshot *snapshot = NULL;
+    Status failure = task_result_take_status(described);
+    if (!failure)
+        failure = snapshot_create(loaded->file.kind, loaded->file.file_name, described->source, &snapshot);
+    if (!failure)
+        failure = read_description(arena, described->output, snapshot, loaded);
+    snapshot_release(snapshot);
+    if (failure)
+        loaded_file_release(loaded);
+    loaded->failure = failure;
+}
+
+void loaded_file_release(LoadedFile *loaded)
+{
+    FOR_EACH (function, loaded->functions)
         function_release(*function);
-    functions->count = 0;
+    snapshot_release(loaded->schedules);
+    status_free(loaded->failure);
+    *loaded = (LoadedFile){.file = loaded->file};
+}
+
+FunctionCall function_call(Arena *arena, const Function *function)
+{
+    FunctionCall call = {
+        .kind = function->kind, .file.name = function->snapshot->file_name, .name = function->signature.name};
+    for (int i = 0; i < function->callees.count; i++)
+        LIST_PUSH(arena, call.callees,
+                  (Callee){function->signature.calls.items[i], snapshot_text(function->callees.items[i])});
+    return call;
 }
 
 Function *function_retain(Function *function)
@@ -84,6 +111,8 @@ void function_release(Function *function)
 {
     if (!function || --function->references > 0)
         return;
-    file_close(&function->source);
+    FOR_EACH (callee, function->callees)
+        snapshot_release(*callee);
+    snapshot_release(function->snapshot);
     owned_free(function);
 }

@@ -1,8 +1,9 @@
-/* A function as the daemon holds it: a snapshot of its bytes that never changes, and its signature. A request
- * keeps the one that admitted it, whatever happens to the name meanwhile. */
+/* A function as the daemon holds it: snapshots of its file and of the ops that it calls, and its signature. A
+ * request keeps the one that admitted it, whatever happens to the names meanwhile. */
 #pragma once
 
 #include "daemon/compile/task.h"
+#include "daemon/functions/snapshot.h"
 
 typedef struct {
     uint64_t count, nanoseconds;
@@ -17,11 +18,11 @@ typedef struct {
     Arena arena;
     int references;
     FunctionKind kind;
-    const char *file_name; /* for messages */
-    int source;            /* a sealed memfd */
-    int64_t size;
-    Hash hash; /* of the source */
+    Snapshot *snapshot;
+    Snapshots callees; /* for each of the signature's `calls`; none until it is linked */
+    Hash hash;         /* of them all */
     Signature signature;
+    Bytes encoded_signature;
 
     bool retired; /* no name leads to it any more */
     FunctionStatistics statistics;
@@ -40,7 +41,8 @@ typedef struct {
 /* A file, and what came of loading it. */
 typedef struct {
     FunctionFile file;
-    Functions functions;
+    Functions functions; /* not linked */
+    Snapshot *schedules; /* NULL unless it has some for functions that it does not define */
     Status failure;
 } LoadedFile;
 
@@ -50,10 +52,16 @@ bool function_file_from_name(Arena *arena, const char *file_name, FunctionFile *
 /* The caller adds the source or the path. */
 CompileTask function_file_task(const FunctionFile *file);
 
-/* Makes the functions that such a task found, each with one reference, or takes its failure. */
-MUST_USE Status functions_create(Arena *arena, const FunctionFile *file, TaskResult *described,
-                                 Functions *out_functions);
-void functions_release(Functions *functions);
+/* Fills in `loaded` from what such a task found, or takes its failure. */
+void loaded_file_fill(Arena *arena, LoadedFile *loaded, TaskResult *described);
+void loaded_file_release(LoadedFile *loaded);
+
+/* The result has one reference, and its own to each snapshot. */
+MUST_USE Status function_create(Snapshot *snapshot, Bytes encoded_signature, Snapshots callees,
+                                Function **out_function);
+
+/* A call of it with no arguments yet, which borrows from it. */
+FunctionCall function_call(Arena *arena, const Function *function);
 
 Function *function_retain(Function *function);
 void function_release(Function *function); /* harmless to NULL */

@@ -25,8 +25,7 @@ void loader_cancel(Loader *loader)
     for (int i = 0; i < loader->count; i++) {
         if (loader->loads[i].compilation)
             compile_pool_cancel(loader->loads[i].compilation);
-        functions_release(&loader->files[i].functions);
-        status_free(loader->files[i].failure);
+        loaded_file_release(&loader->files[i]);
     }
     alarm_free(loader->finisher);
     owned_free(loader);
@@ -46,9 +45,8 @@ static void on_described(void *owner, TaskResult *result)
 {
     FileLoad *load = owner;
     Loader *loader = load->loader;
-    LoadedFile *loaded = load->loaded;
     load->compilation = NULL;
-    loaded->failure = functions_create(&loader->arena, &loaded->file, result, &loaded->functions);
+    loaded_file_fill(&loader->arena, load->loaded, result);
     if (--loader->unfinished == 0)
         alarm_set(loader->finisher, 0);
 }

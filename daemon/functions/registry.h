@@ -2,27 +2,12 @@
  * name from them. Of the public ones, those from model_dir hide those built in. */
 #pragma once
 
-#include <sys/queue.h>
-#include <sys/types.h>
-
 #include "daemon/cache/plan_cache.h"
-#include "daemon/functions/function.h"
+#include "daemon/functions/listings.h"
 
-typedef enum { ORIGIN_BUILT_IN, ORIGIN_MODEL_DIR, ORIGIN_UPLOAD, ORIGIN_TEMPORARY } Origin;
+/* A caller who has no uploads. No user has this number. */
+#define NOBODY ((uid_t)-1)
 
-typedef struct Listing {
-    Arena arena;
-    TAILQ_ENTRY(Listing) link;
-    const char *name;
-    FunctionFile file;
-    Origin origin;
-    uid_t owner;        /* of an upload */
-    Function *function; /* NULL if it has never loaded */
-    Status failure;     /* of the latest attempt to load it */
-    int64_t used_at;
-} Listing;
-
-typedef TAILQ_HEAD(, Listing) Listings;
 typedef LIST(const Listing *) ListingList;
 
 typedef struct {
@@ -40,22 +25,39 @@ void registry_close(Registry *registry);
 MUST_USE Status registry_find(Registry *registry, uid_t caller, const char *name, const char *version,
                               const Listing **out_listing);
 
-/* The same, but one that has never loaded gives its failure. */
+/* The same, but it must be a function, and one that has never loaded gives its failure. */
 MUST_USE Status registry_find_ready(Registry *registry, uid_t caller, const char *name, const char *version,
                                     const Listing **out_listing);
 
-typedef enum { LIST_ALL, LIST_READY } ListingFilter;
+/* The files with schedules for a function, other than its own, in the order in which they win: the caller's
+ * uploads, the latest first, and then for a public function those in model_dir. They are copied to `arena`.
+ */
+SourceFiles registry_find_schedules(Arena *arena, const Registry *registry, uid_t caller,
+                                    const Listing *listing);
+
+/* Each is narrower than the one before. */
+typedef enum { LIST_ALL, LIST_FUNCTIONS, LIST_READY } ListingFilter;
 
 /* What the caller sees, by name, less temporary uploads. */
 ListingList registry_list(Arena *arena, const Registry *registry, uid_t caller, ListingFilter filter);
 
-/* Replaces all the functions of model_dir at once, borrowing `files`. A function whose bytes are the same
- * stays as it is, with its plans and statistics, and so does one whose replacement failed. */
+/* Replaces all the functions of model_dir at once, borrowing `files`. A function whose bytes and ops are the
+ * same stays as it is, with its plans and statistics, and so does one whose replacement failed. */
 void registry_publish(Registry *registry, const LoadedFile *files, int count);
 
-/* Replaces the owner's upload of that name. A temporary one is given a name of its own instead. */
-const Listing *registry_add_upload(Registry *registry, uid_t owner, Origin origin, const FunctionFile *file,
-                                   Function *function);
+/* What is to be kept of an uploaded file. */
+typedef struct {
+    uid_t owner;
+    const FunctionFile *file;
+    Functions functions;
+    bool is_temporary;
+    bool replaces_schedules; /* of an earlier file of that name, by `schedules` or by none */
+    Snapshot *schedules;
+} Upload;
+
+/* Replaces the owner's uploads of the same names. Temporary ones are given names of their own instead. */
+MUST_USE Status registry_add_upload(Arena *arena, Registry *registry, const Upload *upload,
+                                    ListingList *out_added);
 MUST_USE Status registry_remove_upload(Registry *registry, uid_t owner, const char *name);
 
 /* Over all owners. */

@@ -144,7 +144,9 @@ static Status submit(Execution *execution, DeviceSet devices, int repeats, bool 
     };
     execution->run = (Run){
         .plan = cached->id,
-        .load = {.executable = cached->executable, .function = function->hash, .source = function->source},
+        .load = {.executable = cached->executable,
+                 .function = function->hash,
+                 .source = function->snapshot->memfd},
         .command = command,
         .done = on_run_done,
         .owner = execution,

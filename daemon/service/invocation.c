@@ -12,9 +12,12 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
         .schedule.name = "schedule",
     };
     const Listing *listing;
-    TRY(registry_find_ready(&daemon->registry, rpc_call_caller(call)->uid, message->model_name,
-                            message->model_version, &listing));
+    uid_t caller = rpc_call_caller(call)->uid;
+    TRY(registry_find_ready(&daemon->registry, caller, message->model_name, message->model_version,
+                            &listing));
     out_invocation->function = listing->function;
+    out_invocation->call = function_call(arena, listing->function);
+    out_invocation->stored_schedules = registry_find_schedules(arena, &daemon->registry, caller, listing);
     out_invocation->version = arena_format(arena, "%s", listing->file.version);
     TRY(invocation_read_parameters(arena, out_invocation));
     TRY(invocation_read_inputs(arena, &request->raw, need, out_invocation));
@@ -33,22 +36,19 @@ Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *o
 CompileTask invocation_task(const Invocation *invocation, const char *backend, const Target *target)
 {
     const Function *function = invocation->function;
-    FunctionCall call = {
-        .kind = function->kind,
-        .file.name = function->file_name,
-        .name = function->signature.name,
-        .inputs = invocation->inputs,
-        .input_count = function->signature.inputs.count,
-        .attributes = invocation->attributes,
-        .attribute_count = invocation->attribute_count,
-    };
+    FunctionCall call = invocation->call;
+    call.inputs = invocation->inputs;
+    call.input_count = function->signature.inputs.count;
+    call.attributes = invocation->attributes;
+    call.attribute_count = invocation->attribute_count;
     CompileRequest request = {
         .call = call,
         .target = *target,
         .schedule = invocation->schedule,
+        .stored_schedules = invocation->stored_schedules,
         .op_by_op = !invocation->fuse,
         .no_automatic_schedule = !invocation->automatic_schedule,
     };
     return (CompileTask){
-        .kind = TASK_PLAN, .source = function->source, .request = request, .backend = backend};
+        .kind = TASK_PLAN, .source = function->snapshot->memfd, .request = request, .backend = backend};
 }

@@ -13,6 +13,7 @@ enum { RAW_INPUTS_FIELD = 7 };
 typedef struct {
     const InferRequest *message;
     Function *function; /* retain it to keep it past the handler */
+    FunctionCall call;  /* with no arguments */
     const char *version;
 
     /* In the signature's order. An input has data if it is small or came typed; otherwise see `raw`. */
@@ -25,6 +26,7 @@ typedef struct {
     const char *device; /* NULL for any */
     bool soft_placement, fuse, automatic_schedule;
     SourceFile schedule;
+    SourceFiles stored_schedules;
     int64_t timeout; /* 0 for none */
 } Invocation;
 

@@ -50,11 +50,13 @@ void listing_describe(Arena *arena, const Listing *listing, Compute__V1__Functio
                                     [ORIGIN_UPLOAD] = "upload",
                                     [ORIGIN_TEMPORARY] = "upload"};
     message->name = message->declared_name = wire_text(listing->name);
-    message->state = listing->function ? "ready" : "failed";
+    message->state = listing_has_loaded(listing) ? "ready" : "failed";
     message->reason = wire_reason(arena, listing->failure);
     message->kind = listing->file.kind == FUNCTION_ONNX ? "onnx" : "op";
     message->origin = origins[listing->origin];
     message->version = wire_text(listing->file.version);
+    if (listing->schedules)
+        message->kind = "schedules";
     if (listing->function)
         describe_signature(arena, &listing->function->signature, message);
 }
@@ -87,7 +89,7 @@ Status handle_repository_index(void *context, RpcCall *call, const RpcMessage *r
     Arena *arena = rpc_call_arena(call);
     const Inference__RepositoryIndexRequest *asked = request->fields;
     ListingList listings = registry_list(arena, &daemon->registry, rpc_call_caller(call)->uid,
-                                         asked->ready ? LIST_READY : LIST_ALL);
+                                         asked->ready ? LIST_READY : LIST_FUNCTIONS);
     Inference__RepositoryIndexResponse response = INFERENCE__REPOSITORY_INDEX_RESPONSE__INIT;
     WIRE_REPEAT(arena, &response, models, &inference__repository_index_response__model_index__descriptor,
                 listings.count);

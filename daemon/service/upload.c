@@ -15,125 +15,139 @@
 
 enum { MAX_UPLOADED_FUNCTIONS = 1024 };
 
+/* An upload on its way. */
 typedef struct {
     Daemon *daemon;
     RpcCall *call;
     FunctionFile file;
-    Origin origin;
+    bool is_temporary;
     const char *only;
     int source;
     int64_t size;
     Compilation *compilation;
-} Upload;
+} Arrival;
 
-static void release(Upload *upload)
+static void release(Arrival *arrival)
 {
-    upload->daemon->arriving_upload_bytes -= upload->size;
-    file_close(&upload->source);
+    arrival->daemon->arriving_upload_bytes -= arrival->size;
+    file_close(&arrival->source);
 }
 
 static void on_cancel(void *owner)
 {
-    Upload *upload = owner;
-    if (upload->compilation)
-        compile_pool_cancel(upload->compilation);
-    release(upload);
-    rpc_fail(upload->call, rpc_cancelled());
+    Arrival *arrival = owner;
+    if (arrival->compilation)
+        compile_pool_cancel(arrival->compilation);
+    release(arrival);
+    rpc_fail(arrival->call, rpc_cancelled());
 }
 
-static Status choose_functions(Arena *arena, const Upload *upload, const Functions *found,
-                               Functions *out_chosen)
+static Status choose_contents(Arena *arena, const Arrival *arrival, const LoadedFile *loaded, Upload *chosen)
 {
     Text names = {.arena = arena};
-    FOR_EACH (function, *found) {
+    FOR_EACH (function, loaded->functions) {
         const char *name = (*function)->signature.name;
         text_format(&names, "%s%s", names.length ? ", " : "", name);
-        if (!upload->only[0] || strcmp(upload->only, name) == 0)
-            LIST_PUSH(arena, *out_chosen, *function);
+        if (!arrival->only[0] || strcmp(arrival->only, name) == 0)
+            LIST_PUSH(arena, chosen->functions, *function);
     }
-    if (out_chosen->count == 0)
-        return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\" (it has %s)", upload->file.file_name,
-                            upload->only, text_string(&names));
+    chosen->replaces_schedules =
+        arrival->file.kind == FUNCTION_OP && !arrival->only[0] && !arrival->is_temporary;
+    chosen->schedules = chosen->replaces_schedules ? loaded->schedules : NULL;
+    if (chosen->functions.count > 0 || chosen->schedules)
+        return OK;
+    if (loaded->functions.count == 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s defines no op, only schedules",
+                            arrival->file.file_name);
+    return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\" (it has %s)", arrival->file.file_name,
+                        arrival->only, text_string(&names));
+}
+
+static Status check_room(const Registry *registry, const Upload *chosen)
+{
     int held;
     int64_t bytes;
-    registry_measure_uploads(&upload->daemon->registry, &held, &bytes);
-    if (held + out_chosen->count > MAX_UPLOADED_FUNCTIONS)
+    registry_measure_uploads(registry, &held, &bytes);
+    if (held + chosen->functions.count + (chosen->schedules != NULL) > MAX_UPLOADED_FUNCTIONS)
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "the daemon holds at most %d uploaded functions; unload some",
                             MAX_UPLOADED_FUNCTIONS);
     return OK;
 }
 
-static Status add_and_reply(Arena *arena, const Upload *upload, const Functions *found)
+static Status add_and_reply(Arena *arena, const Arrival *arrival, const LoadedFile *loaded)
 {
-    Functions chosen = {0};
-    TRY(choose_functions(arena, upload, found, &chosen));
+    Registry *registry = &arrival->daemon->registry;
+    Upload chosen = {.owner = rpc_call_caller(arrival->call)->uid,
+                     .file = &arrival->file,
+                     .is_temporary = arrival->is_temporary};
+    ListingList added = {0};
+    TRY(status_copy(loaded->failure));
+    TRY(choose_contents(arena, arrival, loaded, &chosen));
+    TRY(check_room(registry, &chosen));
+    TRY(registry_add_upload(arena, registry, &chosen, &added));
+
     Compute__V1__UploadResponse response = COMPUTE__V1__UPLOAD_RESPONSE__INIT;
-    WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, chosen.count);
-    for (int i = 0; i < chosen.count; i++) {
-        const Listing *listing =
-            registry_add_upload(&upload->daemon->registry, rpc_call_caller(upload->call)->uid, upload->origin,
-                                &upload->file, chosen.items[i]);
-        listing_describe(arena, listing, response.functions[i]);
-    }
-    rpc_reply(upload->call, &response.base);
+    WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, added.count);
+    for (int i = 0; i < added.count; i++)
+        listing_describe(arena, added.items[i], response.functions[i]);
+    rpc_reply(arrival->call, &response.base);
     return OK;
 }
 
 static void on_described(void *owner, TaskResult *result)
 {
-    Upload *upload = owner;
-    release(upload);
-    Functions found;
-    Status failure = functions_create(&result->arena, &upload->file, result, &found);
-    if (!failure)
-        failure = add_and_reply(&result->arena, upload, &found);
+    Arrival *arrival = owner;
+    release(arrival);
+    LoadedFile loaded = {.file = arrival->file};
+    loaded_file_fill(&result->arena, &loaded, result);
+    Status failure = add_and_reply(&result->arena, arrival, &loaded);
     if (failure)
-        rpc_fail(upload->call, failure);
-    functions_release(&found);
+        rpc_fail(arrival->call, failure);
+    loaded_file_release(&loaded);
 }
 
-static Status check_whole_file(Upload *upload)
+static Status check_whole_file(Arrival *arrival)
 {
-    if (fcntl(upload->source, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
+    if (fcntl(arrival->source, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
         return status_from_errno(errno, "cannot seal the upload");
-    CompileTask task = function_file_task(&upload->file);
-    task.source = upload->source;
-    upload->compilation = compile_pool_submit(&upload->daemon->compiles, &task, on_described, upload);
+    CompileTask task = function_file_task(&arrival->file);
+    task.source = arrival->source;
+    arrival->compilation = compile_pool_submit(&arrival->daemon->compiles, &task, on_described, arrival);
     return OK;
 }
 
 /* Uploads are held in memory, so together they are bounded as requests are. */
-static Status reserve(Upload *upload, int64_t bytes)
+static Status reserve(Arrival *arrival, int64_t bytes)
 {
-    Daemon *daemon = upload->daemon;
+    Daemon *daemon = arrival->daemon;
     int count;
     int64_t held, limit = daemon->config.limits.max_buffered;
     registry_measure_uploads(&daemon->registry, &count, &held);
-    if (upload->size + bytes > INT_MAX)
+    if (arrival->size + bytes > INT_MAX)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "a file must be smaller than 2 GiB");
     if (held + daemon->arriving_upload_bytes + bytes > limit)
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "uploads would exceed limits.max_buffered (%" PRId64
                             " bytes); unload some, or use model_dir",
                             limit);
-    upload->size += bytes;
+    arrival->size += bytes;
     daemon->arriving_upload_bytes += bytes;
     return OK;
 }
 
-static Status append_part(Upload *upload, const RpcMessage *part)
+static Status append_part(Arrival *arrival, const RpcMessage *part)
 {
     char block[64 << 10];
     FOR_EACH (data, part->raw) {
-        TRY(reserve(upload, (int64_t)data->size));
+        TRY(reserve(arrival, (int64_t)data->size));
         for (RpcSpan rest = *data; rest.size > 0;) {
             size_t size = rest.size < sizeof block ? rest.size : sizeof block;
             rpc_span_take(&rest, size, block);
-            TRY(file_write_open(upload->source, "the upload", (Bytes){block, size}));
+            TRY(file_write_open(arrival->source, "the upload", (Bytes){block, size}));
         }
     }
-    rpc_call_read_next(upload->call);
+    rpc_call_read_next(arrival->call);
     return OK;
 }
 
@@ -148,19 +162,19 @@ static bool is_plain_name(Arena *arena, const char *name)
 static Status begin(Daemon *daemon, RpcCall *call, const Compute__V1__UploadRequest *first)
 {
     Arena *arena = rpc_call_arena(call);
-    Upload *upload = NEW(arena, Upload);
+    Arrival *arrival = NEW(arena, Arrival);
     const char *file_name = arena_format(arena, "%s", first->file_name);
-    if (!is_plain_name(arena, file_name) || !function_file_from_name(arena, file_name, &upload->file))
+    if (!is_plain_name(arena, file_name) || !function_file_from_name(arena, file_name, &arrival->file))
         return status_error(STATUS_INVALID_ARGUMENT, "expected a file named NAME.onnx or NAME.op, got \"%s\"",
                             file_name);
-    upload->daemon = daemon;
-    upload->call = call;
-    upload->origin = first->temporary ? ORIGIN_TEMPORARY : ORIGIN_UPLOAD;
-    upload->only = arena_format(arena, "%s", first->only);
-    upload->source = memfd_create("upload", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (upload->source < 0)
+    arrival->daemon = daemon;
+    arrival->call = call;
+    arrival->is_temporary = first->temporary;
+    arrival->only = arena_format(arena, "%s", first->only);
+    arrival->source = memfd_create("upload", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (arrival->source < 0)
         return status_from_errno(errno, "cannot hold the upload");
-    rpc_call_set_owner(call, upload, on_cancel);
+    rpc_call_set_owner(call, arrival, on_cancel);
     return OK;
 }
 
@@ -170,10 +184,10 @@ Status handle_upload(void *context, RpcCall *call, const RpcMessage *request)
         return status_error(STATUS_INVALID_ARGUMENT, "the upload has no parts");
     if (!rpc_call_owner(call))
         TRY(begin(context, call, request->fields));
-    Upload *upload = rpc_call_owner(call);
-    Status failure = request ? append_part(upload, request) : check_whole_file(upload);
+    Arrival *arrival = rpc_call_owner(call);
+    Status failure = request ? append_part(arrival, request) : check_whole_file(arrival);
     if (failure)
-        release(upload);
+        release(arrival);
     return failure;
 }
 

@@ -44,7 +44,9 @@ def row_sum_model() -> onnx.ModelProto:
 
 
 def _model_of(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
-    return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", opset)])
+    domains = {"": opset} | {node.domain: 1 for node in graph.node if node.domain}
+    opsets = [helper.make_opsetid(domain, version) for domain, version in domains.items()]
+    return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
 
 
 def _value_info(name: str, shape: Shape | None, dtype: DTypeLike) -> onnx.ValueInfoProto:

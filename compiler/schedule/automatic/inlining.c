@@ -80,10 +80,8 @@ static bool is_named_by_given(const Schedule *schedule, const Stage *stage)
 {
     FOR_EACH (block, schedule->given) {
         FOR_EACH (directive, block->directives) {
-            DirectiveKind kind = directive->kind;
-            bool names_stage = kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_LAYOUT ||
-                               kind == DIRECTIVE_STAGE || kind == DIRECTIVE_PREFETCH;
-            if (names_stage && graph_find(schedule->graph, directive->names.items[0]) == stage)
+            if (directive_names_stage(directive) &&
+                graph_find(schedule->graph, directive->names.items[0]) == stage)
                 return true;
         }
     }

@@ -1,0 +1,52 @@
+#include "daemon/functions/link.h"
+
+/* A model hides no op here, so it may have the name of one that it calls. An op file that did not load does.
+ */
+static Snapshot *find_op(const Registry *registry, uid_t owner, const char *name)
+{
+    const Listings *const in_order[] = {&registry->uploads, &registry->model_dir, &registry->built_in};
+    for (int i = 0; i < COUNT_OF(in_order); i++) {
+        const Listing *listing = listings_find(in_order[i], owner, name);
+        if (listing && listing->file.kind == FUNCTION_OP && listing->origin != ORIGIN_TEMPORARY)
+            return listing->function ? listing->function->snapshot : NULL;
+    }
+    return NULL;
+}
+
+Status link_function(const Registry *registry, uid_t owner, const Function *function, Function **out_linked)
+{
+    Arena scratch = {0};
+    Snapshots callees = {0};
+    Text missing = {.arena = &scratch};
+    FOR_EACH (name, function->signature.calls) {
+        Snapshot *callee = find_op(registry, owner, *name);
+        if (!callee)
+            text_format(&missing, "%soperator " OP_DOMAIN ".%s", missing.length ? ", " : "", *name);
+        LIST_PUSH(&scratch, callees, callee);
+    }
+    Status failure =
+        missing.length
+            ? status_error(STATUS_UNIMPLEMENTED, "%s: not implemented: %s (put the op's file in model_dir%s)",
+                           function->snapshot->file_name, text_string(&missing),
+                           owner == NOBODY ? "" : ", or load it first")
+            : function_create(function->snapshot, function->encoded_signature, callees, out_linked);
+    arena_free(&scratch);
+    return failure;
+}
+
+void link_uploads_again(Registry *registry)
+{
+    Listing *listing;
+    TAILQ_FOREACH(listing, &registry->uploads, link)
+    {
+        if (!listing->function || listing->function->callees.count == 0)
+            continue;
+        Function *linked = NULL;
+        status_free(listing->failure);
+        listing->failure = link_function(registry, listing->owner, listing->function, &linked);
+        if (linked && !hash_equal(linked->hash, listing->function->hash))
+            listing_set_function(listing, linked);
+        function_release(linked);
+    }
+    plan_cache_sweep(registry->plans);
+}

@@ -1,0 +1,67 @@
+#include "daemon/functions/listings.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "daemon/owned.h"
+
+Listing *listings_add(Listings *listings, Origin origin, const char *name, const FunctionFile *file)
+{
+    Listing *listing = NEW_OWNED(Listing);
+    Arena *arena = &listing->arena;
+    listing->name = arena_format(arena, "%s", name);
+    listing->file = (FunctionFile){
+        .kind = file->kind,
+        .name = arena_format(arena, "%s", file->name),
+        .file_name = arena_format(arena, "%s", file->file_name),
+        .version = arena_format(arena, "%s", file->version),
+    };
+    listing->origin = origin;
+    listing->used_at = clock_now();
+    TAILQ_INSERT_TAIL(listings, listing, link);
+    return listing;
+}
+
+void listing_set_function(Listing *listing, Function *function)
+{
+    if (listing->function)
+        listing->function->retired = true;
+    function_release(listing->function);
+    listing->function = function ? function_retain(function) : NULL;
+}
+
+void listings_remove(Listings *listings, Listing *listing)
+{
+    TAILQ_REMOVE(listings, listing, link);
+    listing_set_function(listing, NULL);
+    snapshot_release(listing->schedules);
+    status_free(listing->failure);
+    owned_free(listing);
+}
+
+void listings_clear(Listings *listings)
+{
+    for (Listing *listing = TAILQ_FIRST(listings), *next; listing; listing = next) {
+        next = TAILQ_NEXT(listing, link);
+        listings_remove(listings, listing);
+    }
+}
+
+Listing *listings_find(const Listings *listings, uid_t caller, const char *name)
+{
+    Listing *listing;
+    TAILQ_FOREACH(listing, listings, link)
+    if (strcmp(listing->name, name) == 0 && (listing_is_public(listing) || listing->owner == caller))
+        return listing;
+    return NULL;
+}
+
+bool listing_is_public(const Listing *listing)
+{
+    return listing->origin == ORIGIN_BUILT_IN || listing->origin == ORIGIN_MODEL_DIR;
+}
+
+bool listing_has_loaded(const Listing *listing)
+{
+    return listing->function || listing->schedules;
+}

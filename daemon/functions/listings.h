@@ -1,0 +1,41 @@
+/* A name, and what it stands for: a function, a file of schedules, or a file that did not load. */
+#pragma once
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "daemon/functions/function.h"
+
+typedef enum { ORIGIN_BUILT_IN, ORIGIN_MODEL_DIR, ORIGIN_UPLOAD, ORIGIN_TEMPORARY } Origin;
+
+typedef struct Listing {
+    Arena arena;
+    TAILQ_ENTRY(Listing) link;
+    const char *name;
+    FunctionFile file;
+    Origin origin;
+    uid_t owner; /* of an upload */
+
+    /* It has a reference to one of these, or to neither if it has never loaded. */
+    Function *function;
+    Snapshot *schedules; /* these go by their file's name, so that they hide no function */
+
+    Status failure; /* of the latest attempt to load it */
+    int64_t used_at;
+} Listing;
+
+typedef TAILQ_HEAD(Listings, Listing) Listings;
+
+/* Appends one that stands for nothing yet. */
+Listing *listings_add(Listings *listings, Origin origin, const char *name, const FunctionFile *file);
+
+/* These retire functions, whose plans the caller should then sweep. */
+void listings_remove(Listings *listings, Listing *listing);
+void listings_clear(Listings *listings);
+void listing_set_function(Listing *listing, Function *function);
+
+/* NULL if the caller has none of that name. */
+Listing *listings_find(const Listings *listings, uid_t caller, const char *name);
+
+bool listing_is_public(const Listing *listing);
+bool listing_has_loaded(const Listing *listing);
