@@ -1,4 +1,4 @@
-"""All speed comes through the schedule: what is printed can be handed back, edited, and refused with a reason."""
+"""All speed comes through the schedule, which can be printed, edited and handed back."""
 
 import re
 
