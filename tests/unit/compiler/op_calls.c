@@ -71,8 +71,13 @@ FunctionCall call_of(Arena *arena, const char *source, const char *arguments)
         else
             LIST_PUSH(arena, inputs, tensor_of(arena, argument));
     }
-    return (FunctionCall){FUNCTION_OP,      source_of(source), "f", inputs.items, inputs.count,
-                          attributes.items, attributes.count};
+    return (FunctionCall){.kind = FUNCTION_OP,
+                          .file = source_of(source),
+                          .name = "f",
+                          .inputs = inputs.items,
+                          .input_count = inputs.count,
+                          .attributes = attributes.items,
+                          .attribute_count = attributes.count};
 }
 
 Status call_import(Arena *arena, const FunctionCall *call, Graph **out_graph)

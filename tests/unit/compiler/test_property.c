@@ -53,7 +53,10 @@ static Status choose_request(Case *test)
     CompileRequest *request = &test->request;
     test->op = random_op(&test->arena, &test->random);
     test->inputs = random_inputs(&test->arena, &test->random, &test->op, &test->op.sizes);
-    request->call = (FunctionCall){FUNCTION_OP, source_of(test->op.source), "f", test->inputs,
+    request->call = (FunctionCall){.kind = FUNCTION_OP,
+                                   .file = source_of(test->op.source),
+                                   .name = "f",
+                                   .inputs = test->inputs,
                                    .input_count = test->op.inputs.count};
     TRY(choose_target(&test->random, &request->target));
     if (random_percent(&test->random, 35)) {
