@@ -43,7 +43,7 @@ static const SourceFile *find_file(Callees callees, const char *name)
     return NULL;
 }
 
-Status call_import(Node *node, Callees callees, OpSchedules *schedules)
+Status op_call_import(Node *node, Callees callees, OpSchedules *schedules)
 {
     const Onnx__Node *proto = node->proto;
     InnerCall call = {

@@ -10,4 +10,4 @@ bool call_is_one(const Onnx__Node *proto);
 MUST_USE Status call_check(const Onnx__Node *proto);
 
 /* Adds the op's stages and sets the node's outputs. */
-MUST_USE Status call_import(Node *node, Callees callees, OpSchedules *schedules);
+MUST_USE Status op_call_import(Node *node, Callees callees, OpSchedules *schedules);

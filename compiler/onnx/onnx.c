@@ -124,7 +124,7 @@ static Status import_node(Importer *importer, const Onnx__Node *proto)
         if (node.inputs[i])
             TRY(node_check_shape(&node, shape_of(node.inputs[i])));
     int first_new = node.graph->stages.count;
-    TRY(row ? row->import(&node) : call_import(&node, importer->callees, importer->schedules));
+    TRY(row ? row->import(&node) : op_call_import(&node, importer->callees, importer->schedules));
     for (int i = first_new; i < node.graph->stages.count; i++)
         TRY(node_check_shape(&node, shape_of(node.graph->stages.items[i])));
     for (int i = 0; i < node.output_count; i++)
