@@ -5,7 +5,8 @@
 Stage *make_copy(Graph *graph, Stage *source, const char *name)
 {
     const char *axis_names[MAX_RANK] = {0};
-    for (int axis = 0; axis < source->rank; axis++)
+    /* An input's axes are named after their sizes, which as loops would read `for n < n`. */
+    for (int axis = 0; source->kind != STAGE_INPUT && axis < source->rank; axis++)
         axis_names[axis] = source->axes[axis]->name;
     Stage *copy = graph_declare(graph, name, source->type, source->rank, source->shape, axis_names);
     copy->node = source->node;
