@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/lang/habits.h"
+
 /* Each stands before those that it starts with. */
 static const char *const punctuation[] = {"...", "->", "<=", ">=", "==", "!=", "&&", "||", "(", ")",
                                           "[",   "]",  "{",  "}",  ",",  ";",  ":",  ".",  "?", "=",
@@ -42,7 +44,7 @@ static int is_in_word(int byte)
 
 static int is_in_line(int byte)
 {
-    return byte != '\n';
+    return byte != '\n' && byte != '\r';
 }
 
 static const char *text_since(const Lexer *lexer, size_t start)
@@ -61,7 +63,7 @@ static void skip_blanks(Lexer *lexer)
         int byte = peek(lexer, 0);
         if (byte == '#')
             take_while(lexer, is_in_line);
-        else if (isspace(byte) && (byte != '\n' || lexer->open_brackets > 0))
+        else if (isspace(byte) && (is_in_line(byte) || lexer->open_brackets > 0))
             lexer->at++;
         else
             return;
@@ -150,10 +152,11 @@ static Status lex_punctuation(Lexer *lexer, Token *token)
             return OK;
         }
     }
+    SourcePlace place = place_at(lexer, lexer->at);
     if (isgraph(byte))
-        return source_error(place_at(lexer, lexer->at), "unexpected \"%c\"", byte);
-    return source_error(place_at(lexer, lexer->at),
-                        "unexpected byte 0x%02x; outside comments and quotes, source is ASCII text", byte);
+        return source_error(place, "unexpected \"%c\"%s", byte, habit_advice(lexer->arena, place));
+    return source_error(place, "unexpected byte 0x%02x; outside comments and quotes, source is ASCII text",
+                        byte);
 }
 
 Status lexer_next(Lexer *lexer, Token *out_token)
@@ -163,7 +166,7 @@ Status lexer_next(Lexer *lexer, Token *out_token)
     int byte = peek(lexer, 0);
     if (byte == EOF)
         return OK;
-    if (take(lexer, "\n")) {
+    if (take(lexer, "\r\n") || take(lexer, "\n") || take(lexer, "\r")) {
         out_token->kind = TOKEN_NEWLINE;
         return OK;
     }

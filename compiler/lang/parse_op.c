@@ -6,9 +6,12 @@
 static Declaration parse_declaration(Parser *parser)
 {
     Declaration declaration = {.name = parse_name(parser, "a tensor, such as \"x: f32[n]\"")};
+    if (parser_sees(parser, "="))
+        parser_fail(parser, parser_place(parser), "attributes follow a semicolon: (x: f32[n]; scale = 2)");
     parser_expect(parser, ":");
     declaration.type = parse_name(parser, "a type");
-    parser_expect(parser, "[");
+    if (!parser_accept(parser, "["))
+        parser_expected(parser, "a shape, such as [n], or [] for a scalar");
     declaration.shape = parse_expressions(parser, "]");
     return declaration;
 }

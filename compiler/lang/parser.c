@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "compiler/lang/habits.h"
+
 SourcePlace parser_place(const Parser *parser)
 {
     return (SourcePlace){parser->lexer.file, parser->token.offset};
@@ -39,7 +41,9 @@ static const char *describe_token(const Parser *parser)
 
 void parser_expected(Parser *parser, const char *what)
 {
-    parser_fail(parser, parser_place(parser), "expected %s, found %s", what, describe_token(parser));
+    SourcePlace place = parser_place(parser);
+    parser_fail(parser, place, "expected %s, found %s%s", what, describe_token(parser),
+                habit_advice(parser->arena, place));
 }
 
 Token parser_advance(Parser *parser)

@@ -101,9 +101,10 @@ static Status resolve_value(const Scope *scope, Node *node)
         return OK;
     if (node->kind == NODE_REST)
         return source_error(node->place, "\"...\" must also stand on the left, or in a reduction's indices");
-    if (find(scope, SYMBOL_TENSOR, node->name))
-        return source_error(node->place, "\"%s\" is a tensor, so it needs indices: %s[...]", node->name,
-                            node->name);
+    const Symbol *tensor = find(scope, SYMBOL_TENSOR, node->name);
+    if (tensor)
+        return source_error(node->place, "\"%s\" is a tensor, so it needs %s", node->name,
+                            tensor->rank ? "indices in [ ]" : "[] after it, even as a scalar");
     return source_error(node->place, "no size, attribute or index is called \"%s\"", node->name);
 }
 
@@ -168,6 +169,8 @@ static Status resolve_call(Scope *scope, Node *call)
         call->kind = NODE_CAST;
     } else {
         call->function = function_find(call->name, call->args.count);
+        if (!call->function && find(scope, SYMBOL_TENSOR, call->name))
+            return source_error(call->place, "\"%s\" is a tensor, so its indices go in [ ]", call->name);
         if (!call->function)
             return source_error(call->place, "no function or type is called \"%s\"%s", call->name,
                                 reduction_find(call->name) ? "; a reduction needs indices in [ ]" : "");

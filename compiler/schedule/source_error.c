@@ -13,11 +13,18 @@ size_t source_start(const SourceFile *file)
     return file->size >= length && memcmp(file->bytes, byte_order_mark, length) == 0 ? length : 0;
 }
 
+/* A line ends with LF, CRLF or CR. */
+static bool ends_line(const SourceFile *file, size_t at)
+{
+    bool before_feed = at + 1 < file->size && file->bytes[at + 1] == '\n';
+    return file->bytes[at] == '\n' || (file->bytes[at] == '\r' && !before_feed);
+}
+
 int source_line(SourcePlace place)
 {
     int line = 1;
     for (size_t at = 0; at < place.offset; at++)
-        line += place.file->bytes[at] == '\n';
+        line += ends_line(place.file, at);
     return line;
 }
 
@@ -29,7 +36,7 @@ static bool continues_character(char byte)
 static size_t line_start(SourcePlace place)
 {
     size_t first = source_start(place.file), at = place.offset;
-    while (at > first && place.file->bytes[at - 1] != '\n')
+    while (at > first && !ends_line(place.file, at - 1))
         at--;
     return at;
 }
