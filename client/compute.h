@@ -106,6 +106,36 @@ COMPUTE_API size_t compute_tensor_bytes(const ComputeTensor *tensor);
 /* Aligned for its type. */
 COMPUTE_API const void *compute_tensor_data(const ComputeTensor *tensor);
 
+/* Tensors kept on a device between calls. Each is named by a handle, a string that any connection of the same
+ * user can use. It lasts until `compute_free_tensor`, or the end of its lease. A client renews the leases of
+ * those that it has made, from a thread of its own, until it is disconnected. */
+
+enum { COMPUTE_HANDLE_SIZE = 64 }; /* room for any handle, and its NUL */
+
+/* `device` is such as "cpu:1", or NULL for the first that is up. The rest is as for an input, of any size.
+ * After a failure the handle is empty. */
+COMPUTE_CHECKED ComputeError *compute_put_tensor(ComputeClient *client, const char *device, const char *type,
+                                                 int rank, const int64_t *shape, const void *data,
+                                                 char out_handle[COMPUTE_HANDLE_SIZE]);
+
+/* The result's one output is a copy of the tensor, and has the handle for its name. */
+COMPUTE_CHECKED ComputeError *compute_get_tensor(ComputeClient *client, const char *handle,
+                                                 ComputeResult **out_result);
+COMPUTE_CHECKED ComputeError *compute_free_tensor(ComputeClient *client, const char *handle);
+
+/* Renews a lease now and from now on, as for a tensor that this client made. */
+COMPUTE_CHECKED ComputeError *compute_renew_tensor(ComputeClient *client, const char *handle);
+
+/* The request then runs on the device that holds the tensor. */
+COMPUTE_API void compute_request_set_kept_input(ComputeRequest *request, const char *name,
+                                                const char *handle);
+
+/* A NULL `name` stands for all the outputs that are not named in another such call. */
+COMPUTE_API void compute_request_keep_output(ComputeRequest *request, const char *name, bool keep);
+
+/* NULL unless the output was kept, in which case its data is NULL. Freeing the result leaves it kept. */
+COMPUTE_API const char *compute_tensor_handle(const ComputeTensor *tensor);
+
 /* Reports. `out_json` receives one JSON object, which has the fields of the call's response in
  * proto/compute.proto, and gains fields as that does. Pass NULL to do without it. */
 
@@ -138,6 +168,7 @@ COMPUTE_CHECKED ComputeError *compute_unload(ComputeClient *client, const char *
 COMPUTE_CHECKED ComputeError *compute_list_functions(ComputeClient *client, const char *function,
                                                      char **out_json);
 COMPUTE_CHECKED ComputeError *compute_list_devices(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_list_tensors(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_get_status(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_list_cache(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_clear_cache(ComputeClient *client, char **out_json);

@@ -22,6 +22,7 @@ limits:
   shutdown_grace: 30s # to finish accepted work after SIGTERM
   max_compile_time: 10m
   max_compile_memory: 8GiB
+  tensor_lease: 10m # that a kept tensor lasts after its latest use or renewal
 
 # Devices are numbered in this order: cpu:0, cpu:1, ...
 devices:

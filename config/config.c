@@ -22,6 +22,7 @@ static const Config defaults = {
     .limits.max_run_time = 60 * SECOND,
     .limits.max_compile_time = 600 * SECOND,
     .limits.shutdown_grace = 30 * SECOND,
+    .limits.tensor_lease = 600 * SECOND,
 };
 
 static Status add_listener(Arena *arena, Config *config, const char *path)
@@ -75,6 +76,7 @@ static Status read_limits(Arena *arena, const Node *node, void *out)
         {"shutdown_grace", value_read_time_or_zero, &limits->shutdown_grace},
         {"max_compile_time", value_read_time, &limits->max_compile_time},
         {"max_compile_memory", value_read_size, &limits->max_compile_memory},
+        {"tensor_lease", value_read_time, &limits->tensor_lease},
     };
     return value_read_settings(arena, node, settings, COUNT_OF(settings));
 }

@@ -13,7 +13,7 @@ typedef struct {
 /* Sizes are in bytes, and times in nanoseconds. All are positive, but the grace may be 0. */
 typedef struct {
     int64_t max_request, max_buffered, max_compile_memory;
-    int64_t max_run_time, max_compile_time, shutdown_grace;
+    int64_t max_run_time, max_compile_time, shutdown_grace, tensor_lease;
 } Limits;
 
 /* Every default is filled in, and the paths of settings are absolute. The folders need not exist. */

@@ -14,7 +14,7 @@ static Status admit(const DeviceContext *context, int64_t bytes)
         return OK;
     return status_error(STATUS_RESOURCE_EXHAUSTED,
                         "needs %.1f MiB of device memory, and %.1f MiB of %.1f MiB is free; send a smaller "
-                        "request, unload a function, or raise the device's `memory`",
+                        "request, free kept tensors, unload a function, or raise the device's `memory`",
                         mebibytes(bytes), mebibytes(context->memory_limit - context->memory_used),
                         mebibytes(context->memory_limit));
 }

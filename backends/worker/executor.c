@@ -16,6 +16,7 @@ typedef struct {
 struct Executor {
     DeviceContext context;
     Store store;
+    KeptBuffers kept;
     LoadedPlan *plans;            /* the most recently used first */
     const LoadedPlan *slab_owner; /* whose run the workspace holds */
     MappedRegion regions[2 * MAX_IDLE_REGIONS];
@@ -36,7 +37,7 @@ Status executor_open(const DeviceInfo *device, const atomic_bool *stop, Executor
         .memory_limit = device->memory,
         .stop = stop,
     };
-    executor->store.context = &executor->context;
+    executor->store.context = executor->kept.context = &executor->context;
     Status status = backend->open(device, &executor->context.device);
     if (status)
         free(executor);
@@ -113,9 +114,22 @@ static Status run_command(Executor *executor, Arena *arena, const WorkerCommand 
 
     const SharedMemory *region;
     TRY(map_region(executor, command->run.region, &region));
-    Status status = run_plan(arena, &executor->context, loaded, &command->run, region, reply);
+    Status status = run_plan(arena, &executor->kept, loaded, &command->run, region, reply);
     executor->slab_owner = status ? NULL : loaded;
     return status;
+}
+
+static Status copy_command(Executor *executor, const CopyCommand *command)
+{
+    const SharedMemory *region;
+    TRY(map_region(executor, command->region, &region));
+    return kept_buffers_copy(&executor->kept, command, region);
+}
+
+static void free_command(Executor *executor, const FreeCommand *command)
+{
+    for (int i = 0; i < command->count; i++)
+        kept_buffers_free(&executor->kept, command->ids[i]);
 }
 
 WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerCommand *command)
@@ -125,6 +139,8 @@ WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerComma
     switch (command->kind) {
     case COMMAND_LOAD: reply.status = load_plan(executor, command->plan, &command->load); break;
     case COMMAND_RUN: reply.status = run_command(executor, arena, command, &reply); break;
+    case COMMAND_COPY: reply.status = copy_command(executor, &command->copy); break;
+    case COMMAND_FREE: free_command(executor, &command->free); break;
     case COMMAND_DROP: drop_plan(executor, command->plan); break;
     }
     executor->context.backend->finish(executor->context.device);
@@ -139,6 +155,7 @@ void executor_close(Executor *executor)
         drop_plan(executor, executor->plans->id);
     for (int i = 0; i < COUNT_OF(executor->regions); i++)
         shared_memory_close(&executor->regions[i].memory);
+    kept_buffers_free_all(&executor->kept);
     context_release(&executor->context, &executor->context.workspace);
     executor->context.backend->close(executor->context.device);
     free(executor);

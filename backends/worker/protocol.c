@@ -21,6 +21,25 @@ static int64_t *get_integers(Arena *arena, ByteReader *in, int *out_count)
     return values;
 }
 
+static void put_buffer(Text *out, KeptBuffer buffer)
+{
+    bytes_put_integer(out, buffer.id);
+    bytes_put_integer(out, buffer.bytes);
+}
+
+static KeptBuffer get_buffer(ByteReader *in)
+{
+    int64_t id = bytes_get_integer(in);
+    return (KeptBuffer){id, bytes_get_integer(in)};
+}
+
+static const Region *get_region(Arena *arena, ByteReader *in, int file)
+{
+    Region *region = NEW(arena, Region);
+    *region = (Region){.id = (uint64_t)bytes_get_integer(in), .memory.file = file};
+    return region;
+}
+
 static void put_run(Text *out, const RunCommand *run)
 {
     put_integers(out, run->sizes, run->size_count);
@@ -31,22 +50,46 @@ static void put_run(Text *out, const RunCommand *run)
     bytes_put_integer(out, run->repeats);
     bytes_put_integer(out, run->profile);
     bytes_put_integer(out, run->time_limit);
+    bytes_put_integer(out, run->kept != NULL);
+    for (int i = 0; run->kept && i < run->offset_count; i++)
+        put_buffer(out, run->kept[i]);
 }
 
 static RunCommand get_run(Arena *arena, ByteReader *in, int file)
 {
     RunCommand run = {0};
     run.sizes = get_integers(arena, in, &run.size_count);
-    Region *region = NEW(arena, Region);
-    *region = (Region){.id = (uint64_t)bytes_get_integer(in), .memory.file = file};
-    run.region = region;
+    run.region = get_region(arena, in, file);
     run.offsets = get_integers(arena, in, &run.offset_count);
     run.first = bytes_get_index(in, INT_MAX);
     run.last = bytes_get_index(in, INT_MAX);
     run.repeats = bytes_get_index(in, MAX_REPEATS + 1);
     run.profile = bytes_get_integer(in) != 0;
     run.time_limit = bytes_get_integer(in);
+    KeptBuffer *kept = bytes_get_integer(in) ? NEW_ARRAY(arena, KeptBuffer, run.offset_count) : NULL;
+    for (int i = 0; kept && i < run.offset_count; i++)
+        kept[i] = get_buffer(in);
+    run.kept = kept;
     return run;
+}
+
+static void put_copy(Text *out, const CopyCommand *copy)
+{
+    put_buffer(out, copy->buffer);
+    bytes_put_integer(out, (int64_t)copy->region->id);
+    bytes_put_integer(out, copy->offset);
+    bytes_put_integer(out, copy->bytes);
+    bytes_put_integer(out, copy->to_device);
+}
+
+static CopyCommand get_copy(Arena *arena, ByteReader *in, int file)
+{
+    CopyCommand copy = {.buffer = get_buffer(in)};
+    copy.region = get_region(arena, in, file);
+    copy.offset = bytes_get_integer(in);
+    copy.bytes = bytes_get_integer(in);
+    copy.to_device = bytes_get_integer(in) != 0;
+    return copy;
 }
 
 /* Sends the text, and frees its arena. */
@@ -57,8 +100,6 @@ static Status send_text(int socket, Text *text, int file)
     return status;
 }
 
-/* A run always carries its region's file. That costs less than a microsecond, and spares the daemon from
- * knowing which worker has mapped what. */
 Status worker_send_command(int socket, const WorkerCommand *command)
 {
     Arena arena = {0};
@@ -73,8 +114,13 @@ Status worker_send_command(int socket, const WorkerCommand *command)
     } else if (command->kind == COMMAND_RUN) {
         put_run(&out, &command->run);
         file = command->run.region->memory.file;
+    } else if (command->kind == COMMAND_COPY) {
+        put_copy(&out, &command->copy);
+        file = command->copy.region->memory.file;
+    } else if (command->kind == COMMAND_FREE) {
+        put_integers(&out, command->free.ids, command->free.count);
     }
-    return send_text(socket, &out, file);
+    return send_text(socket, &out, command->region_is_mapped ? -1 : file);
 }
 
 Status worker_receive_command(Arena *arena, int socket, WorkerCommand *out_command, int *out_file)
@@ -89,6 +135,10 @@ Status worker_receive_command(Arena *arena, int socket, WorkerCommand *out_comma
         command.load.source = *out_file;
     } else if (command.kind == COMMAND_RUN) {
         command.run = get_run(arena, &in, *out_file);
+    } else if (command.kind == COMMAND_COPY) {
+        command.copy = get_copy(arena, &in, *out_file);
+    } else if (command.kind == COMMAND_FREE) {
+        command.free.ids = get_integers(arena, &in, &command.free.count);
     }
     if (!bytes_finished(&in)) {
         file_close(out_file);

@@ -7,7 +7,16 @@
 #include "backends/worker/region.h"
 #include "compiler/plan/plan.h"
 
-typedef enum { COMMAND_LOAD, COMMAND_RUN, COMMAND_DROP } CommandKind;
+typedef enum { COMMAND_LOAD, COMMAND_RUN, COMMAND_COPY, COMMAND_FREE, COMMAND_DROP } CommandKind;
+
+/* Names a buffer that stays on the device. The first command to write it makes it, and whatever that
+ * command's outcome, only COMMAND_FREE or the worker's end removes it. */
+typedef struct {
+    int64_t id; /* never used again; 0 for none */
+    int64_t bytes;
+} KeptBuffer;
+
+enum { NOT_IN_REGION = -1 };
 
 /* Loads the kernels, and runs those prepare launches whose results the worker does not hold. */
 typedef struct {
@@ -27,21 +36,43 @@ typedef struct {
     int repeats;        /* if not 0, runs that many times, and reports each time */
     bool profile;       /* reports each launch's time */
     int64_t time_limit; /* if not 0, a repeat that takes longer is the last, and DEADLINE_EXCEEDED */
+    /* NULL, or one for each offset. A tensor that has a buffer lies there, and its offset is NOT_IN_REGION;
+     * or, for an output, where a copy of it is wanted. */
+    const KeptBuffer *kept;
 } RunCommand;
+
+/* Between a part of a kept buffer and the start of a region. A copy to offset 0 makes the buffer. */
+typedef struct {
+    KeptBuffer buffer;
+    const Region *region;
+    int64_t offset, bytes;
+    bool to_device;
+} CopyCommand;
+
+/* Kept buffers that the worker lacks are skipped. */
+typedef struct {
+    const int64_t *ids;
+    int count;
+} FreeCommand;
 
 typedef struct {
     CommandKind kind;
     uint64_t plan; /* the daemon's name for it, given when it is loaded */
     LoadCommand load;
     RunCommand run;
+    CopyCommand copy;
+    FreeCommand free;
+    /* The worker's latest run or copy succeeded with this same region, so its file need not be sent. */
+    bool region_is_mapped;
 } WorkerCommand;
 
 enum { MAX_REPEATS = 1000000 };
 
 /* Times are in nanoseconds. */
 typedef struct {
-    /* CANCELLED if it was stopped, RESOURCE_EXHAUSTED if it does not fit the device's memory, and
-     * INVALID_ARGUMENT if an index in the data was out of range. The worker is sound after any of them. */
+    /* CANCELLED if it was stopped, RESOURCE_EXHAUSTED if it does not fit the device's memory,
+     * FAILED_PRECONDITION if it reads a kept buffer that the worker lacks, and INVALID_ARGUMENT if an index
+     * in the data was out of range. The worker is sound after any of them. */
     Status status;
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */

@@ -1,6 +1,7 @@
 #include "backends/worker/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 
@@ -10,6 +11,8 @@ typedef struct {
     DeviceContext *context;
     LoadedPlan *loaded;
     const RunCommand *command;
+    KeptBuffers *kept;
+    const SharedMemory *region;
     void *scratch;
     int64_t *samples; /* `sample_count` for each launch, or NULL */
     int sample_count;
@@ -31,13 +34,54 @@ static Status check_command(const Plan *plan, const RunCommand *command)
     return OK;
 }
 
+static bool is_tensor(const PlanBuffer *buffer)
+{
+    return buffer->home == BUFFER_INPUT || buffer->home == BUFFER_OUTPUT;
+}
+
+/* Its place among the command's tensors. */
+static int64_t tensor_place(const Run *run, const PlanBuffer *buffer)
+{
+    return buffer->index + (buffer->home == BUFFER_OUTPUT ? run->loaded->plan->inputs.count : 0);
+}
+
+static bool is_kept(const Run *run, int64_t place)
+{
+    return run->command->kept && run->command->kept[place].id;
+}
+
+static Status create_kept_outputs(const Run *run)
+{
+    for (int place = run->loaded->plan->inputs.count; place < run->command->offset_count; place++)
+        if (is_kept(run, place))
+            TRY(kept_buffers_create(run->kept, run->command->kept[place]));
+    return OK;
+}
+
+static Status copy_kept_outputs(const Run *run)
+{
+    const RunCommand *command = run->command;
+    for (int place = run->loaded->plan->inputs.count; place < command->offset_count; place++) {
+        int64_t offset = command->offsets[place];
+        if (!is_kept(run, place) || offset == NOT_IN_REGION)
+            continue;
+        DeviceMemory output;
+        TRY(kept_buffers_find(run->kept, command->kept[place], &output));
+        if (!buffer_fits(offset, output.bytes, (int64_t)run->region->size))
+            return mismatch("an output's copy lies outside its region");
+        memcpy((char *)run->region->data + offset, output.data, (size_t)output.bytes);
+    }
+    return OK;
+}
+
+/* Kept tensors are in the device's account already. */
 static Status reserve_workspace(Run *run)
 {
     const Plan *plan = run->loaded->plan;
     const int64_t *sizes = run->command->sizes;
     int64_t tensor_bytes = 0, end = 0;
     FOR_EACH (buffer, plan->buffers)
-        if (buffer->home == BUFFER_INPUT || buffer->home == BUFFER_OUTPUT)
+        if (is_tensor(buffer) && !is_kept(run, tensor_place(run, buffer)))
             buffer_place(&tensor_bytes, sizes[buffer->bytes]);
     buffer_place(&end, sizes[plan->slab_bytes]);
     int64_t scratch = buffer_place(&end, loaded_plan_scratch_bytes(run->context, &plan->launches, sizes));
@@ -50,27 +94,36 @@ static Status reserve_workspace(Run *run)
     return OK;
 }
 
+static Status place_in(const Run *run, int index, DeviceMemory home, int64_t offset, const char *complaint)
+{
+    if (!buffer_fits(offset, run->command->sizes[run->loaded->plan->buffers.items[index].bytes], home.bytes))
+        return mismatch(complaint);
+    run->loaded->addresses[index] = (char *)home.data + offset;
+    return OK;
+}
+
+static Status place_tensor(const Run *run, int index)
+{
+    int64_t place = tensor_place(run, &run->loaded->plan->buffers.items[index]);
+    DeviceMemory home = {run->region->data, (int64_t)run->region->size};
+    if (!is_kept(run, place))
+        return place_in(run, index, home, run->command->offsets[place], "a tensor lies outside its region");
+    TRY(kept_buffers_find(run->kept, run->command->kept[place], &home));
+    return place_in(run, index, home, 0, "a tensor lies outside its kept buffer");
+}
+
 /* Constants were placed when the plan was loaded. */
-static Status place_buffers(const Run *run, const SharedMemory *region)
+static Status place_buffers(const Run *run)
 {
     const Plan *plan = run->loaded->plan;
     const int64_t *sizes = run->command->sizes;
     DeviceMemory slab = {run->context->workspace.data, sizes[plan->slab_bytes]};
-    DeviceMemory tensors = {region->data, (int64_t)region->size};
     for (int i = 0; i < plan->buffers.count; i++) {
         const PlanBuffer *buffer = &plan->buffers.items[i];
-        int64_t offset;
-        switch (buffer->home) {
-        case BUFFER_INPUT: offset = run->command->offsets[buffer->index]; break;
-        case BUFFER_OUTPUT: offset = run->command->offsets[plan->inputs.count + buffer->index]; break;
-        case BUFFER_SLAB: offset = sizes[buffer->slab_offset]; break;
-        default: continue;
-        }
-        const DeviceMemory *home = buffer->home == BUFFER_SLAB ? &slab : &tensors;
-        if (!buffer_fits(offset, sizes[buffer->bytes], home->bytes))
-            return mismatch(home == &slab ? "a buffer lies outside the slab"
-                                          : "a tensor lies outside its region");
-        run->loaded->addresses[i] = (char *)home->data + offset;
+        if (is_tensor(buffer))
+            TRY(place_tensor(run, i));
+        else if (buffer->home == BUFFER_SLAB)
+            TRY(place_in(run, i, slab, sizes[buffer->slab_offset], "a buffer lies outside the slab"));
     }
     return OK;
 }
@@ -118,13 +171,14 @@ static int64_t median(int64_t *times, int count)
     return times[count / 2];
 }
 
-Status run_plan(Arena *arena, DeviceContext *context, LoadedPlan *loaded, const RunCommand *command,
+Status run_plan(Arena *arena, KeptBuffers *kept, LoadedPlan *loaded, const RunCommand *command,
                 const SharedMemory *region, WorkerReply *reply)
 {
-    Run run = {context, loaded, command, .sample_count = 1};
+    Run run = {kept->context, loaded, command, kept, region, .sample_count = 1};
     TRY(check_command(loaded->plan, command));
+    TRY(create_kept_outputs(&run));
     TRY(reserve_workspace(&run));
-    TRY(place_buffers(&run, region));
+    TRY(place_buffers(&run));
 
     int64_t launches = command->last - command->first;
     if (command->repeats)
@@ -134,5 +188,5 @@ Status run_plan(Arena *arena, DeviceContext *context, LoadedPlan *loaded, const 
     TRY(command->repeats ? run_repeatedly(arena, &run, reply) : run_once(&run, 0));
     for (int64_t i = 0; run.samples && i < launches; i++)
         LIST_PUSH(arena, reply->launch_times, median(&run.samples[i * run.sample_count], run.sample_count));
-    return OK;
+    return copy_kept_outputs(&run);
 }

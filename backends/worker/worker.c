@@ -66,7 +66,7 @@ static Status serve_command(Executor *executor, Arena *arena)
     status_free(reply.status);
     file_close(&file);
     arena_free(arena);
-    if (command.kind != COMMAND_RUN)
+    if (command.kind == COMMAND_LOAD || command.kind == COMMAND_DROP)
         malloc_trim(0);
     return status;
 }

@@ -14,6 +14,7 @@ struct ComputeClient {
     Settings settings;
     grpc_channel *channel;
     void *methods[METHOD_COUNT]; /* registered once, which saves each call some work */
+    Leases *leases;
 };
 
 static const char *const METHOD_PATHS[] = {
@@ -58,6 +59,7 @@ ComputeError *compute_connect(const ComputeSetting *settings, size_t setting_cou
         return error_from_status(status);
     }
     grpc_init();
+    client->leases = leases_open(&arena, client);
     client->arena = arena;
     client->channel = open_channel(uri);
     for (int method = 0; method < METHOD_COUNT; method++)
@@ -72,10 +74,16 @@ const char *compute_client_address(const ComputeClient *client)
     return client->settings.values[SETTING_ADDRESS];
 }
 
+Leases *client_leases(const ComputeClient *client)
+{
+    return client->leases;
+}
+
 void compute_disconnect(ComputeClient *client)
 {
     if (!client)
         return;
+    leases_close(client->leases);
     grpc_channel_destroy(client->channel);
     grpc_shutdown();
     Arena arena = client->arena;
@@ -207,15 +215,23 @@ static void notice_closed_connection(Exchange *exchange)
 
 Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response)
 {
+    return client_call_within(client, rpc, 0, arena, out_response);
+}
+
+Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
+                          void **out_response)
+{
+    gpr_timespec deadline =
+        time_limit ? gpr_time_from_nanos(time_limit, GPR_TIMESPAN) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
     size_t size = protobuf_c_message_get_packed_size(rpc->requests);
     if (size > INT32_MAX)
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "the request has %zu bytes, and gRPC carries under 2 GiB", size);
     Exchange exchange = {.queue = grpc_completion_queue_create_for_pluck(NULL), .code = GRPC_STATUS_INTERNAL};
     notice_closed_connection(&exchange);
-    exchange.call = grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS,
-                                                        exchange.queue, client->methods[rpc->method],
-                                                        gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    exchange.call =
+        grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange.queue,
+                                            client->methods[rpc->method], deadline, NULL);
     run_exchange(&exchange, rpc);
     Status status = exchange.code == GRPC_STATUS_OK
                         ? unpack_response(rpc, exchange.received, arena, out_response)

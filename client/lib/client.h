@@ -4,6 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "client/compute.h"
+#include "client/lib/leases.h"
 #include "common/arena.h"
 
 /* enumerator, service, name */
@@ -14,6 +15,11 @@
     X(LIST_FUNCTIONS, "compute.v1.Compute", "ListFunctions") \
     X(UPLOAD, "compute.v1.Compute", "Upload")                \
     X(UNLOAD, "compute.v1.Compute", "Unload")                \
+    X(PUT_TENSOR, "compute.v1.Compute", "PutTensor")         \
+    X(GET_TENSOR, "compute.v1.Compute", "GetTensor")         \
+    X(FREE_TENSOR, "compute.v1.Compute", "FreeTensor")       \
+    X(RENEW_TENSORS, "compute.v1.Compute", "RenewTensors")   \
+    X(LIST_TENSORS, "compute.v1.Compute", "ListTensors")     \
     X(EXPLAIN, "compute.v1.Compute", "Explain")              \
     X(BENCH, "compute.v1.Compute", "Bench")                  \
     X(LIST_CACHE, "compute.v1.Compute", "ListCache")         \
@@ -36,3 +42,9 @@ typedef struct {
 
 /* The response lives in `arena`. */
 MUST_USE Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response);
+
+/* The same, but it gives up after that many nanoseconds. 0 is no limit. */
+MUST_USE Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
+                                   void **out_response);
+
+Leases *client_leases(const ComputeClient *client);

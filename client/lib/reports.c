@@ -151,6 +151,13 @@ ComputeError *compute_list_devices(ComputeClient *client, char **out_json)
                   out_json);
 }
 
+ComputeError *compute_list_tensors(ComputeClient *client, char **out_json)
+{
+    Compute__V1__ListTensorsRequest message = COMPUTE__V1__LIST_TENSORS_REQUEST__INIT;
+    return report(client, METHOD_LIST_TENSORS, &message, &compute__v1__list_tensors_response__descriptor,
+                  out_json);
+}
+
 ComputeError *compute_get_status(ComputeClient *client, char **out_json)
 {
     Compute__V1__GetStatusRequest message = COMPUTE__V1__GET_STATUS_REQUEST__INIT;

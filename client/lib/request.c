@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/lib/error.h"
-#include "common/tensor.h"
+#include "proto/parameters.h"
 
 /* See ExplainRequest in proto/compute.proto. */
 enum { LARGEST_DECIDING_INPUT = 512 };
@@ -11,6 +11,9 @@ enum { LARGEST_DECIDING_INPUT = 512 };
 typedef struct {
     char *name;
     Inference__InferParameter value;
+    /* Reused, so that a request does not grow when it is given a new handle for each step of a loop. */
+    char *text;
+    size_t text_size;
 } Parameter;
 
 struct ComputeRequest {
@@ -42,28 +45,44 @@ void compute_request_free(ComputeRequest *request)
     arena_free(&arena);
 }
 
-static Status describe_input(Tensor *input, const char *type, int rank, const int64_t *shape)
+Status request_describe_tensor(Tensor *tensor, const char *type, int rank, const int64_t *shape)
 {
-    if (!dtype_from_name(type, &input->type))
+    if (!dtype_from_name(type, &tensor->type))
         return status_error(STATUS_INVALID_ARGUMENT, "no type \"%s\"; expected such as f32, i64 or bool",
                             type);
     if (rank < 0 || rank > MAX_RANK)
         return status_error(STATUS_INVALID_ARGUMENT, "expected a rank from 0 to %d, got %d", MAX_RANK, rank);
-    input->rank = rank;
+    tensor->rank = rank;
     for (int axis = 0; axis < rank; axis++)
-        input->shape[axis] = shape[axis];
-    if (tensor_bytes(input) < 0)
+        tensor->shape[axis] = shape[axis];
+    if (tensor_bytes(tensor) < 0)
         return status_error(STATUS_INVALID_ARGUMENT, "a size is negative, or the sizes are too large");
     return OK;
+}
+
+/* An input has either data or a handle, so giving it one takes the other away. */
+static void remove_data(ComputeRequest *request, const char *name)
+{
+    for (int index = 0; index < request->inputs.count; index++)
+        if (!strcmp(request->inputs.items[index].name, name))
+            request->inputs.items[index] = request->inputs.items[--request->inputs.count];
+}
+
+static void remove_handle(ComputeRequest *request, const char *name)
+{
+    for (int index = 0; index < request->parameters.count; index++)
+        if (parameter_names(request->parameters.items[index].name, HANDLE_PARAMETER, name))
+            request->parameters.items[index] = request->parameters.items[--request->parameters.count];
 }
 
 ComputeError *compute_request_set_input(ComputeRequest *request, const char *name, const char *type, int rank,
                                         const int64_t *shape, const void *data)
 {
     Tensor input = {.data = (void *)data};
-    Status status = describe_input(&input, type, rank, shape);
+    Status status = request_describe_tensor(&input, type, rank, shape);
     if (status)
         return error_from_status(status_context(status, "input \"%s\"", name));
+    remove_handle(request, name);
     FOR_EACH (earlier, request->inputs) {
         if (!strcmp(earlier->name, name)) {
             input.name = earlier->name;
@@ -76,18 +95,25 @@ ComputeError *compute_request_set_input(ComputeRequest *request, const char *nam
     return NULL;
 }
 
-/* The value that stands under `name`, ready to be given a member of this kind. */
-static Inference__InferParameter *parameter_slot(ComputeRequest *request, const char *name,
-                                                 Inference__InferParameter__ParameterChoiceCase kind)
+/* Adds it if it is new. */
+static Parameter *find_parameter(ComputeRequest *request, const char *name)
 {
     int index = 0;
     while (index < request->parameters.count && strcmp(request->parameters.items[index].name, name) != 0)
         index++;
     if (index == request->parameters.count)
         LIST_PUSH(&request->arena, request->parameters,
-                  {keep_string(request, name), INFERENCE__INFER_PARAMETER__INIT});
-    request->parameters.items[index].value.parameter_choice_case = kind;
-    return &request->parameters.items[index].value;
+                  {.name = keep_string(request, name), .value = INFERENCE__INFER_PARAMETER__INIT});
+    return &request->parameters.items[index];
+}
+
+/* The value that stands under `name`, ready to be given a member of this kind. */
+static Inference__InferParameter *parameter_slot(ComputeRequest *request, const char *name,
+                                                 Inference__InferParameter__ParameterChoiceCase kind)
+{
+    Inference__InferParameter *value = &find_parameter(request, name)->value;
+    value->parameter_choice_case = kind;
+    return value;
 }
 
 void compute_request_set_bool(ComputeRequest *request, const char *name, bool value)
@@ -110,8 +136,30 @@ void compute_request_set_float(ComputeRequest *request, const char *name, double
 
 void compute_request_set_string(ComputeRequest *request, const char *name, const char *value)
 {
+    Parameter *parameter = find_parameter(request, name);
+    size_t size = strlen(value) + 1;
+    if (size > parameter->text_size) {
+        parameter->text = arena_alloc(&request->arena, size);
+        parameter->text_size = size;
+    }
     parameter_slot(request, name, INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_STRING_PARAM)->string_param =
-        keep_string(request, value);
+        memcpy(parameter->text, value, size);
+}
+
+void compute_request_set_kept_input(ComputeRequest *request, const char *name, const char *handle)
+{
+    Arena arena = {0};
+    remove_data(request, name);
+    compute_request_set_string(request, arena_format(&arena, HANDLE_PARAMETER "%s", name), handle);
+    arena_free(&arena);
+}
+
+void compute_request_keep_output(ComputeRequest *request, const char *name, bool keep)
+{
+    Arena arena = {0};
+    compute_request_set_bool(
+        request, name ? arena_format(&arena, KEEP_ONE_PARAMETER "%s", name) : KEEP_ALL_PARAMETER, keep);
+    arena_free(&arena);
 }
 
 static Inference__InferParameterEntry *parameter_message(Arena *arena, Parameter *parameter)

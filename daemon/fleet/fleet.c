@@ -30,6 +30,7 @@ void fleet_open(Fleet *fleet, uv_loop_t *loop, const Config *config)
         .regions.limit = config->limits.max_buffered,
         .tidier = alarm_create(loop, tidy, fleet),
     };
+    kept_open(&fleet->kept, loop, &config->limits);
     scheduler_init(&fleet->scheduler, fleet->count, MAX_QUEUED);
     fleet->stations = NEW_ARRAY(&fleet->arena, Station, fleet->count);
     for (int i = 0; i < fleet->count; i++) {
@@ -41,6 +42,7 @@ void fleet_open(Fleet *fleet, uv_loop_t *loop, const Config *config)
 
 void fleet_close(Fleet *fleet)
 {
+    kept_close(&fleet->kept);
     for (int i = 0; i < fleet->count; i++)
         station_close(&fleet->stations[i]);
     region_pool_trim(&fleet->regions);
@@ -119,6 +121,31 @@ Status fleet_choose(Fleet *fleet, const char *name, bool soft, const Station **o
         if (run_the_same_plans(*out_station, &fleet->stations[i]))
             *out_alike |= ONE_DEVICE(i) & allowed;
     return OK;
+}
+
+Status fleet_choose_home(Fleet *fleet, const char *name, bool soft, Station **out_station)
+{
+    DeviceSet allowed = name ? devices_named(fleet, name) : ALL_DEVICES;
+    for (int i = 0; i < fleet->count; i++) {
+        if (allowed & ONE_DEVICE(i) && !fleet->stations[i].down_reason) {
+            *out_station = &fleet->stations[i];
+            return OK;
+        }
+    }
+    return name && soft ? fleet_choose_home(fleet, NULL, false, out_station)
+                        : explain_unusable(fleet, name, allowed);
+}
+
+Status fleet_check_name(const Fleet *fleet, const char *name, const Station *home)
+{
+    DeviceSet named = devices_named(fleet, name);
+    if (!named)
+        return explain_unusable(fleet, name, named);
+    if (named & ONE_DEVICE(home->index))
+        return OK;
+    return status_error(STATUS_INVALID_ARGUMENT,
+                        "it is kept on %s, and the request asks for %s; leave `device` out, or put it there",
+                        home->name, name);
 }
 
 Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed)

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "daemon/fleet/kept.h"
 #include "daemon/fleet/station.h"
 
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
     Station *stations;
     int count;
     RegionPool regions;
+    KeptTable kept;
     Alarm *tidier;
 } Fleet;
 
@@ -27,6 +29,13 @@ bool fleet_is_ready(const Fleet *fleet);
  */
 MUST_USE Status fleet_choose(Fleet *fleet, const char *name, bool soft, const Station **out_station,
                              DeviceSet *out_alike);
+
+/* As `fleet_choose`, for tensors that will be kept. It takes the first that is up, however busy, so that
+ * those which were put or computed apart can be used together. */
+MUST_USE Status fleet_choose_home(Fleet *fleet, const char *name, bool soft, Station **out_station);
+
+/* Fails unless `name` allows `home`, where some tensor is kept. */
+MUST_USE Status fleet_check_name(const Fleet *fleet, const char *name, const Station *home);
 
 /* Unless this fails, the run calls back, perhaps before it returns. */
 MUST_USE Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed);

@@ -1,4 +1,4 @@
-/* One turn on a device: a plan, and the tensors to run it on. */
+/* One turn on a device: a plan and the tensors to run it on, or else a copy. */
 #pragma once
 
 #include "backends/worker/protocol.h"
@@ -7,9 +7,10 @@
 /* It lives in its owner, who zeroes it, sets the fields down to `owner`, and keeps all that they point to
  * until `done`. */
 typedef struct {
-    uint64_t plan;
+    uint64_t plan;    /* 0 for a copy */
     LoadCommand load; /* for a worker that does not hold the plan */
     RunCommand command;
+    CopyCommand copy;
     /* `reply` is NULL with a failure, and lasts only for the call. `job.device` says where it ran. */
     void (*done)(void *owner, Status failure, const WorkerReply *reply);
     void *owner;

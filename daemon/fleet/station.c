@@ -67,26 +67,46 @@ static int64_t time_for_repeats(int64_t each, int repeats)
     return __builtin_mul_overflow(each, repeats ? repeats : 1, &total) ? INT64_MAX : total;
 }
 
+static const Region *region_of(const Run *run)
+{
+    return run->plan ? run->command.region : run->copy.region;
+}
+
 static Status send_for_run(Station *station)
 {
     Run *run = station->run;
     const Limits *limits = station->limits;
     /* Preparing weights is done once for a plan, and so counts as compiling. */
-    if (find_plan(&station->loaded, run->plan) < 0)
+    if (run->plan && find_plan(&station->loaded, run->plan) < 0)
         return send_command(station,
                             &(WorkerCommand){.kind = COMMAND_LOAD, .plan = run->plan, .load = run->load},
                             STATION_LOADING, limits->max_compile_time);
-    WorkerCommand command = {.kind = COMMAND_RUN, .plan = run->plan, .run = run->command};
+    WorkerCommand command = {
+        .kind = run->plan ? COMMAND_RUN : COMMAND_COPY,
+        .plan = run->plan,
+        .run = run->command,
+        .copy = run->copy,
+        .region_is_mapped = region_of(run)->id == station->mapped_region,
+    };
     command.run.time_limit = limits->max_run_time;
     run->sent_at = clock_now();
     return send_command(station, &command, STATION_RUNNING,
                         time_for_repeats(limits->max_run_time, run->command.repeats));
 }
 
+static void send_frees(Station *station)
+{
+    WorkerCommand command = {.kind = COMMAND_FREE, .free = {station->to_free.items, station->to_free.count}};
+    station->to_free.count = 0;
+    log_failure(send_command(station, &command, STATION_DROPPING, STOP_TIME_LIMIT));
+}
+
 void station_advance(Station *station)
 {
     while (station->state == STATION_IDLE) {
-        if (station->to_drop.count > 0) {
+        if (station->to_free.count > 0) {
+            send_frees(station);
+        } else if (station->to_drop.count > 0) {
             WorkerCommand drop = {.kind = COMMAND_DROP,
                                   .plan = station->to_drop.items[--station->to_drop.count]};
             log_failure(send_command(station, &drop, STATION_DROPPING, STOP_TIME_LIMIT));
@@ -120,17 +140,24 @@ void station_drop_plan(Station *station, uint64_t plan)
     LIST_PUSH(&station->arena, station->to_drop, plan);
 }
 
+void station_free_buffer(Station *station, int64_t id)
+{
+    LIST_PUSH(&station->arena, station->to_free, id);
+    if (station->state == STATION_IDLE)
+        send_frees(station);
+}
+
 /* Other plans' weights are only a cache, so they go before a run is refused for want of memory. */
 static bool make_room(Station *station)
 {
     Run *run = station->run;
     if (run->made_room)
-        return false;
+        return station->to_free.count > 0;
     run->made_room = true;
     for (int i = station->loaded.count - 1; i >= 0; i--)
         if (station->loaded.items[i] != run->plan)
             station_drop_plan(station, station->loaded.items[i]);
-    return station->to_drop.count > 0;
+    return station->to_drop.count > 0 || station->to_free.count > 0;
 }
 
 static void on_run_reply(Station *station, bool was_loading, const WorkerReply *reply)
@@ -138,6 +165,8 @@ static void on_run_reply(Station *station, bool was_loading, const WorkerReply *
     Run *run = station->run;
     if (was_loading && !reply->status)
         LIST_PUSH(&station->arena, station->loaded, run->plan);
+    if (!was_loading)
+        station->mapped_region = reply->status ? 0 : region_of(run)->id;
     bool goes_on = reply->status
                        ? status_code(reply->status) == STATUS_RESOURCE_EXHAUSTED && make_room(station)
                        : was_loading;
@@ -187,7 +216,8 @@ static void start_worker(Station *station)
 static Status end_worker(Station *station)
 {
     watch_end(&station->replies);
-    station->loaded.count = station->to_drop.count = 0;
+    station->loaded.count = station->to_drop.count = station->to_free.count = 0;
+    station->mapped_region = 0;
     station->memory_used = 0;
     Status ending = worker_end(&station->worker);
     return ending ? ending : status_error(STATUS_INTERNAL, "exited");

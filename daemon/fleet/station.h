@@ -13,7 +13,7 @@ typedef enum {
     STATION_IDLE,
     STATION_LOADING,
     STATION_RUNNING,
-    STATION_DROPPING,
+    STATION_DROPPING, /* a plan, or kept buffers */
 } StationState;
 
 typedef LIST(uint64_t) PlanIds;
@@ -39,7 +39,9 @@ typedef struct {
     Watch *replies; /* NULL while there is no worker */
     Alarm *alarm;   /* ends a command that takes too long; while it is down, tries another worker */
     PlanIds loaded, to_drop;
-    Run *run; /* that is being loaded or run */
+    LIST(int64_t) to_free;  /* kept buffers */
+    uint64_t mapped_region; /* one that the worker is sure to have mapped, or 0 */
+    Run *run;               /* that is being loaded or run */
 } Station;
 
 /* A device that cannot be found is down, which is not an error. */
@@ -55,3 +57,6 @@ void station_advance(Station *station);
 void station_stop_run(Station *station, Status reason);
 
 void station_drop_plan(Station *station, uint64_t plan);
+
+/* Has the worker free a kept buffer that no run uses, before its next run. It never calls a run back. */
+void station_free_buffer(Station *station, int64_t id);

@@ -46,6 +46,10 @@ struct RpcCall {
     Status broken_by; /* a stream's owner hears only of a cancel, but the client is told this */
     void *owner;
     void (*on_cancel)(void *owner);
+
+    /* Set on the loop, before `ended`. */
+    void (*undo)(void *context);
+    void *undo_context;
 };
 
 static void call_retain(RpcCall *call)
@@ -160,6 +164,9 @@ Status rpc_cancelled(void)
 
 void rpc_fail(RpcCall *call, Status failure)
 {
+    if (call->undo)
+        call->undo(call->undo_context);
+    call->undo = NULL;
     Status cause = call->broken_by ? call->broken_by : failure;
     end_call(call, status_code(cause), utf8_for_reply(&call->arena, status_message(cause)), NULL);
     status_free(failure);
@@ -202,6 +209,16 @@ void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owne
         watch_for_cancel(call);
     else
         watch_for_cancel_soon(call);
+}
+
+void rpc_call_set_undo(RpcCall *call, void (*undo)(void *context), void *context)
+{
+    call->undo = undo;
+    call->undo_context = context;
+    if (call->watching == WATCHING_SOON)
+        TAILQ_REMOVE(&call->exchange->unwatched, call, link);
+    if (call->watching != WATCHING_NOW)
+        watch_for_cancel(call);
 }
 
 void *rpc_call_owner(const RpcCall *call)
@@ -286,8 +303,11 @@ static void deliver_message(void *context)
 
 static void deliver_cancel(void *context)
 {
-    cancel(context);
-    call_release(context);
+    RpcCall *call = context;
+    if (call->undo)
+        call->undo(call->undo_context);
+    cancel(call);
+    call_release(call);
 }
 
 /* ---- Completions, which are mostly on gRPC's thread, and must be safe on either ---- */
@@ -303,7 +323,7 @@ static void on_read(void *context, bool succeeded)
 static void on_closed(void *context, bool succeeded)
 {
     RpcCall *call = context;
-    if ((call->closed_by_cancel || !succeeded) && !atomic_load(&call->ended))
+    if ((call->closed_by_cancel || !succeeded) && (!atomic_load(&call->ended) || call->undo))
         inbox_post(&call->exchange->inbox, &call->cancel_item);
     else
         call_release(call);

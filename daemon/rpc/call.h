@@ -48,6 +48,10 @@ void rpc_call_free_raw(RpcCall *call);
 void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner));
 void *rpc_call_owner(const RpcCall *call);
 
+/* For a reply that is about to give the client something to own. `undo` runs if the call fails instead, or
+ * turns out to have been cancelled before the reply was sent. The call's arena lasts until then. */
+void rpc_call_set_undo(RpcCall *call, void (*undo)(void *context), void *context);
+
 /* Asks for a stream's next message, which replaces this one. The call must have an owner. */
 void rpc_call_read_next(RpcCall *call);
 

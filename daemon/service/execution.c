@@ -1,8 +1,10 @@
 #include "daemon/service/execution.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
+#include "daemon/service/handover.h"
 
 const Plan *execution_plan(const Execution *execution)
 {
@@ -31,8 +33,70 @@ static char *place_in_region(const Execution *execution, int index)
 Tensor execution_output(const Execution *execution, int place)
 {
     Tensor tensor = output_type(execution, place);
-    tensor.data = place_in_region(execution, execution_plan(execution)->inputs.count + place);
+    if (!execution_kept_output(execution, place))
+        tensor.data = place_in_region(execution, execution_plan(execution)->inputs.count + place);
     return tensor;
+}
+
+/* ---- Kept tensors ---- */
+
+static KeptTensor *kept_at(const Execution *execution, int index)
+{
+    return execution->kept ? execution->kept[index] : NULL;
+}
+
+const KeptTensor *execution_kept_output(const Execution *execution, int place)
+{
+    return kept_at(execution, execution_plan(execution)->inputs.count + place);
+}
+
+/* The list is on the heap, since it is still needed after the reply. */
+static Status hold_kept_inputs(Execution *execution)
+{
+    const Signature *signature = &execution->invocation.function->signature;
+    int count = signature->inputs.count + signature->outputs.count;
+    execution->kept = calloc((size_t)count, sizeof(KeptTensor *));
+    if (!execution->kept)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
+    execution->kept_count = count;
+    FOR_EACH (given, execution->invocation.handles)
+        execution->kept[given->place] = kept_retain(given->tensor);
+    return OK;
+}
+
+static Status create_kept_outputs(Execution *execution)
+{
+    const Plan *plan = execution_plan(execution);
+    for (int place = 0; place < plan->outputs.count; place++) {
+        if (!invocation_keeps(&execution->invocation, place))
+            continue;
+        Tensor type = output_type(execution, place);
+        TRY(kept_create(&execution->daemon->fleet.kept, rpc_call_caller(execution->call)->uid,
+                        execution->invocation.home, &type, &execution->kept[plan->inputs.count + place]));
+    }
+    return OK;
+}
+
+static const KeptBuffer *name_kept_buffers(const Execution *execution)
+{
+    KeptBuffer *buffers = NEW_ARRAY(rpc_call_arena(execution->call), KeptBuffer, execution->kept_count);
+    for (int i = 0; i < execution->kept_count; i++)
+        if (execution->kept[i])
+            buffers[i] = execution->kept[i]->buffer;
+    return buffers;
+}
+
+void execution_keep_outputs(Execution *execution)
+{
+    if (!execution->kept)
+        return;
+    int first = execution_plan(execution)->inputs.count;
+    for (int i = first; i < execution->kept_count; i++) {
+        const KeptTensor *output = execution->kept[i];
+        if (output && output->value.data)
+            memcpy(output->value.data, place_in_region(execution, i), (size_t)output->buffer.bytes);
+    }
+    handover_publish(execution->call, execution->kept + first, execution->kept_count - first);
 }
 
 /* ---- Ending ---- */
@@ -74,6 +138,9 @@ static void end(Execution execution, Status failure, const ProtobufCMessage *res
     if (execution.is_counted)
         count_outcome(&execution, succeeded, ended_at);
     alarm_free(execution.timeout);
+    for (int i = 0; i < execution.kept_count; i++)
+        kept_release(execution.kept[i]);
+    free(execution.kept);
     if (execution.region)
         fleet_give_back(&execution.daemon->fleet, execution.region);
     if (execution.query.plan)
@@ -141,6 +208,7 @@ static Status submit(Execution *execution, DeviceSet devices, int repeats, bool 
         .last = plan->launches.count,
         .repeats = repeats,
         .profile = profile,
+        .kept = execution->kept ? name_kept_buffers(execution) : NULL,
     };
     execution->run = (Run){
         .plan = cached->id,
@@ -159,6 +227,7 @@ void execution_repeat(Execution *execution, int repeats, bool profile)
     end_if_failed(execution, submit(execution, ONE_DEVICE(execution->run.job.device), repeats, profile));
 }
 
+/* Of kept tensors, only small outputs have a place in it: the daemon needs their values. */
 static Status take_region(Execution *execution)
 {
     const Plan *plan = execution_plan(execution);
@@ -166,10 +235,14 @@ static Status take_region(Execution *execution)
     int64_t *offsets =
         NEW_ARRAY(rpc_call_arena(execution->call), int64_t, plan->inputs.count + plan->outputs.count);
     for (int i = 0; i < plan->inputs.count; i++)
-        offsets[i] = region_place(&size, tensor_bytes(&execution->invocation.inputs[i]));
+        offsets[i] = kept_at(execution, i)
+                         ? NOT_IN_REGION
+                         : region_place(&size, tensor_bytes(&execution->invocation.inputs[i]));
     for (int i = 0; i < plan->outputs.count; i++) {
         Tensor output = output_type(execution, i);
-        offsets[plan->inputs.count + i] = region_place(&size, tensor_bytes(&output));
+        const KeptTensor *kept = execution_kept_output(execution, i);
+        offsets[plan->inputs.count + i] =
+            kept && !kept->value.data ? NOT_IN_REGION : region_place(&size, tensor_bytes(&output));
     }
     execution->offsets = offsets;
     return region_take(&execution->daemon->fleet.regions, size, &execution->region);
@@ -184,6 +257,8 @@ static Status copy_inputs(Execution *execution)
     const Invocation *invocation = &execution->invocation;
     for (int i = 0; i < execution_plan(execution)->inputs.count; i++) {
         const Tensor *input = &invocation->inputs[i];
+        if (kept_at(execution, i))
+            continue;
         if (input->data)
             memcpy(place_in_region(execution, i), input->data, (size_t)tensor_bytes(input));
         else
@@ -197,6 +272,8 @@ static Status copy_inputs(Execution *execution)
 static void on_planned(void *owner, Status failure)
 {
     Execution *execution = owner;
+    if (!failure && execution->kept)
+        failure = create_kept_outputs(execution);
     if (!failure)
         failure = copy_inputs(execution);
     if (!failure)
@@ -209,6 +286,8 @@ static Status ask_for_plan(Execution *execution)
     Daemon *daemon = execution->daemon;
     const Invocation *invocation = &execution->invocation;
     const Station *station;
+    if (invocation->home)
+        TRY(hold_kept_inputs(execution));
     TRY(fleet_choose(&daemon->fleet, invocation->device, invocation->soft_placement, &station,
                      &execution->devices));
     rpc_call_set_owner(execution->call, execution, on_cancel);

@@ -20,6 +20,9 @@ struct Execution {
     PlanQuery query;
     Region *region;
     int64_t *offsets; /* in the region: the inputs, then the outputs */
+    /* NULL, or in the same order, each tensor that is kept, of which it has a use; NULL for the others. */
+    KeptTensor **kept;
+    int kept_count;
     Run run;
     Alarm *timeout;
     int64_t arrived_at, input_time, held_time;
@@ -31,10 +34,15 @@ void execution_start(Execution *execution, const RpcMessage *request);
 /* Runs it that many more times on the same device, and reports each time. */
 void execution_repeat(Execution *execution, int repeats, bool profile);
 
+/* From `on_ran`, gives the client the outputs that it asked to keep. Otherwise they go when it ends. */
+void execution_keep_outputs(Execution *execution);
+
 /* Ends it. The response may point to its outputs. */
 void execution_reply(Execution *execution, const ProtobufCMessage *response);
 
-/* These are for `on_ran`. `place` is in the signature, and the data is in the region. */
+/* These are for `on_ran`. `place` is in the signature, and the data is in the region, unless the output
+ * is kept. */
 Tensor execution_output(const Execution *execution, int place);
+const KeptTensor *execution_kept_output(const Execution *execution, int place); /* or NULL */
 const Plan *execution_plan(const Execution *execution);
 const char *execution_device(const Execution *execution);

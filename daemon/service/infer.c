@@ -1,7 +1,9 @@
 /* ModelInfer. */
 #include "daemon/service/execution.h"
+#include "daemon/service/handover.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
+#include "proto/parameters.h"
 
 static void add_outputs(Arena *arena, const Execution *execution, Inference__ModelInferResponse *response)
 {
@@ -19,7 +21,31 @@ static void add_outputs(Arena *arena, const Execution *execution, Inference__Mod
         output->datatype = wire_text(dtype_wire_name(tensor.type));
         output->n_shape = (size_t)tensor.rank;
         output->shape = arena_copy(arena, tensor.shape, tensor.rank * sizeof *tensor.shape);
-        response->raw_output_contents[i] = (ProtobufCBinaryData){(size_t)tensor_bytes(&tensor), tensor.data};
+        if (tensor.data)
+            response->raw_output_contents[i] =
+                (ProtobufCBinaryData){(size_t)tensor_bytes(&tensor), tensor.data};
+    }
+}
+
+static void add_parameters(Arena *arena, const Execution *execution, Inference__ModelInferResponse *response)
+{
+    int kept_count = 0;
+    FOR_EACH (place, execution->invocation.outputs)
+        kept_count += execution_kept_output(execution, *place) != NULL;
+    WIRE_REPEAT(arena, response, parameters, &inference__infer_parameter_entry__descriptor,
+                kept_count ? 3 + kept_count : 2);
+    Inference__InferParameterEntry **entry = response->parameters;
+    wire_set_string(arena, *entry++, "device", execution_device(execution));
+    wire_set_integer(arena, *entry++, "compute_launches", execution_plan(execution)->launches.count);
+    if (kept_count == 0)
+        return;
+    wire_set_double(arena, *entry++, LEASE_PARAMETER, handover_lease_seconds(&execution->daemon->fleet.kept));
+    for (size_t i = 0; i < response->n_outputs; i++) {
+        const KeptTensor *kept = execution_kept_output(execution, execution->invocation.outputs.items[i]);
+        if (kept)
+            wire_set_string(arena, *entry++,
+                            arena_format(arena, HANDLE_PARAMETER "%s", response->outputs[i]->name),
+                            kept->handle);
     }
 }
 
@@ -32,11 +58,9 @@ static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
     response.model_name = invocation->message->model_name;
     response.model_version = wire_text(invocation->version);
     response.id = invocation->message->id;
-    WIRE_REPEAT(arena, &response, parameters, &inference__infer_parameter_entry__descriptor, 2);
-    wire_set_string(arena, response.parameters[0], "device", execution_device(execution));
-    wire_set_integer(arena, response.parameters[1], "compute_launches",
-                     execution_plan(execution)->launches.count);
     add_outputs(arena, execution, &response);
+    add_parameters(arena, execution, &response);
+    execution_keep_outputs(execution);
     execution_reply(execution, &response.base);
 }
 

@@ -20,6 +20,7 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
     out_invocation->stored_schedules = registry_find_schedules(arena, &daemon->registry, caller, listing);
     out_invocation->version = arena_format(arena, "%s", listing->file.version);
     TRY(invocation_read_parameters(arena, out_invocation));
+    TRY(invocation_find_handles(&daemon->fleet, rpc_call_caller(call)->uid, out_invocation));
     TRY(invocation_read_inputs(arena, &request->raw, need, out_invocation));
     return invocation_read_outputs(arena, out_invocation);
 }

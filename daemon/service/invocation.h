@@ -9,6 +9,17 @@ typedef Inference__ModelInferRequest InferRequest;
 
 enum { RAW_INPUTS_FIELD = 7 };
 
+typedef struct {
+    const char *input, *handle;
+    KeptTensor *tensor; /* retain it to keep it past the handler */
+    int place;          /* in the signature */
+} InputHandle;
+
+typedef struct {
+    const char *output; /* NULL for all that have no choice of their own */
+    bool keep;
+} KeepChoice;
+
 /* It lives in its call's arena. */
 typedef struct {
     const InferRequest *message;
@@ -22,6 +33,10 @@ typedef struct {
     Attribute *attributes; /* only those that were given */
     int attribute_count;
     LIST(int) outputs; /* the places in the signature of those that are wanted */
+
+    LIST(InputHandle) handles; /* the inputs that are kept tensors */
+    LIST(KeepChoice) keeps;
+    Station *home; /* the device that holds or will hold its kept tensors; NULL if it has none */
 
     const char *device; /* NULL for any */
     bool soft_placement, fuse, automatic_schedule;
@@ -39,11 +54,15 @@ MUST_USE Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage 
 /* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. */
 MUST_USE Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *out_request);
 
+/* Whether the output at that place in the signature is wanted, and is to stay on the device. */
+bool invocation_keeps(const Invocation *invocation, int place);
+
 /* A task to plan it, which borrows from the invocation and its function. */
 CompileTask invocation_task(const Invocation *invocation, const char *backend, const Target *target);
 
 /* The steps of `invocation_read` that have files of their own. */
 MUST_USE Status invocation_read_parameters(Arena *arena, Invocation *invocation);
+MUST_USE Status invocation_find_handles(Fleet *fleet, uid_t client, Invocation *invocation);
 MUST_USE Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need,
                                        Invocation *invocation);
 MUST_USE Status invocation_read_outputs(Arena *arena, Invocation *invocation);

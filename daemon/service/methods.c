@@ -3,7 +3,7 @@
 #include "daemon/service/invocation.h"
 #include "proto/compute.pb-c.h"
 
-enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2 };
+enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3 };
 
 #define INFERENCE(Method, name, kind, raw_field)                                 \
     {                                                                            \
@@ -32,6 +32,11 @@ const RpcMethod service_methods[] = {
     COMPUTE(ListFunctions, list_functions, RPC_UNARY, 0),
     COMPUTE(Upload, upload, RPC_CLIENT_STREAM, UPLOAD_DATA_FIELD),
     COMPUTE(Unload, unload, RPC_UNARY, 0),
+    COMPUTE(PutTensor, put_tensor, RPC_CLIENT_STREAM, PUT_DATA_FIELD),
+    COMPUTE(GetTensor, get_tensor, RPC_UNARY, 0),
+    COMPUTE(FreeTensor, free_tensor, RPC_UNARY, 0),
+    COMPUTE(RenewTensors, renew_tensors, RPC_UNARY, 0),
+    COMPUTE(ListTensors, list_tensors, RPC_UNARY, 0),
     COMPUTE(Explain, explain, RPC_UNARY, WRAPPED_CALL_FIELD),
     COMPUTE(Bench, bench, RPC_UNARY, WRAPPED_CALL_FIELD),
     COMPUTE(ListCache, list_cache, RPC_UNARY, 0),

@@ -16,6 +16,10 @@ RpcHandler handle_repository_index, handle_list_functions;
 /* upload.c */
 RpcHandler handle_upload, handle_unload;
 
+/* put.c and kept.c */
+RpcHandler handle_put_tensor, handle_get_tensor, handle_free_tensor, handle_renew_tensors,
+    handle_list_tensors;
+
 /* status.c */
 RpcHandler handle_server_live, handle_server_ready, handle_server_metadata, handle_get_status,
     handle_list_devices;

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "daemon/service/invocation.h"
+#include "proto/parameters.h"
 
 typedef Inference__InferParameter Value;
 
@@ -170,11 +171,33 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static Status read_handle(Arena *arena, const char *input, const Value *value, Invocation *invocation)
+{
+    InputHandle given = {.input = input};
+    TRY(read_string(value, &given.handle));
+    LIST_PUSH(arena, invocation->handles, given);
+    return OK;
+}
+
+static Status read_keep(Arena *arena, const char *output, const Value *value, Invocation *invocation)
+{
+    KeepChoice choice = {.output = output};
+    TRY(read_bool(value, &choice.keep));
+    LIST_PUSH(arena, invocation->keeps, choice);
+    return OK;
+}
+
 static Status read_parameter(Arena *arena, const char *name, const Value *value, Invocation *invocation)
 {
     for (int i = 0; i < COUNT_OF(options); i++)
         if (strcmp(name, options[i].name) == 0)
             return options[i].read(value, invocation);
+    if (starts_with(name, HANDLE_PARAMETER))
+        return read_handle(arena, name + strlen(HANDLE_PARAMETER), value, invocation);
+    if (starts_with(name, KEEP_ONE_PARAMETER))
+        return read_keep(arena, name + strlen(KEEP_ONE_PARAMETER), value, invocation);
+    if (strcmp(name, KEEP_ALL_PARAMETER) == 0)
+        return read_keep(arena, NULL, value, invocation);
     if (starts_with(name, "compute_"))
         return status_error(STATUS_INVALID_ARGUMENT, "this daemon has no such option");
     bool is_tritons =

@@ -70,6 +70,12 @@ static Status refuse_extensions(Inference__InferParameterEntry *const *parameter
     return OK;
 }
 
+static Status wrong_type(Arena *arena, const Parameter *parameter, const Tensor *tensor)
+{
+    return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected_type(arena, parameter),
+                        actual_type(arena, tensor));
+}
+
 static Status read_type(Arena *arena, const WireInput *input, const Parameter *parameter, Tensor *tensor)
 {
     if (!dtype_from_wire_name(input->datatype, &tensor->type))
@@ -85,8 +91,7 @@ static Status read_type(Arena *arena, const WireInput *input, const Parameter *p
         is_negative |= input->shape[axis] < 0;
     }
     if (is_negative || !fits(parameter, tensor))
-        return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected_type(arena, parameter),
-                            actual_type(arena, tensor));
+        return wrong_type(arena, parameter, tensor);
     if (tensor_bytes(tensor) < 0)
         return status_error(STATUS_INVALID_ARGUMENT, "%s has too many elements", actual_type(arena, tensor));
     return OK;
@@ -115,17 +120,38 @@ static Status read_data(Arena *arena, const WireInput *input, const RpcSpan *raw
     return OK;
 }
 
+static Status claim_input(Arena *arena, const char *name, Invocation *invocation, int *out_place)
+{
+    const Signature *signature = &invocation->function->signature;
+    int place = find_parameter(signature->inputs.items, signature->inputs.count, name);
+    if (place < 0)
+        return no_such_tensor(arena, signature->inputs.items, signature->inputs.count);
+    if (invocation->inputs[place].name)
+        return status_error(STATUS_INVALID_ARGUMENT, "it is given twice");
+    invocation->inputs[place].name = name;
+    *out_place = place;
+    return OK;
+}
+
+static Status read_kept_input(Arena *arena, InputHandle *given, Invocation *invocation)
+{
+    TRY(claim_input(arena, given->input, invocation, &given->place));
+    const Parameter *parameter = &invocation->function->signature.inputs.items[given->place];
+    Tensor *tensor = &invocation->inputs[given->place];
+    *tensor = given->tensor->value;
+    tensor->name = given->input;
+    if (tensor->data)
+        tensor->data = arena_copy(arena, tensor->data, (size_t)tensor_bytes(tensor));
+    return fits(parameter, tensor) ? OK : wrong_type(arena, parameter, tensor);
+}
+
 static Status read_input(Arena *arena, const WireInput *input, const RpcSpan *raw, DataNeed need,
                          Invocation *invocation)
 {
     const Signature *signature = &invocation->function->signature;
-    int place = find_parameter(signature->inputs.items, signature->inputs.count, input->name);
-    if (place < 0)
-        return no_such_tensor(arena, signature->inputs.items, signature->inputs.count);
+    int place = 0;
+    TRY(claim_input(arena, input->name, invocation, &place));
     Tensor *tensor = &invocation->inputs[place];
-    if (tensor->name)
-        return status_error(STATUS_INVALID_ARGUMENT, "it is given twice");
-    tensor->name = input->name;
     if (raw)
         invocation->raw[place] = *raw;
     TRY(read_type(arena, input, &signature->inputs.items[place], tensor));
@@ -149,6 +175,9 @@ Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, 
         Status failure = read_input(arena, input, raw->count ? &raw->items[i] : NULL, need, invocation);
         TRY(status_context(failure, "input \"%s\" of %s", input->name, signature->name));
     }
+    FOR_EACH (given, invocation->handles)
+        TRY(status_context(read_kept_input(arena, given, invocation), "input \"%s\" of %s", given->input,
+                           signature->name));
     for (int i = 0; i < signature->inputs.count; i++) {
         const Parameter *parameter = &signature->inputs.items[i];
         if (!invocation->inputs[i].name)
@@ -158,15 +187,47 @@ Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, 
     return OK;
 }
 
+static bool is_wanted(const Invocation *invocation, int place)
+{
+    FOR_EACH (wanted, invocation->outputs)
+        if (*wanted == place)
+            return true;
+    return false;
+}
+
+bool invocation_keeps(const Invocation *invocation, int place)
+{
+    const char *name = invocation->function->signature.outputs.items[place].name;
+    bool keep = false;
+    FOR_EACH (choice, invocation->keeps) {
+        if (choice->output && strcmp(choice->output, name) != 0)
+            continue;
+        keep = choice->keep;
+        if (choice->output)
+            break;
+    }
+    return keep && is_wanted(invocation, place);
+}
+
+static Status check_keep(Arena *arena, const KeepChoice *choice, const Invocation *invocation)
+{
+    const Signature *signature = &invocation->function->signature;
+    int place = find_parameter(signature->outputs.items, signature->outputs.count, choice->output);
+    if (place < 0)
+        return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
+    if (choice->keep && !is_wanted(invocation, place))
+        return status_error(STATUS_INVALID_ARGUMENT, "it is to be kept, but is not among those asked for");
+    return OK;
+}
+
 static Status want_output(Arena *arena, const char *name, Invocation *invocation)
 {
     const Signature *signature = &invocation->function->signature;
     int place = find_parameter(signature->outputs.items, signature->outputs.count, name);
     if (place < 0)
         return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
-    FOR_EACH (earlier, invocation->outputs)
-        if (*earlier == place)
-            return status_error(STATUS_INVALID_ARGUMENT, "it is asked for twice");
+    if (is_wanted(invocation, place))
+        return status_error(STATUS_INVALID_ARGUMENT, "it is asked for twice");
     LIST_PUSH(arena, invocation->outputs, place);
     return OK;
 }
@@ -183,5 +244,9 @@ Status invocation_read_outputs(Arena *arena, Invocation *invocation)
     }
     for (int i = 0; message->n_outputs == 0 && i < signature->outputs.count; i++)
         LIST_PUSH(arena, invocation->outputs, i);
+    FOR_EACH (choice, invocation->keeps)
+        if (choice->output)
+            TRY(status_context(check_keep(arena, choice, invocation), "output \"%s\" of %s", choice->output,
+                               signature->name));
     return OK;
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import shutil
 import subprocess
 import tempfile
@@ -73,6 +74,7 @@ class Daemon:
     """A daemon with its own socket, state and models. `with` starts it, and then removes every trace.
 
     `models` maps paths under model_dir to their content. `settings` are top-level keys of the configuration.
+    Root may give a `user` to run it as.
     While it runs, `client` is a stock tritonclient, and `stub` and `channel` give raw gRPC.
     """
 
@@ -81,6 +83,7 @@ class Daemon:
         models: Mapping[str, FileContent] | None = None,
         *,
         environment: Mapping[str, str] | None = None,
+        user: str | None = None,
         **settings: Any,
     ) -> None:
         # Not pytest's tmp_path: a socket's path must fit in 108 bytes.
@@ -89,6 +92,7 @@ class Daemon:
         self.address = f"unix:{self.socket}"
         self.config_path = self.folder / "computed.yaml"
         self.environment = {**os.environ, **(environment or {})}
+        self.uid = pwd.getpwnam(user).pw_uid if user else None
         self.process: subprocess.Popen[bytes] | None = None
         self.settings: dict[str, Any] = {
             "listen": [{"unix": str(self.socket)}],
@@ -141,9 +145,15 @@ class Daemon:
 
     def start(self) -> Self:
         """Starts the process, and returns once it is ready."""
-        command: list[str | Path] = [BUILD / "bin/computed", "--config", self.config_path]
+        program = BUILD / "bin/computed"
+        if self.uid is not None:  # who may be unable to reach the build folder
+            os.chown(self.folder, self.uid, -1)
+            program = Path(shutil.copy(program, self.folder / "computed"))
+        command: list[str | Path] = [program, "--config", self.config_path]
         with (self.folder / "computed.log").open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=self.environment, user=self.uid
+            )
         self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
         self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
         self.client = triton.InferenceServerClient(self.address, channel_args=CHANNEL_OPTIONS)

@@ -1,6 +1,7 @@
 """libcompute as a C program meets it."""
 
 import ctypes
+import json
 import os
 import re
 import subprocess
@@ -8,20 +9,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 
 from harness import BUILD, ROOT, eventually, row_sum_model
+from harness.kept import KeptTensors
 
 LIBRARY = BUILD / "lib/libcompute.so"
 
 
-def test_the_documented_example(serve, tmp_path):
-    example = ROOT / "docs/examples/row_sum.c"
-    assert example.read_text() in (ROOT / "docs/c-api.md").read_text()
+def test_the_manual_shows_its_example_whole():
+    assert (ROOT / "docs/examples/row_sum.c").read_text() in (ROOT / "docs/c-api.md").read_text()
+
+
+@pytest.mark.parametrize(("name", "printed"), [("row_sum", "6 15 24"), ("kept_chain", "1 256 6561")])
+def test_the_documented_examples(serve, tmp_path, name, printed):
+    example = ROOT / f"docs/examples/{name}.c"
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{BUILD}/include", f"-L{BUILD}/lib"]
     link = ["-lcompute", f"-Wl,-rpath,{BUILD}/lib"]
-    subprocess.run(["cc", example, *flags, *link, "-o", tmp_path / "row_sum"], check=True)
+    subprocess.run(["cc", example, *flags, *link, "-o", tmp_path / name], check=True)
     environment = {**os.environ, "COMPUTED_ADDRESS": serve().address, "XDG_CONFIG_HOME": str(tmp_path)}
-    assert subprocess.check_output(tmp_path / "row_sum", env=environment, text=True) == "6 15 24\n"
+    assert subprocess.check_output(tmp_path / name, env=environment, text=True) == printed + "\n"
 
 
 def test_it_exports_exactly_what_its_header_declares():
@@ -31,16 +38,27 @@ def test_it_exports_exactly_what_its_header_declares():
     )
 
 
+def call(name, *arguments):
+    function = ctypes.CFUNCTYPE(ctypes.c_void_p)((f"compute_{name}", ctypes.CDLL(LIBRARY)))
+    return ctypes.c_void_p(function(*arguments))
+
+
+@contextmanager
+def connected(address):
+    client, setting = ctypes.c_void_p(), (ctypes.c_char_p * 2)(b"address", address.encode())
+    assert not call("connect", setting, ctypes.c_size_t(1), ctypes.byref(client))
+    try:
+        yield client
+    finally:
+        call("disconnect", client)
+
+
 @contextmanager
 def row_summer(address):
     """Gives a function that sums a row through one client, or returns None if the call fails."""
-    library, handle = ctypes.CDLL(LIBRARY), ctypes.c_void_p
-
-    def call(name, *arguments):
-        return handle(ctypes.CFUNCTYPE(handle)((f"compute_{name}", library))(*arguments))
 
     def row_sum(row):
-        request, result = call("request_new", b"rows"), handle()
+        request, result = call("request_new", b"rows"), ctypes.c_void_p()
         shape = (ctypes.c_int64 * 2)(1, len(row))
         assert not call("request_set_input", request, b"a", b"f32", 2, shape, row.ctypes)
         call("error_free", call("run", client, request, ctypes.byref(result)))
@@ -50,12 +68,8 @@ def row_summer(address):
         call("request_free", request)
         return total
 
-    client, setting = handle(), (ctypes.c_char_p * 2)(b"address", address.encode())
-    assert not call("connect", setting, ctypes.c_size_t(1), ctypes.byref(client))
-    try:
+    with connected(address) as client:
         yield row_sum
-    finally:
-        call("disconnect", client)
 
 
 def test_threads_share_a_client(serve):
@@ -75,3 +89,69 @@ def test_a_client_outlives_a_restart(serve):
         assert row_sum(row) is None
         daemon.start()
         eventually(lambda: row_sum(row) == 4)
+
+
+def put(client, array):
+    handle, shape = ctypes.create_string_buffer(64), (ctypes.c_int64 * array.ndim)(*array.shape)
+    assert not call("put_tensor", client, None, b"f32", array.ndim, shape, array.ctypes, handle)
+    return handle.value
+
+
+def run(client, request):
+    result = ctypes.c_void_p()
+    assert not call("run", client, request, ctypes.byref(result))
+    return result
+
+
+def take_bytes(result):
+    tensor = call("result_output", result, ctypes.c_size_t(0))
+    data = ctypes.string_at(call("tensor_data", tensor), call("tensor_bytes", tensor).value or 0)
+    call("result_free", result)
+    return data
+
+
+def listed(client):
+    text = ctypes.c_char_p()
+    assert not call("list_tensors", client, ctypes.byref(text))
+    handles = {tensor["handle"].encode() for tensor in json.loads(text.value)["tensors"]}
+    call("text_free", text)
+    return handles
+
+
+@pytest.mark.parametrize("length", [0, 5, 5_000_003])
+def test_a_kept_tensor_of_any_size_comes_back(serve, length):
+    array, result = np.arange(length, dtype=np.float32), ctypes.c_void_p()
+    with connected(serve(limits={"max_request": "1MiB"}).address) as client:
+        assert not call("get_tensor", client, put(client, array), ctypes.byref(result))
+    assert take_bytes(result) == array.tobytes()
+
+
+def test_data_and_a_handle_replace_one_another(serve):
+    row, shape = np.float32([[1, 2, 3, 4]]), (ctypes.c_int64 * 2)(1, 4)
+    request = call("request_new", b"rows")
+    with connected(serve({"rows.onnx": row_sum_model()}).address) as client:
+        for _ in range(2):
+            assert not call("request_set_input", request, b"a", b"f32", 2, shape, row.ctypes)
+            assert take_bytes(run(client, request)) == np.float32(10).tobytes()
+            call("request_set_kept_input", request, b"a", put(client, 2 * row))
+            assert take_bytes(run(client, request)) == np.float32(20).tobytes()
+    call("request_free", request)
+
+
+def test_a_client_renews_its_tensors_while_it_lives(serve):
+    daemon, row = serve({"rows.onnx": row_sum_model()}, limits={"tensor_lease": "2s"}), np.float32([[1, 2]])
+    daemon.infer("rows", {"a": row})
+    other = KeptTensors(daemon)
+    with connected(daemon.address) as client:
+        made, adopted, request = put(client, row), other.put(row).encode(), call("request_new", b"rows")
+        assert not call("renew_tensor", client, adopted)
+        call("request_set_kept_input", request, b"a", made)
+        call("request_keep_output", request, None, True)
+        result = run(client, request)
+        computed = ctypes.string_at(call("tensor_handle", call("result_find", result, b"b")))
+        call("result_free", result)
+        call("request_free", request)
+        latest = other.put(row).encode()
+        eventually(lambda: latest not in listed(client))
+        assert listed(client) == {made, adopted, computed}
+    eventually(lambda: not other.listing())

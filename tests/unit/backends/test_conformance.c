@@ -251,6 +251,80 @@ TEST(repeats_and_launches_are_timed)
     assert_fails(ask(call.command).status, STATUS_DEADLINE_EXCEEDED, "max_run_time");
 }
 
+static Status copy(KeptBuffer buffer, const Region *region, int64_t offset, int64_t bytes, bool to_device)
+{
+    return ask((WorkerCommand){.kind = COMMAND_COPY, .copy = {buffer, region, offset, bytes, to_device}}).status;
+}
+
+static void free_kept(const int64_t *ids, int count)
+{
+    assert_ok(ask((WorkerCommand){.kind = COMMAND_FREE, .free = {ids, count}}).status);
+}
+
+static WorkerCommand with_kept(Call call, KeptBuffer x, KeptBuffer y, int64_t copy_of_y)
+{
+    call.command.run.kept = arena_copy(scratch_arena(), (KeptBuffer[]){x, y}, 2 * sizeof x);
+    call.command.run.offsets =
+        arena_copy(scratch_arena(), (int64_t[]){x.id ? NOT_IN_REGION : 0, copy_of_y}, 2 * sizeof copy_of_y);
+    return call.command;
+}
+
+TEST(kept_buffers_carry_a_chain_of_runs)
+{
+    Call call = call_of(1, load(one_launch("y[i] = 2 * IN(1)[i];")), 100);
+    KeptBuffer first = {1, 400}, second = {2, 400}, third = {3, 400};
+    assert_ok(copy(first, call.region, 0, 400, true));
+    memset(call.x, 0, 400);
+    assert_ok(ask(with_kept(call, first, second, NOT_IN_REGION)).status);
+    assert_true(isnan(call.y[0]));
+    call.command = with_kept(call, second, third, call.command.run.offsets[1]);
+    assert_line(call, 100, 4, 0);
+
+    for (int id = 1; id <= 3; id++) {
+        assert_ok(copy((KeptBuffer){id, 400}, call.region, 396, 4, false));
+        assert_int_equal(call.x[0], 99 << (id - 1));
+    }
+}
+
+TEST(kept_buffers_count_until_they_are_freed)
+{
+    Call call = call_of(1, load(one_launch("y[i] = IN(1)[i];")), DEVICE_MEMORY / 16);
+    KeptBuffer half = {1, DEVICE_MEMORY / 2}, x = {2, DEVICE_MEMORY / 4}, y = {3, DEVICE_MEMORY / 4};
+    assert_ok(copy(half, call.region, 0, 0, true));
+    assert_ok(copy(x, call.region, 0, x.bytes, true));
+    assert_fails(ask(call.command).status, STATUS_RESOURCE_EXHAUSTED, "free kept tensors");
+    assert_ok(ask(with_kept(call, x, y, NOT_IN_REGION)).status);
+    assert_int_equal(memory_used, DEVICE_MEMORY);
+    assert_fails(copy((KeptBuffer){4, 1}, call.region, 0, 1, true), STATUS_RESOURCE_EXHAUSTED, "device memory");
+    free_kept((int64_t[]){4, 3, 2, 1, 1}, 5);
+    assert_int_equal(memory_used, 0);
+}
+
+TEST(a_kept_buffer_that_is_missing_or_too_small_is_refused)
+{
+    Call call = call_of(1, load(one_launch("y[i] = IN(1)[i];")), 100);
+    KeptBuffer buffer = {1, 400}, none = {0};
+    WorkerCommand run = with_kept(call, buffer, none, call.command.run.offsets[1]);
+    assert_fails(ask(run).status, STATUS_FAILED_PRECONDITION, "lost");
+    assert_fails(copy(buffer, call.region, 0, 4, false), STATUS_FAILED_PRECONDITION, "lost");
+    assert_fails(copy(buffer, call.region, 4, 4, true), STATUS_FAILED_PRECONDITION, "lost");
+    assert_fails(copy(buffer, call.region, 0, 401, true), STATUS_INTERNAL, "outside");
+    assert_ok(copy((KeptBuffer){1, 4}, call.region, 0, 4, true));
+    assert_fails(ask(run).status, STATUS_INTERNAL, "smaller");
+}
+
+TEST(a_mapped_region_needs_no_file)
+{
+    Plan *plan = load(weighted_plan());
+    Call call = call_of(1, plan, 9);
+    call.command.region_is_mapped = true;
+    assert_fails(ask(call.command).status, STATUS_INTERNAL, "cannot map");
+    assert_line(call_of(1, plan, 9), 9, 7, 100.5f);
+    call = call_of(1, plan, 9);
+    call.command.region_is_mapped = true;
+    assert_line(call, 9, 7, 100.5f);
+}
+
 TEST(a_crash_closes_the_socket)
 {
     Call call = call_of(1, load(one_launch("__builtin_trap();")), 1);
@@ -286,6 +360,10 @@ int main(int argc, char **argv)
         WORKER_TEST(a_buffer_outside_its_home_is_refused),
         WORKER_TEST(the_stop_flag_ends_a_launch),
         WORKER_TEST(repeats_and_launches_are_timed),
+        WORKER_TEST(kept_buffers_carry_a_chain_of_runs),
+        WORKER_TEST(kept_buffers_count_until_they_are_freed),
+        WORKER_TEST(a_kept_buffer_that_is_missing_or_too_small_is_refused),
+        WORKER_TEST(a_mapped_region_needs_no_file),
         WORKER_TEST(a_crash_closes_the_socket),
         WORKER_TEST(more_regions_than_a_worker_keeps_mapped_still_work),
     };

@@ -1,0 +1,87 @@
+#include "backends/worker/kept_buffers.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/file.h"
+
+typedef struct {
+    int64_t id; /* first, so that an entry is its own key */
+    DeviceMemory memory;
+} Entry;
+
+static int compare_ids(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static Entry *find_entry(const KeptBuffers *buffers, int64_t id)
+{
+    Entry *const *node = tfind(&id, &buffers->tree, compare_ids);
+    return node ? *node : NULL;
+}
+
+Status kept_buffers_find(const KeptBuffers *buffers, KeptBuffer name, DeviceMemory *out_memory)
+{
+    const Entry *entry = find_entry(buffers, name.id);
+    if (!entry)
+        return status_error(STATUS_FAILED_PRECONDITION,
+                            "a kept tensor was lost with its device's worker; put or compute it again");
+    if (!buffer_fits(0, name.bytes, entry->memory.bytes))
+        return status_error(STATUS_INTERNAL, "a kept buffer is smaller than its tensor");
+    *out_memory = (DeviceMemory){entry->memory.data, name.bytes};
+    return OK;
+}
+
+Status kept_buffers_create(KeptBuffers *buffers, KeptBuffer name)
+{
+    if (find_entry(buffers, name.id))
+        return OK;
+    DeviceMemory memory;
+    TRY(context_allocate(buffers->context, buffer_align(name.bytes), &memory));
+    Entry *entry = malloc(sizeof *entry);
+    if (entry) {
+        *entry = (Entry){name.id, memory};
+        if (tsearch(entry, &buffers->tree, compare_ids))
+            return OK;
+    }
+    free(entry);
+    context_release(buffers->context, &memory);
+    return status_from_errno(ENOMEM, "cannot keep a tensor");
+}
+
+void kept_buffers_free(KeptBuffers *buffers, int64_t id)
+{
+    Entry *entry = find_entry(buffers, id);
+    if (!entry)
+        return;
+    tdelete(entry, &buffers->tree, compare_ids);
+    context_release(buffers->context, &entry->memory);
+    free(entry);
+}
+
+void kept_buffers_free_all(KeptBuffers *buffers)
+{
+    while (buffers->tree)
+        kept_buffers_free(buffers, (*(Entry **)buffers->tree)->id);
+}
+
+Status kept_buffers_copy(KeptBuffers *buffers, const CopyCommand *command, const SharedMemory *region)
+{
+    if (!buffer_fits(command->offset, command->bytes, command->buffer.bytes) ||
+        !buffer_fits(0, command->bytes, (int64_t)region->size))
+        return status_error(STATUS_INTERNAL, "a copy lies outside its buffer or its region");
+    if (command->to_device && command->offset == 0)
+        TRY(kept_buffers_create(buffers, command->buffer));
+    DeviceMemory memory;
+    TRY(kept_buffers_find(buffers, command->buffer, &memory));
+    char *part = (char *)memory.data + command->offset;
+    if (command->to_device)
+        memcpy(part, region->data, (size_t)command->bytes);
+    else
+        memcpy(region->data, part, (size_t)command->bytes);
+    return OK;
+}

@@ -1,0 +1,40 @@
+/* The kept tensors that a request names, and the device to which they tie it. */
+#include "daemon/service/invocation.h"
+
+static bool asks_to_keep(const Invocation *invocation)
+{
+    FOR_EACH (choice, invocation->keeps)
+        if (choice->keep)
+            return true;
+    return false;
+}
+
+static Status choose_home(Fleet *fleet, const Invocation *invocation, Station **out_home)
+{
+    if (invocation->handles.count == 0)
+        return fleet_choose_home(fleet, invocation->device, invocation->soft_placement, out_home);
+    const InputHandle *first = invocation->handles.items;
+    Station *home = first->tensor->station;
+    FOR_EACH (other, invocation->handles)
+        if (other->tensor->station != home)
+            return status_error(STATUS_INVALID_ARGUMENT,
+                                "input \"%s\" is kept on %s, and input \"%s\" on %s; put them on one device",
+                                first->input, home->name, other->input, other->tensor->station->name);
+    if (invocation->device && !invocation->soft_placement)
+        TRY(status_context(fleet_check_name(fleet, invocation->device, home), "input \"%s\"", first->input));
+    *out_home = home;
+    return OK;
+}
+
+Status invocation_find_handles(Fleet *fleet, uid_t client, Invocation *invocation)
+{
+    if (invocation->handles.count == 0 && !asks_to_keep(invocation))
+        return OK;
+    FOR_EACH (given, invocation->handles)
+        TRY(status_context(kept_look_up(&fleet->kept, client, given->handle, &given->tensor),
+                           "input \"%s\" of %s", given->input, invocation->function->signature.name));
+    TRY(choose_home(fleet, invocation, &invocation->home));
+    invocation->device = invocation->home->name;
+    invocation->soft_placement = false;
+    return OK;
+}
