@@ -14,7 +14,7 @@ from onnx import numpy_helper
 
 from harness import eventually, parse_model, random_array, rejected
 from harness.daemon import CHANNEL_OPTIONS
-from harness.faults import await_plan_hits, frozen_worker, worker_pid
+from harness.faults import frozen_worker, worker_pid
 from harness.kept import KeptTensors, call_request, outputs_of
 
 MIB = 1 << 20
@@ -54,9 +54,11 @@ def memory_used(daemon):
 
 def start_call(daemon, function, inputs, **parameters):
     """Gives the future of a call whose plan exists, once the call is queued or running."""
-    hits = daemon.query("status")["plan_hits"]
+    kept = KeptTensors(daemon)
+    hits = kept.ask("GetStatus").plan_hits
     future = daemon.stub.ModelInfer.future(call_request(function, inputs, **parameters))
-    await_plan_hits(daemon, hits + 1)
+    while kept.ask("GetStatus").plan_hits == hits:
+        assert not future.done()
     return future
 
 
@@ -335,6 +337,32 @@ def test_a_failed_or_cancelled_call_keeps_nothing(start):
     eventually(lambda: daemon.query("status")["requests_failed"] == 3)
     eventually(lambda: memory_used(daemon) == idle)
     assert list(kept.listing()) == [inputs["x"]]
+
+
+def test_deadlines_that_race_the_reply_take_back_nothing_that_arrived(start):
+    daemon, kept = start()
+    request = call_request("same", {"x": kept.put(X)}, compute_keep=True)
+    arrived = [outputs_of(daemon.stub.ModelInfer(request))["y"]]
+    for step in range(300):
+        try:
+            arrived.append(outputs_of(daemon.stub.ModelInfer(request, timeout=step * 1e-5))["y"])
+        except grpc.RpcError as error:
+            assert error.code() in (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+    for handle in arrived:
+        assert_array_equal(kept.get(handle), X)
+
+
+def test_a_call_that_was_given_up_at_once_keeps_nothing(start):
+    """In a call's first moments, the daemon learns of a cancel only as it replies."""
+    daemon, kept = start()
+    handle = kept.put(X)
+    kept.call("same", {"x": handle})
+    for _ in range(20):
+        with frozen_worker(daemon):
+            assert start_call(daemon, "same", {"x": handle}, compute_keep=True).cancel()
+            kept.listing()  # follows the cancel on the same connection
+        kept.get(handle)  # follows the call in the device's queue
+    eventually(lambda: list(kept.listing()) == [handle])
 
 
 def test_a_cancelled_put_keeps_nothing(start):

@@ -253,7 +253,8 @@ TEST(repeats_and_launches_are_timed)
 
 static Status copy(KeptBuffer buffer, const Region *region, int64_t offset, int64_t bytes, bool to_device)
 {
-    return ask((WorkerCommand){.kind = COMMAND_COPY, .copy = {buffer, region, offset, bytes, to_device}}).status;
+    return ask((WorkerCommand){.kind = COMMAND_COPY, .copy = {buffer, region, offset, bytes, to_device}})
+        .status;
 }
 
 static void free_kept(const int64_t *ids, int count)
@@ -295,7 +296,8 @@ TEST(kept_buffers_count_until_they_are_freed)
     assert_fails(ask(call.command).status, STATUS_RESOURCE_EXHAUSTED, "free kept tensors");
     assert_ok(ask(with_kept(call, x, y, NOT_IN_REGION)).status);
     assert_int_equal(memory_used, DEVICE_MEMORY);
-    assert_fails(copy((KeptBuffer){4, 1}, call.region, 0, 1, true), STATUS_RESOURCE_EXHAUSTED, "device memory");
+    assert_fails(copy((KeptBuffer){4, 1}, call.region, 0, 1, true), STATUS_RESOURCE_EXHAUSTED,
+                 "device memory");
     free_kept((int64_t[]){4, 3, 2, 1, 1}, 5);
     assert_int_equal(memory_used, 0);
 }
