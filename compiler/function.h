@@ -39,6 +39,10 @@ typedef struct {
     AttributeKind kind;
     int64_t integer; /* also a bool's value */
     double real;
+    bool is_required; /* in a signature: it has no default */
+    /* In a call: a float whose value is a further input, an f64 scalar, so that the plan serves any value.
+     * Such inputs follow the signature's, in the order of their attributes. */
+    bool is_input;
 } Attribute;
 
 typedef struct {

@@ -42,6 +42,8 @@ static void print_tensors(Text *text, const json_t *function, const char *list)
 
 static const char *signature(Arena *arena, const json_t *function)
 {
+    if (!strcmp(field_text(function, "kind"), "schedules"))
+        return "schedules for other functions";
     Text text = {.arena = arena};
     text_format(&text, "(");
     print_tensors(&text, function, "inputs");

@@ -36,7 +36,7 @@ static bool can_serve_as(const Attribute *given, AttributeKind kind)
 static Status bind_attribute(Graph *graph, const AttributeDeclaration *declared, const FunctionCall *call)
 {
     static const char *const kinds[] = {"an integer", "a float", "a bool"};
-    const Attribute *preset = &declared->preset, *given = declared->is_required ? NULL : preset;
+    const Attribute *preset = &declared->preset, *given = preset->is_required ? NULL : preset;
     for (int i = 0; i < call->attribute_count; i++) {
         if (strcmp(call->attributes[i].name, preset->name) == 0)
             given = &call->attributes[i];
@@ -194,15 +194,29 @@ static Status bind_input(Builder *builder, const Op *op, int place, Tensor tenso
     return OK;
 }
 
+static void bind_attribute_inputs(Graph *graph, const Op *op, const FunctionCall *call)
+{
+    const Tensor *next = call->inputs + op->inputs.count;
+    for (const Attribute *given = call->attributes; given != call->attributes + call->attribute_count;
+         given++)
+        FOR_EACH (declared, op->attributes)
+            if (given->is_input && strcmp(declared->preset.name, given->name) == 0)
+                declared->name->symbol->stage = graph_input(graph, next++, NULL, NULL);
+}
+
 Status bind_call(Builder *builder, const Op *op, const FunctionCall *call)
 {
-    if (call->input_count != op->inputs.count)
+    int input_count = call->input_count;
+    for (int i = 0; i < call->attribute_count; i++)
+        input_count -= call->attributes[i].is_input;
+    if (input_count != op->inputs.count)
         return status_error(STATUS_INVALID_ARGUMENT, "%s takes %d input%s, not %d", call->name,
-                            op->inputs.count, op->inputs.count == 1 ? "" : "s", call->input_count);
+                            op->inputs.count, op->inputs.count == 1 ? "" : "s", input_count);
     TRY(check_attribute_names(builder->graph->arena, op, call));
     FOR_EACH (attribute, op->attributes)
         TRY(bind_attribute(builder->graph, attribute, call));
     for (int i = 0; i < op->inputs.count; i++)
         TRY(bind_input(builder, op, i, call->inputs[i]));
+    bind_attribute_inputs(builder->graph, op, call);
     return OK;
 }

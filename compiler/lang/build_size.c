@@ -71,8 +71,10 @@ static const Expr *settle_node(const Expr *expr, void *context)
     Graph *graph = context;
     if (expr->kind == EXPR_CONSTANT || expr->is_index)
         return expr;
-    if (expr->kind == EXPR_LOAD) /* of a float attribute */
+    if (expr->kind == EXPR_LOAD) { /* of a float attribute */
+        expr->stage->is_pinned = expr->stage->kind == STAGE_INPUT;
         return expr_constant(graph->pool, expr->type, scalar_read(expr->type, expr->stage->data, 0));
+    }
     if (expr->type == DTYPE_BOOL && expr_is_operator(expr->kind))
         return expr_bool(graph->pool, graph_decide(graph, expr));
     const Expr **args = NEW_ARRAY(graph->arena, const Expr *, expr->count);

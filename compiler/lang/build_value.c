@@ -29,6 +29,8 @@ const Expr *build_assuming(Builder *builder, const Expr *fact, const Node *node,
 /* A float attribute is read from memory, so that a new value changes no kernel. */
 static const Expr *build_float_attribute(Builder *builder, Symbol *attribute, DType type)
 {
+    if (attribute->stage)
+        return expr_cast(type, expr_load(attribute->stage, NULL));
     Stage **holder = &attribute->holders[type == DTYPE_F64];
     if (!*holder) {
         Tensor tensor = {.name = attribute->name, .type = type, .data = NEW(builder->graph->arena, double)};

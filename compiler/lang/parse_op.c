@@ -39,7 +39,8 @@ static AttributeDeclaration parse_attribute(Parser *parser)
     Attribute preset = {.name = name->name};
     if (parser_accept(parser, ":")) {
         preset.kind = parse_attribute_type(parser);
-        return (AttributeDeclaration){name, preset, .is_required = true};
+        preset.is_required = true;
+        return (AttributeDeclaration){name, preset};
     }
     parser_expect(parser, "=");
     const Node *value = parse_expression(parser);
@@ -50,7 +51,7 @@ static AttributeDeclaration parse_attribute(Parser *parser)
         preset.real = value->literal.real;
     else
         preset.integer = value->literal.integer;
-    return (AttributeDeclaration){name, preset, .is_required = false};
+    return (AttributeDeclaration){name, preset};
 }
 
 /* parameters = "(" declarations [";" attributes] ")" */

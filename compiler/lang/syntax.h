@@ -52,7 +52,7 @@ typedef struct Symbol {
     bool is_defined;
     Stage *stage;
 
-    /* A float ATTRIBUTE's value, and the constants that hold it as f32 and as f64 */
+    /* A float ATTRIBUTE's value, and the constants that hold it as f32 and as f64, unless `stage` does */
     double real;
     Stage *holders[2];
 } Symbol;
@@ -108,7 +108,6 @@ typedef LIST(Declaration) Declarations;
 typedef struct {
     Node *name;
     Attribute preset;
-    bool is_required;
 } AttributeDeclaration;
 
 /* `name[ranges] = value`, `let name = value`, or `require value`, which has no name. */

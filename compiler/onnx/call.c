@@ -30,7 +30,7 @@ static Attribute *read_attributes(Arena *arena, const Onnx__Node *proto)
     for (size_t i = 0; i < proto->n_attributes; i++) {
         const Onnx__Attribute *given = proto->attributes[i];
         AttributeKind kind = given->kind == ONNX__ATTRIBUTE__KIND__INT ? ATTRIBUTE_INTEGER : ATTRIBUTE_FLOAT;
-        attributes[i] = (Attribute){given->name, kind, given->integer, given->real};
+        attributes[i] = (Attribute){given->name, kind, .integer = given->integer, .real = given->real};
     }
     return attributes;
 }

@@ -50,6 +50,9 @@ static Status evaluate_load(Evaluator *evaluator, const Expr *load, const Expr *
         TRY(evaluate_as_index(evaluator, load->args[axis], &indices[axis]));
     if (stage->kind == STAGE_COMPUTED)
         return evaluate(evaluator, stage_body_at(stage, indices), out_value);
+    if (stage->call)
+        return node_lacks("a shape that depends on \"%s\", which a hand-written kernel computes",
+                          stage->name);
     if (!stage->data)
         return node_lacks("a shape that depends on the values of \"%s\", an input of more than %d bytes",
                           stage->name, SMALL_TENSOR_BYTES);

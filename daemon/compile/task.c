@@ -32,6 +32,8 @@ static void put_attributes(Text *out, const Attribute *attributes, int count)
         bytes_put_integer(out, attributes[i].kind);
         bytes_put_integer(out, attributes[i].integer);
         put_plain(out, &attributes[i].real, sizeof attributes[i].real);
+        bytes_put_integer(out, attributes[i].is_required);
+        bytes_put_integer(out, attributes[i].is_input);
     }
 }
 
@@ -44,6 +46,8 @@ static Attribute *get_attributes(Arena *arena, ByteReader *reader, int *out_coun
         attributes[i].kind = bytes_get_index(reader, ATTRIBUTE_BOOL + 1);
         attributes[i].integer = bytes_get_integer(reader);
         get_plain(reader, &attributes[i].real, sizeof attributes[i].real);
+        attributes[i].is_required = bytes_get_integer(reader);
+        attributes[i].is_input = bytes_get_integer(reader);
     }
     return attributes;
 }

@@ -54,7 +54,7 @@ const KeptTensor *execution_kept_output(const Execution *execution, int place)
 static Status hold_kept_inputs(Execution *execution)
 {
     const Signature *signature = &execution->invocation.function->signature;
-    int count = signature->inputs.count + signature->outputs.count;
+    int count = execution->invocation.call.input_count + signature->outputs.count;
     execution->kept = calloc((size_t)count, sizeof(KeptTensor *));
     if (!execution->kept)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");

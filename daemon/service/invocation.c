@@ -22,6 +22,7 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
     TRY(invocation_read_parameters(arena, out_invocation));
     TRY(invocation_find_handles(&daemon->fleet, rpc_call_caller(call)->uid, out_invocation));
     TRY(invocation_read_inputs(arena, &request->raw, need, out_invocation));
+    invocation_pass_attributes(arena, out_invocation);
     return invocation_read_outputs(arena, out_invocation);
 }
 
@@ -37,13 +38,8 @@ Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *o
 CompileTask invocation_task(const Invocation *invocation, const char *backend, const Target *target)
 {
     const Function *function = invocation->function;
-    FunctionCall call = invocation->call;
-    call.inputs = invocation->inputs;
-    call.input_count = function->signature.inputs.count;
-    call.attributes = invocation->attributes;
-    call.attribute_count = invocation->attribute_count;
     CompileRequest request = {
-        .call = call,
+        .call = invocation->call,
         .target = *target,
         .schedule = invocation->schedule,
         .stored_schedules = invocation->stored_schedules,

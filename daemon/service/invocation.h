@@ -24,15 +24,15 @@ typedef struct {
 typedef struct {
     const InferRequest *message;
     Function *function; /* retain it to keep it past the handler */
-    FunctionCall call;  /* with no arguments */
+    FunctionCall call;  /* with its inputs and attributes as the compiler takes them */
     const char *version;
 
-    /* In the signature's order. An input has data if it is small or came typed; otherwise see `raw`. */
+    /* In the signature's order, and then the float attributes. An input has data if it is small or came
+     * typed; otherwise see `raw`. */
     Tensor *inputs;
     RpcSpan *raw;
-    Attribute *attributes; /* only those that were given */
-    int attribute_count;
-    LIST(int) outputs; /* the places in the signature of those that are wanted */
+    Attribute *attributes; /* in the signature's order; one that was not given has no name */
+    LIST(int) outputs;     /* the places in the signature of those that are wanted */
 
     LIST(InputHandle) handles; /* the inputs that are kept tensors */
     LIST(KeepChoice) keeps;
@@ -66,3 +66,4 @@ MUST_USE Status invocation_find_handles(Fleet *fleet, uid_t client, Invocation *
 MUST_USE Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need,
                                        Invocation *invocation);
 MUST_USE Status invocation_read_outputs(Arena *arena, Invocation *invocation);
+void invocation_pass_attributes(Arena *arena, Invocation *invocation);

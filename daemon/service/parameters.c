@@ -218,8 +218,5 @@ Status invocation_read_parameters(Arena *arena, Invocation *invocation)
             read_parameter(arena, entry->key, entry->value ? entry->value : &no_value, invocation);
         TRY(status_context(failure, "parameter \"%s\"", entry->key));
     }
-    for (int i = 0; i < signature->attributes.count; i++)
-        if (invocation->attributes[i].name)
-            invocation->attributes[invocation->attribute_count++] = invocation->attributes[i];
     return OK;
 }

@@ -168,7 +168,7 @@ Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, 
         return status_error(STATUS_INVALID_ARGUMENT, "expected raw contents for each of %zu inputs, got %d",
                             message->n_inputs, raw->count);
 
-    invocation->inputs = NEW_ARRAY(arena, Tensor, signature->inputs.count);
+    invocation->inputs = NEW_ARRAY(arena, Tensor, signature->inputs.count + signature->attributes.count);
     invocation->raw = NEW_ARRAY(arena, RpcSpan, signature->inputs.count);
     for (size_t i = 0; i < message->n_inputs; i++) {
         const WireInput *input = message->inputs[i];
