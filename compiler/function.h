@@ -50,6 +50,9 @@ typedef struct {
     LIST(Parameter) inputs, outputs;
     LIST(Attribute) attributes; /* with their defaults */
     Names calls;                /* the distinct ops that a model's nodes call */
+    /* If set, the model cannot run, and only `calls` is filled in: the ops that turn out to be missing are to
+     * be named together with this list of what else we lack. */
+    const char *lacks;
 } Signature;
 
 typedef LIST(Signature) Signatures;

@@ -46,6 +46,7 @@ static Status report_lacks(const ModelReader *reader)
     Text list = {.arena = reader->arena};
     FOR_EACH (lack, reader->lacks)
         text_format(&list, "%s%s", list.length ? ", " : "", *lack);
+    reader->model->lacks = text_string(&list);
     return status_error(STATUS_UNIMPLEMENTED, "not implemented: %s", text_string(&list));
 }
 

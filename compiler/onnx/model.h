@@ -19,6 +19,7 @@ typedef struct {
     LIST(Tensor) initializers;
     LIST(ModelValue) values; /* sorted by name */
     Signature signature;
+    const char *lacks; /* the list that an UNIMPLEMENTED gave */
 } OnnxModel;
 
 /* On success every node calls an op or fits its row of the operator table, and reads only values made before

@@ -158,9 +158,13 @@ static Status import_outputs(Importer *importer)
 
 Status onnx_describe(Arena *arena, SourceFile file, Signature *out_signature)
 {
-    OnnxModel model;
-    TRY(status_context(onnx_model_read(arena, file, &model), "%s", file.name));
-    *out_signature = model.signature;
+    OnnxModel model = {0};
+    Status failure = onnx_model_read(arena, file, &model);
+    if (failure && !(model.lacks && model.signature.calls.count))
+        return status_context(failure, "%s", file.name);
+    *out_signature =
+        failure ? (Signature){.calls = model.signature.calls, .lacks = model.lacks} : model.signature;
+    status_free(failure);
     return OK;
 }
 

@@ -3,7 +3,8 @@
 
 #include "compiler/lang/lang.h"
 
-/* Checks a model and gives its signature, less the name. UNIMPLEMENTED names every operator that we lack. */
+/* Checks a model and gives its signature, less the name. UNIMPLEMENTED names every operator that we lack,
+ * unless the model calls ops: see `Signature.lacks`. */
 MUST_USE Status onnx_describe(Arena *arena, SourceFile file, Signature *out_signature);
 
 /* Builds the model's stages in an empty graph. Weights are not copied: their data points into the file. The

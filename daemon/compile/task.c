@@ -272,6 +272,7 @@ static void signature_encode(Text *out, const Signature *signature)
     put_parameters(out, signature->outputs.items, signature->outputs.count);
     put_attributes(out, signature->attributes.items, signature->attributes.count);
     put_names(out, signature->calls);
+    bytes_put_string(out, signature->lacks);
 }
 
 Status task_describe(Arena *arena, const FunctionCall *call, Bytes *out_output)
@@ -299,5 +300,6 @@ Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature)
     out_signature->outputs.items = get_parameters(arena, &reader, &out_signature->outputs.count);
     out_signature->attributes.items = get_attributes(arena, &reader, &out_signature->attributes.count);
     out_signature->calls = task_get_names(arena, &reader);
+    out_signature->lacks = bytes_get_string(&reader);
     return check_finished(&reader, "a signature");
 }

@@ -13,23 +13,33 @@ static Snapshot *find_op(const Registry *registry, uid_t owner, const char *name
     return NULL;
 }
 
+static Status find_callees(Arena *arena, const Registry *registry, uid_t owner, const Function *function,
+                           Snapshots *out_callees)
+{
+    const char *lacks = function->signature.lacks, *advice = "";
+    Text missing = {.arena = arena};
+    text_format(&missing, "%s", lacks ? lacks : "");
+    FOR_EACH (name, function->signature.calls) {
+        Snapshot *callee = find_op(registry, owner, *name);
+        LIST_PUSH(arena, *out_callees, callee);
+        if (callee)
+            continue;
+        text_format(&missing, "%soperator " OP_DOMAIN ".%s", missing.length ? ", " : "", *name);
+        advice = owner == NOBODY ? " (put the op's file in model_dir)" : " (load the op's file first)";
+    }
+    if (missing.length == 0)
+        return OK;
+    return status_error(STATUS_UNIMPLEMENTED, "%s: not implemented: %s%s", function->snapshot->file_name,
+                        text_string(&missing), advice);
+}
+
 Status link_function(const Registry *registry, uid_t owner, const Function *function, Function **out_linked)
 {
     Arena scratch = {0};
     Snapshots callees = {0};
-    Text missing = {.arena = &scratch};
-    FOR_EACH (name, function->signature.calls) {
-        Snapshot *callee = find_op(registry, owner, *name);
-        if (!callee)
-            text_format(&missing, "%soperator " OP_DOMAIN ".%s", missing.length ? ", " : "", *name);
-        LIST_PUSH(&scratch, callees, callee);
-    }
-    Status failure =
-        missing.length
-            ? status_error(STATUS_UNIMPLEMENTED, "%s: not implemented: %s (put the op's file in model_dir%s)",
-                           function->snapshot->file_name, text_string(&missing),
-                           owner == NOBODY ? "" : ", or load it first")
-            : function_create(function->snapshot, function->encoded_signature, callees, out_linked);
+    Status failure = find_callees(&scratch, registry, owner, function, &callees);
+    if (!failure)
+        failure = function_create(function->snapshot, function->encoded_signature, callees, out_linked);
     arena_free(&scratch);
     return failure;
 }

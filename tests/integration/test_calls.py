@@ -163,6 +163,16 @@ def test_missing_ops_are_named_when_the_model_loads(serve):
     assert factor_of(daemon, "a") == 6
 
 
+def test_missing_ops_and_operators_are_named_together(serve):
+    model = vector_model("s = computed.softmax(x)  t = Absent(s)  y = computed.f(t)")
+    daemon = serve({"m.onnx": model})
+    with rejected("UNIMPLEMENTED", "not implemented: operator Absent, operator computed.f"):
+        daemon.infer("m", X)
+    daemon.computectl("load", daemon.write("f.op", op_times("f", 2)))
+    refusal = daemon.computectl("load", daemon.write("m.onnx", model), expect=1).stderr
+    assert refusal.endswith("not implemented: operator Absent\n")
+
+
 def test_only_an_uploaded_model_sees_uploaded_ops(serve):
     daemon = serve({"public.onnx": CALLS_F, "f.op": op_times("f", 2)})
     daemon.computectl("load", daemon.write("mine.onnx", CALLS_F))
