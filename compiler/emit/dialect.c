@@ -69,7 +69,9 @@ static void print_routines_called(Support *support, const char *code)
         const char *routine = find_routine(support, support->seen.items[support->seen.count - 1]);
         if (routine) {
             print_routines_called(support, routine);
-            text_format(support->text, "static inline __attribute__((always_inline)) %s\n", routine);
+            bool has_attribute = strncmp(routine, "__attribute__", strlen("__attribute__")) == 0;
+            text_format(support->text, "static %s%s\n",
+                        has_attribute ? "" : "inline __attribute__((always_inline)) ", routine);
         }
     }
 }

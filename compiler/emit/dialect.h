@@ -6,9 +6,10 @@
 #include "compiler/plan/target.h"
 
 /* A function that kernels may call. It is printed only if the kernel, or a routine that is printed, names it.
- * The first row of that name which suits the target is used. In `text`, $T stands for the type that follows
- * the last underscore of a name given as "name_$T", $N for the vector width, $$ for a dollar sign, and $P(n)
- * for the lanes of `v` with each swapped for the one n away. */
+ * The first row of that name which suits the target is used. It is inlined unless it begins with an
+ * attribute. In `text`, $T stands for the type that follows the last underscore of a name given as "name_$T",
+ * $N for the vector width, $$ for a dollar sign, and $P(n) for the lanes of `v` with each swapped for the one
+ * n away. */
 typedef struct {
     const char *name;
     unsigned isas; /* a bit for each Isa; 0 suits all */

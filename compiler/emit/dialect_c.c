@@ -35,8 +35,8 @@ static const Routine routines[] = {
     {"load_first_f32", 0, "vec load_first_f32(const f32 *p, i64 n) { vec v = {0}; for (int i = 0; i < $N; i++) if (i < n) v[i] = p[i]; return v; }"},
     /* AVX2 has a masked store too, but AMD's processors take dozens of cycles over it. */
     {"store_first_f32", AVX512, "void store_first_f32(f32 *p, vec v, i64 n) { __builtin_ia32_storeups512_mask(p, v, (1u << n) - 1); }"},
-    {"store_first_f32", 0, "void store_first_f32(f32 *p, vec v, i64 n) {\n"
-     "  if (n == $N) return store_f32(p, v);\n"
+    {"store_first_f32", 0, "void store_first_f32(f32 *p, vec v, i64 n) { n == $N ? store_f32(p, v) : store_pieces(p, v, n); }"},
+    {"store_pieces", 0, "__attribute__((noinline)) void store_pieces(f32 *p, vec v, i64 n) {\n"
      "  f32 lanes[$N], *from = lanes;\n"
      "  store_f32(lanes, v);\n"
      "  if ($N > 8 && n & 8) __builtin_memcpy(p, from, 32), p += 8, from += 8;\n"

@@ -96,7 +96,7 @@ static Stage *restore_rest(Builder *builder, const Symbol *tensor)
         }
         const Expr *rest = expr_index(graph->pool, 0);
         FOR_EACH (size, builder->rest_shape) {
-            const Expr *var = expr_var(arena_format(graph->arena, "rest/%d", vars.count - axis), *size);
+            const Expr *var = expr_var(arena_format(graph->arena, "rest_%d", vars.count - axis), *size);
             LIST_PUSH(graph->arena, vars, var);
             rest = expr_add(expr_mul(rest, *size), var);
         }

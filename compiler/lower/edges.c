@@ -100,7 +100,9 @@ static const Stmt *split_tiles(Splitter splitter, const Tests *tests, const Stmt
     bool is_edge[2] = {false, false};
     if (!find_constant_edges(tests, &is_edge[0], &is_edge[1])) {
         splitter.versions_left /= 2;
-        return stmt_if(tests->interior, split(interior, &splitter), split(body, &splitter));
+        /* An edge that keeps its tests gains little by losing some, and each version costs time to compile.
+         */
+        return stmt_if(tests->interior, split(interior, &splitter), body);
     }
     splitter.versions_left /= 1 + is_edge[0] + is_edge[1];
     bool has_interior = var->range.high >= is_edge[0] + is_edge[1];

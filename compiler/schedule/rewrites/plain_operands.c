@@ -38,7 +38,7 @@ static const Expr *separate(Graph *graph, const Stage *reader, const Expr *opera
     if (loads.count != 1 || operand->kind == EXPR_LOAD)
         return operand;
     const Expr *load = loads.items[0], *shape[MAX_RANK], *vars[MAX_RANK], *indices[MAX_RANK];
-    const char *names[MAX_RANK];
+
     Exprs from = {0}, to = {0};
     for (int axis = 0; axis < load->count; axis++) {
         const Expr *index = load->args[axis], *least = bounds_least(index),
@@ -46,8 +46,8 @@ static const Expr *separate(Graph *graph, const Stage *reader, const Expr *opera
         if (!least || !greatest)
             return operand;
         shape[axis] = expr_max(expr_add_by(expr_sub(greatest, least), 1), expr_index(graph->pool, 0));
-        names[axis] = load->stage->axes[axis]->name;
-        vars[axis] = expr_var(names[axis], shape[axis]);
+
+        vars[axis] = expr_var("", shape[axis]);
         indices[axis] = expr_sub(index, least);
         if (index->has_vars) {
             LIST_PUSH(graph->arena, from, index);
@@ -58,7 +58,7 @@ static const Expr *separate(Graph *graph, const Stage *reader, const Expr *opera
     if (!uses_only(body, vars, load->count) || !reads_in_range(graph, body))
         return operand;
     Stage *plain = graph_declare(graph, arena_format(graph->arena, "%s.plain", load->stage->name),
-                                 operand->type, load->count, shape, names);
+                                 operand->type, load->count, shape, NULL);
     plain->node = reader->node;
     plain->body = expr_substitute(body, vars, plain->axes, load->count);
     LIST_PUSH(graph->arena, *added, plain);
