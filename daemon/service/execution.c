@@ -311,7 +311,7 @@ void execution_start(Execution *execution, const RpcMessage *request)
     execution->arrived_at = clock_now();
     Status failure =
         invocation_read(execution->daemon, execution->call, request, DATA_REQUIRED, &execution->invocation);
-    if (execution->invocation.function)
+    if (!failure || execution->invocation.function)
         function_retain(execution->invocation.function);
     end_if_failed(execution, failure ? failure : ask_for_plan(execution));
 }
