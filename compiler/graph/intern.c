@@ -9,6 +9,7 @@ struct ExprPool {
     const Expr **slots; /* open addressing, at most half full */
     size_t capacity, used;
     int ids;
+    LIST(Proof) proofs; /* by id */
 };
 
 ExprPool *expr_pool_new(Arena *arena)
@@ -122,4 +123,12 @@ Expr *expr_fresh(ExprPool *pool, ExprKind kind)
                    .is_index = true,
                    .is_total = true};
     return node;
+}
+
+Proof *expr_proof(const Expr *index)
+{
+    ExprPool *pool = index->pool;
+    while (pool->proofs.count <= index->id)
+        LIST_PUSH(pool->arena, pool->proofs, PROOF_UNTRIED);
+    return &pool->proofs.items[index->id];
 }

@@ -1,4 +1,5 @@
-/* The pool that makes equal expressions one pointer. Only constructors use it: it simplifies nothing. */
+/* The pool that makes equal expressions one pointer. Only constructors and the prover use it: it simplifies
+ * nothing. */
 #pragma once
 
 #include "compiler/graph/expr.h"
@@ -10,3 +11,8 @@ const Expr *expr_intern_pair(ExprKind kind, DType type, bool is_index, const Exp
 
 /* A node that equals no other. */
 Expr *expr_fresh(ExprPool *pool, ExprKind kind);
+
+/* Where the prover notes whether it could show, from no facts, that an index is at least 0. The pointer lasts
+ * until the next call. */
+typedef enum { PROOF_UNTRIED, PROOF_FOUND, PROOF_NOT_FOUND } Proof;
+Proof *expr_proof(const Expr *index);

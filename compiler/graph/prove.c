@@ -1,6 +1,7 @@
 /* Proofs about indices. Every goal is brought to the form `index >= 0`, and then weakened step by step until
  * it is plainly true or the steps run out. */
 #include "compiler/graph/bounds.h"
+#include "compiler/graph/intern.h"
 #include "compiler/graph/polynomial.h"
 
 enum { MOST_STEPS = 4, MOST_FACTS_USED = 3, MOST_GOALS = 400 };
@@ -105,12 +106,25 @@ static bool prove_slack(Prover *prover, const Expr *goal, int steps, int facts_l
     return false;
 }
 
+/* The simplifier asks the same questions each time it rebuilds a quotient, and a failed search is long. */
+static bool prove_without_facts(const Expr *goal)
+{
+    if (*expr_proof(goal) == PROOF_UNTRIED) {
+        bool found = prove_slack(&(Prover){0}, goal, MOST_STEPS, 0);
+        *expr_proof(goal) = found ? PROOF_FOUND : PROOF_NOT_FOUND;
+    }
+    return *expr_proof(goal) == PROOF_FOUND;
+}
+
 static bool prove_ordered(Prover *prover, const Expr *a, const Expr *b, int64_t gap)
 {
     if (!a->is_index || !b->is_index)
         return false;
+    const Expr *goal = expr_add_by(expr_sub(b, a), -gap);
+    if (!prover->slacks.count)
+        return prove_without_facts(goal);
     prover->goals = 0;
-    return prove_slack(prover, expr_add_by(expr_sub(b, a), -gap), MOST_STEPS, MOST_FACTS_USED);
+    return prove_slack(prover, goal, MOST_STEPS, MOST_FACTS_USED);
 }
 
 bool bounds_ordered(const Expr *a, const Expr *b, int64_t gap)
