@@ -53,6 +53,7 @@ typedef struct {
     /* If set, the model cannot run, and only `calls` is filled in: the ops that turn out to be missing are to
      * be named together with this list of what else we lack. */
     const char *lacks;
+    bool has_kernels; /* an op with hand-written kernels, for any target */
 } Signature;
 
 typedef LIST(Signature) Signatures;

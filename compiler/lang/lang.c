@@ -27,7 +27,7 @@ static Parameter describe_tensor(const Declaration *declaration)
 static Status describe_op(Arena *arena, Op *op, Signature *out_signature)
 {
     TRY(resolve_op(arena, op));
-    *out_signature = (Signature){.name = op->name->name};
+    *out_signature = (Signature){.name = op->name->name, .has_kernels = op->kernels.count > 0};
     bool is_generic = false;
     FOR_EACH (input, op->inputs) {
         is_generic |= is_type_variable(input->type->name);

@@ -273,6 +273,7 @@ static void signature_encode(Text *out, const Signature *signature)
     put_attributes(out, signature->attributes.items, signature->attributes.count);
     put_names(out, signature->calls);
     bytes_put_string(out, signature->lacks);
+    bytes_put_integer(out, signature->has_kernels);
 }
 
 Status task_describe(Arena *arena, const FunctionCall *call, Bytes *out_output)
@@ -301,5 +302,6 @@ Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature)
     out_signature->attributes.items = get_attributes(arena, &reader, &out_signature->attributes.count);
     out_signature->calls = task_get_names(arena, &reader);
     out_signature->lacks = bytes_get_string(&reader);
+    out_signature->has_kernels = bytes_get_index(&reader, 2);
     return check_finished(&reader, "a signature");
 }

@@ -9,6 +9,7 @@
 
 #include "common/file.h"
 #include "daemon/daemon.h"
+#include "daemon/identity.h"
 #include "daemon/service/listing.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
@@ -84,6 +85,9 @@ static Status add_and_reply(Arena *arena, const Arrival *arrival, const LoadedFi
     ListingList added = {0};
     TRY(status_copy(loaded->failure));
     TRY(choose_contents(arena, arrival, loaded, &chosen));
+    FOR_EACH (function, chosen.functions)
+        if ((*function)->signature.has_kernels)
+            TRY(identity_permit_native_code(rpc_call_caller(arrival->call)));
     TRY(check_room(registry, &chosen));
     TRY(registry_add_upload(arena, registry, &chosen, &added));
 
