@@ -1,6 +1,6 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-lint programs demo test test-models bench bench-ops bench-serving bench-tutorial sanitize lint tidy format
+.PHONY: setup setup-lint programs demo test test-models bench bench-ops bench-serving bench-tutorial sanitize fuzz lint tidy format
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -45,6 +45,12 @@ bench-tutorial: programs
 
 sanitize: setup
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests
+
+# The property test at length, with AddressSanitizer in the kernels too. Each run starts from a new seed.
+fuzz: setup
+	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' $(BUILD)/sanitize/unit/compiler/test_property
+	CC='$(CC) -fsanitize=address' PROPERTY_SEED=$${PROPERTY_SEED:-$$(date +%s)} PROPERTY_CASES=$${PROPERTY_CASES:-2000} \
+		$(BUILD)/sanitize/unit/compiler/test_property
 
 lint: setup-lint
 	@clang-format-14 --dry-run -Werror $(C_FILES)

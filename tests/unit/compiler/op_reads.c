@@ -80,7 +80,7 @@ static const char *subscripts(Read *read, const OpTensor *tensor);
 /* Reads the index from a new input. Unless that can be given values in range, the read is padded. */
 static const char *gather(Read *read, Extent axis)
 {
-    static const DType types[] = {DTYPE_I64, DTYPE_I64, DTYPE_I32, DTYPE_U8};
+    static const DType types[] = {DTYPE_I64, DTYPE_I64, DTYPE_I32, DTYPE_U8, DTYPE_I16, DTYPE_U64};
     OpWriter *writer = read->writer;
     OpTensor *ids = add_input_for_scope(writer, RANDOM_PICK(writer->random, types), 2, false);
     bool has_room =
@@ -142,8 +142,6 @@ static const char *subscripts(Read *read, const OpTensor *tensor)
 
 static OpTensor *choose_tensor(OpWriter *writer, bool uses_last)
 {
-    static const DType others[] = {DTYPE_BOOL, DTYPE_I8,   DTYPE_U8,  DTYPE_I32, DTYPE_I64,
-                                   DTYPE_F16,  DTYPE_BF16, DTYPE_F32, DTYPE_F64};
     Random *random = writer->random;
     OpTensor *tensor = NULL;
     if (writer->defined.count) {
@@ -155,7 +153,7 @@ static OpTensor *choose_tensor(OpWriter *writer, bool uses_last)
         tensor = RANDOM_ITEM(random, writer->op->inputs);
     if (tensor && !tensor->holds_indices && (tensor->error == 0 || writer->may_round))
         return tensor;
-    DType type = random_percent(random, 12) ? RANDOM_PICK(random, others) : writer->type;
+    DType type = random_percent(random, 12) ? (DType)random_below(random, DTYPE_COUNT) : writer->type;
     return add_input_for_scope(writer, type, MOST_OP_RANK, uses_last);
 }
 
@@ -170,7 +168,7 @@ OpValue random_read(OpWriter *writer, bool uses_last)
         text = WRITE(writer, "pad(%s, %s)", text, tensor->type == DTYPE_BOOL ? "true" : fill);
     }
     if (dtype_widened(tensor->type) != dtype_widened(writer->type))
-        text = WRITE(writer, "%s(%s)", dtype_name(writer->type), text);
+        text = WRITE(writer, "%s(%s)", writer->type_name, text);
     if (read.guard)
         text = WRITE(writer, "(%s ? %s : 1)", read.guard, text);
     return (OpValue){text, fmax(tensor->bound, 2), tensor->error};

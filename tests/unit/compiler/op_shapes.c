@@ -17,17 +17,41 @@ OpSizes random_sizes(Random *random)
     return chosen;
 }
 
+static bool extent_equal(Extent a, Extent b)
+{
+    return a.kind == b.kind && a.number == b.number;
+}
+
+bool tensor_has_extent(const OpTensor *tensor, Extent extent)
+{
+    for (const Extent *size = tensor->shape; size < tensor->shape + tensor->rank; size++)
+        if (extent_equal(*size, extent))
+            return true;
+    return false;
+}
+
 /* A size of 0 or 1 is part of a plan, so those stay. */
 static int64_t random_nearby(Random *random, int64_t size)
 {
     return size < 2 ? size : random_between(random, 2, (int)size + MOST_GROWTH);
 }
 
-OpSizes random_nearby_sizes(Random *random, OpSizes sizes)
+static bool is_in_weight(const RandomOp *op, Extent extent)
 {
+    FOR_EACH (input, op->inputs)
+        if ((*input)->is_weight && (tensor_has_extent(*input, extent) ||
+                                    ((*input)->holds_indices && extent_equal((*input)->limit, extent))))
+            return true;
+    return false;
+}
+
+OpSizes random_nearby_sizes(Random *random, const RandomOp *op)
+{
+    OpSizes sizes = op->sizes;
     for (int i = 0; i < NAMED_SIZES; i++)
-        sizes.named[i] = random_nearby(random, sizes.named[i]);
-    for (int i = 0; i < sizes.rest_rank; i++)
+        if (!is_in_weight(op, (Extent){EXTENT_NAMED, i}))
+            sizes.named[i] = random_nearby(random, sizes.named[i]);
+    for (int i = 0; i < sizes.rest_rank && !is_in_weight(op, (Extent){EXTENT_REST, 0}); i++)
         sizes.rest[i] = random_nearby(random, sizes.rest[i]);
     return sizes;
 }
@@ -40,16 +64,33 @@ Extent random_input_extent(OpWriter *writer)
     return (Extent){EXTENT_NAMED, random_below(writer->random, NAMED_SIZES)};
 }
 
+static const char size_names[NAMED_SIZES] = "nmp";
+
+static const char *derived_text(const OpWriter *writer, Extent extent, bool as_name)
+{
+    char name = size_names[extent.number];
+    if (extent.kind == EXTENT_HALVED)
+        return WRITE(writer, as_name ? "halved_%c" : "(%c + 1) / 2", name);
+    if (extent.kind == EXTENT_SHRUNK)
+        return WRITE(writer, as_name ? "shrunk_%c" : "max(%c - 2, 0)", name);
+    return WRITE(writer, as_name ? "grown_%c" : "%c + 2", name);
+}
+
+void write_size_lets(const OpWriter *writer, Text *body)
+{
+    for (int i = 0; i < NAMED_SIZES && writer->names_sizes; i++)
+        for (Extent extent = {EXTENT_HALVED, i}; extent.kind <= EXTENT_GROWN; extent.kind++)
+            text_format(body, "  let %s = %s%s", derived_text(writer, extent, true),
+                        derived_text(writer, extent, false), extent.kind == EXTENT_GROWN ? "\n" : ";");
+}
+
 const char *extent_text(const OpWriter *writer, Extent extent)
 {
-    static const char names[NAMED_SIZES] = "nmp";
     switch (extent.kind) {
-    case EXTENT_NUMBER: return WRITE(writer, "%d", extent.number);
+    case EXTENT_NUMBER: return extent.number == writer->taps ? "taps" : WRITE(writer, "%d", extent.number);
     case EXTENT_REST: return "...";
-    case EXTENT_HALVED: return WRITE(writer, "(%c + 1) / 2", names[extent.number]);
-    case EXTENT_SHRUNK: return WRITE(writer, "max(%c - 2, 0)", names[extent.number]);
-    case EXTENT_GROWN: return WRITE(writer, "%c + 2", names[extent.number]);
-    default: return WRITE(writer, "%c", names[extent.number]);
+    case EXTENT_NAMED: return WRITE(writer, "%c", size_names[extent.number]);
+    default: return derived_text(writer, extent, writer->names_sizes);
     }
 }
 
@@ -118,4 +159,21 @@ Tensor *random_inputs(Arena *arena, Random *random, const RandomOp *op, const Op
     for (int i = 0; i < op->inputs.count; i++)
         inputs[i] = random_input(arena, random, op->inputs.items[i], sizes);
     return inputs;
+}
+
+Tensor *random_stray_index(Arena *arena, Random *random, const RandomOp *op, const OpSizes *sizes,
+                           const Tensor *inputs)
+{
+    for (int i = 0; i < op->inputs.count; i++) {
+        const OpTensor *input = op->inputs.items[i];
+        if (!input->holds_indices || input->is_weight || tensor_count(&inputs[i]) == 0)
+            continue;
+        Tensor *changed = arena_copy(arena, inputs, sizeof *inputs * (size_t)op->inputs.count);
+        changed[i].data = arena_copy(arena, inputs[i].data, (size_t)tensor_bytes(&inputs[i]));
+        Scalar stray = {.integer = random_percent(random, 50) ? -1 : input_size(sizes, input->limit)};
+        scalar_write(input->type, changed[i].data, random_below(random, (int)tensor_count(&inputs[i])),
+                     scalar_cast(input->type, DTYPE_I64, stray));
+        return changed;
+    }
+    return NULL;
 }

@@ -48,7 +48,7 @@ static OpValue multiply(const OpWriter *writer, OpValue a, OpValue b)
 
 static OpValue random_leaf(OpWriter *writer)
 {
-    const char *type = dtype_name(writer->type);
+    const char *type = writer->type_name;
     if (random_percent(writer->random, 88))
         return random_read(writer, false);
     if (writer->indices.count && random_percent(writer->random, 50)) {
@@ -57,8 +57,11 @@ static OpValue random_leaf(OpWriter *writer)
             return (OpValue){WRITE(writer, "%s(%s)", type, index.name),
                              (double)extent_at_most(writer, index.extent), 0};
     }
-    const char *const constants[] = {"0", "1", "2", "3", "n % 4", is_float(writer) ? "gain" : "2"};
-    return (OpValue){WRITE(writer, "%s(%s)", type, RANDOM_PICK(writer->random, constants)), LARGEST_DATUM, 0};
+    /* An error bound cannot follow an infinity. */
+    static const char *const constants[] = {"0",    "1",    "2",    "3",    "n % 4", "shift",
+                                            "flip", "gain", "bias", "loss", "nan",   "inf"};
+    const char *constant = constants[random_below(writer->random, COUNT_OF(constants) - writer->is_inexact)];
+    return (OpValue){WRITE(writer, "%s(%s)", type, constant), LARGEST_DATUM, 0};
 }
 
 static OpValue random_binary(OpWriter *writer, int depth)
@@ -107,21 +110,47 @@ static OpValue random_unary(OpWriter *writer, int depth)
     static const char *const for_numbers[] = {"(-@)", "abs(@)", "max(@, 0)", "(@ % 3)"};
     static const char *const for_floats[] = {"floor(@ / 2)", "ceil(@ / 4)", "round(@ * 0.5)"};
     OpValue x = at_most(writer, exact_value(writer, depth), LARGEST_EXACT);
+    if (random_percent(writer->random, 10))
+        return (OpValue){
+            WRITE(writer, "clamp(%s, lowest(%s), highest(%s))", x.text, writer->type_name, writer->type_name),
+            x.bound, 0};
     const char *form = is_float(writer) && random_percent(writer->random, 30)
                            ? RANDOM_PICK(writer->random, for_floats)
                            : RANDOM_PICK(writer->random, for_numbers);
     return (OpValue){fill_in(writer, form, x.text), fmax(x.bound, 3), 0};
 }
 
-static const char *random_condition(OpWriter *writer, int depth)
+/* No conversion makes a float's value larger, short of rounding it, so long as f16 can hold it. */
+OpValue random_conversion(OpWriter *writer, int depth, DType *out_type)
+{
+    OpValue x = at_most(writer, exact_value(writer, depth), LARGEST_FACTOR);
+    *out_type = (DType)random_below(writer->random, DTYPE_COUNT);
+    bool could_saturate = is_float(writer) && !dtype_is_float(*out_type);
+    if (could_saturate) /* an infinity would become the type's largest number */
+        x.text = WRITE(writer, "clamp(%s, -%.0f, %.0f)", x.text, x.bound, x.bound);
+    return (OpValue){WRITE(writer, "%s(%s)", dtype_name(*out_type), x.text), fmax(x.bound * 1.01, 1), 0};
+}
+
+static OpValue random_round_trip(OpWriter *writer, int depth)
+{
+    DType type;
+    OpValue x = random_conversion(writer, depth, &type);
+    return (OpValue){WRITE(writer, "%s(%s)", writer->type_name, x.text), x.bound, 0};
+}
+
+const char *random_condition(OpWriter *writer, int depth)
 {
     static const char *const comparisons[] = {"<", "<=", ">", ">=", "==", "!="};
     static const char *const on_indices[] = {"@ < 3", "@ % 2 == 0", "@ * 2 >= m", "@ == p - 1", "@ != 1"};
+    static const char *const joints[] = {"&&", "&&", "||", "||", "==", "!="};
+    static const char *const flags[] = {"flip", "wide", "gain > bias", "true", "false"};
     Random *random = writer->random;
     if (random_percent(random, 15)) {
-        const char *first = random_condition(writer, 0), *joint = random_percent(random, 50) ? "&&" : "||";
-        return WRITE(writer, "(%s %s !(%s))", first, joint, random_condition(writer, 0));
+        const char *first = random_condition(writer, 0), *joint = RANDOM_PICK(random, joints);
+        return WRITE(writer, "((%s) %s !(%s))", first, joint, random_condition(writer, 0));
     }
+    if (random_percent(random, 10))
+        return RANDOM_PICK(random, flags);
     if (writer->indices.count && random_percent(random, 45)) {
         OpIndex a = RANDOM_ITEM(random, writer->indices), b = RANDOM_ITEM(random, writer->indices);
         if (a.extent.kind != EXTENT_REST && b.extent.kind != EXTENT_REST && a.name != b.name)
@@ -166,10 +195,19 @@ static OpValue random_extreme(OpWriter *writer, const char *ranges, int depth)
     return value;
 }
 
-/* `terms` bounds the number of points in `ranges`. */
-static OpValue reduce_over(OpWriter *writer, const char *ranges, int count, double terms, int depth)
+/* Rounding may decide which of an inexact body's values is the extreme, but one of them always is. */
+static OpValue random_search(OpWriter *writer, const char *ranges, int depth)
 {
-    const char *type = dtype_name(writer->type);
+    const char *name = random_percent(writer->random, 50) ? "argmax" : "argmin";
+    OpValue body = random_value(writer, depth);
+    return (OpValue){WRITE(writer, body.error > 0 ? "%s(%s[%s](%s) < 99)" : "%s(min(%s[%s](%s), 99))",
+                           writer->type_name, name, ranges, body.text),
+                     99, 0};
+}
+
+OpValue random_reduction_over(OpWriter *writer, const char *ranges, int count, double terms, int depth)
+{
+    const char *type = writer->type_name;
     int choice = random_below(writer->random, 20);
     if (choice < 2) {
         const char *condition = random_condition(writer, depth);
@@ -177,10 +215,8 @@ static OpValue reduce_over(OpWriter *writer, const char *ranges, int count, doub
             WRITE(writer, "prod[%s](%s ? %s(%d) : 1)", ranges, condition, type, is_float(writer) ? -1 : 3), 1,
             0};
     }
-    if (choice < 4 && count == 1) {
-        const char *body = exact_value(writer, depth).text, *name = choice % 2 ? "argmax" : "argmin";
-        return (OpValue){WRITE(writer, "%s(min(%s[%s](%s), 99))", type, name, ranges, body), 99, 0};
-    }
+    if (choice < 5 && count == 1)
+        return random_search(writer, ranges, depth);
     return choice < 9 ? random_extreme(writer, ranges, depth) : random_sum(writer, ranges, terms, depth);
 }
 
@@ -195,8 +231,15 @@ OpValue random_reduction(OpWriter *writer, int depth)
         const Extent *liked = latest && i < latest->rank ? &latest->shape[latest->rank - 1 - i] : NULL;
         terms *= (double)extent_at_most(writer, open_index(writer, &ranges, liked));
     }
+    const OpIndex *limit = outer && random_percent(random, 10) ? &writer->indices.items[outer - 1] : NULL;
+    if (limit && limit->extent.kind != EXTENT_REST && count == 1) {
+        const OpIndex *index = &writer->indices.items[outer];
+        ranges = (Text){.arena = writer->arena};
+        text_format(&ranges, "%s < min(%s + 1, %s)", index->name, limit->name,
+                    extent_text(writer, index->extent));
+    }
     writer->reductions_left--;
-    OpValue value = reduce_over(writer, text_string(&ranges), count, terms, depth);
+    OpValue value = random_reduction_over(writer, text_string(&ranges), count, terms, depth);
     writer->indices.count = outer;
     return value;
 }
@@ -210,6 +253,8 @@ OpValue random_value(OpWriter *writer, int depth)
         return random_leaf(writer);
     if (choice < 7 && writer->reductions_left > 0)
         return random_reduction(writer, depth - 1);
+    if (choice == 13)
+        return random_round_trip(writer, depth - 1);
     if (choice < 14)
         return random_binary(writer, depth - 1);
     return choice < 18 ? random_unary(writer, depth - 1) : random_choice(writer, depth - 1);

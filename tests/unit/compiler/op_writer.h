@@ -21,7 +21,10 @@ typedef struct {
     Random *random;
     RandomOp *op;
     DType type;
+    const char *type_name; /* that type's own, or a variable's */
     bool has_rest, is_inexact;
+    bool names_sizes; /* sizes that derive from others are lets */
+    int taps;         /* an attribute's value, and so another way to write that size */
     OpTensors defined;
     LIST(OpIndex) indices; /* those in scope */
     int names_made;
@@ -33,7 +36,10 @@ typedef struct {
 
 /* op_shapes.c */
 OpSizes random_sizes(Random *random);
+bool tensor_has_extent(const OpTensor *tensor, Extent extent);
 Extent random_input_extent(OpWriter *writer);
+/* Appends the lets that `extent_text` may mention. */
+void write_size_lets(const OpWriter *writer, Text *body);
 const char *extent_text(const OpWriter *writer, Extent extent);
 /* The most that it can be, at the op's sizes or nearby ones. */
 int64_t extent_at_most(const OpWriter *writer, Extent extent);
@@ -48,3 +54,12 @@ OpValue random_read(OpWriter *writer, bool uses_last);
 /* op_values.c */
 OpValue random_value(OpWriter *writer, int depth);
 OpValue random_reduction(OpWriter *writer, int depth);
+/* Over the indices that `ranges` has just brought into scope, which have at most `terms` points. */
+OpValue random_reduction_over(OpWriter *writer, const char *ranges, int count, double terms, int depth);
+const char *random_condition(OpWriter *writer, int depth);
+/* An exact value, converted to any type, which it also gives. */
+OpValue random_conversion(OpWriter *writer, int depth, DType *out_type);
+
+/* random_product.c. These append an op's statements, and give the declarations of its outputs. */
+const char *write_matmuls(OpWriter *writer, Text *body);
+const char *write_convolutions(OpWriter *writer, Text *body);

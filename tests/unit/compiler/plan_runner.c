@@ -10,6 +10,15 @@
 
 enum { NAN_BYTE = 0xff, MARGIN_BYTE = 0xfe, LONGEST_OPTIMISED = 4000 };
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { SLAB_PERCENT = 0 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+enum { SLAB_PERCENT = 50 };
+#endif
+
 /* Pages that fault lie on both sides of `pages`. */
 typedef struct {
     unsigned char *pages, *data;
@@ -42,10 +51,11 @@ static const PlanKernel *quick_to_build(Arena *arena, const PlanKernel *kernel)
     return plain;
 }
 
-Status plan_runner_open(Arena *arena, const Plan *plan, const Target *target, PlanRunner *out_runner)
+Status plan_runner_open(Arena *arena, const Plan *plan, SourceFile file, const Target *target,
+                        PlanRunner *out_runner)
 {
     int count = plan->kernels.count;
-    *out_runner = (PlanRunner){plan, NEW_ARRAY(arena, KernelLibrary, count)};
+    *out_runner = (PlanRunner){plan, file, NEW_ARRAY(arena, KernelLibrary, count)};
     const PlanKernel **kernels = NEW_ARRAY(arena, const PlanKernel *, count);
     Bytes *binaries = NEW_ARRAY(arena, Bytes, count);
     for (int i = 0; i < count; i++)
@@ -88,11 +98,13 @@ static void *allocate_fenced(Run *run, int64_t size, size_t alignment, const voi
         memcpy(fenced.data, contents, fenced.size);
         mprotect(fenced.pages, fenced.pages_size, PROT_READ);
     }
+    ASAN_POISON_MEMORY_REGION(fenced.pages, fenced.pages_size);
+    ASAN_UNPOISON_MEMORY_REGION(fenced.data, fenced.size);
     LIST_PUSH(run->arena, run->fenced, fenced);
     return fenced.data;
 }
 
-static Status check_margins(const Run *run)
+__attribute__((no_sanitize_address)) static Status check_margins(const Run *run)
 {
     FOR_EACH (fenced, run->fenced) {
         for (const unsigned char *at = fenced->pages; at < fenced->pages + fenced->pages_size; at++) {
@@ -109,11 +121,12 @@ static Status place_buffer(Run *run, const PlanBuffer *buffer, const Tensor *inp
     const Plan *plan = run->runner->plan;
     int64_t bytes = run->sizes[buffer->bytes];
     const void *contents = NULL;
-    if (buffer->home == BUFFER_SOURCE ||
-        (buffer->home == BUFFER_INPUT && bytes != tensor_bytes(&inputs[buffer->index])))
+    if (buffer->home == BUFFER_INPUT && bytes != tensor_bytes(&inputs[buffer->index]))
         return status_error(STATUS_INTERNAL, "a buffer is not among the inputs given");
     if (buffer->home == BUFFER_INPUT)
         contents = inputs[buffer->index].data;
+    if (buffer->home == BUFFER_SOURCE)
+        contents = run->runner->file.bytes + buffer->index;
     if (buffer->home == BUFFER_LITERAL)
         contents = (const char *)plan->literals + buffer->index;
     if (buffer->home != BUFFER_SLAB || !run->slab) {
@@ -174,7 +187,7 @@ static Status collect_output(const Run *run, const PlanBuffer *buffer, Tensor *o
 static Status run_plan(Run *run, const Tensor *inputs, Tensor *out_outputs)
 {
     const Plan *plan = run->runner->plan;
-    if (random_percent(run->random, 50))
+    if (random_percent(run->random, SLAB_PERCENT))
         run->slab = allocate_fenced(run, run->sizes[plan->slab_bytes], BUFFER_ALIGNMENT, NULL);
     for (int i = 0; i < plan->buffers.count; i++)
         TRY(place_buffer(run, &plan->buffers.items[i], inputs, &run->buffers[i]));
@@ -193,7 +206,9 @@ Status plan_runner_run(Arena *arena, Random *random, const PlanRunner *runner, c
     Run run = {arena, random, runner, sizes,
                .buffers = NEW_ARRAY(arena, void *, runner->plan->buffers.count)};
     Status status = run_plan(&run, inputs, out_outputs);
-    FOR_EACH (fenced, run.fenced)
+    FOR_EACH (fenced, run.fenced) {
+        ASAN_UNPOISON_MEMORY_REGION(fenced->pages, fenced->pages_size);
         munmap(fenced->pages - page_size(), fenced->pages_size + 2 * page_size());
+    }
     return status;
 }

@@ -38,6 +38,7 @@ typedef struct {
     Extent shape[MOST_OP_RANK];
     double bound, error; /* on the size of its values, and on their rounding error */
     bool is_read;
+    bool is_weight;     /* an input that a model holds as a constant */
     bool holds_indices; /* its values are below `limit` */
     Extent limit;
 } OpTensor;
@@ -48,11 +49,17 @@ typedef struct {
     const char *source; /* of the op `f` */
     OpSizes sizes;
     OpTensors inputs, outputs;
+    LIST(Attribute) attributes; /* for the call */
+    bool is_dense;              /* it is matrix products or convolutions */
 } RandomOp;
 
 RandomOp random_op(Arena *arena, Random *random);
 
-/* Sizes that the op can also be called with, and that are not much larger. */
-OpSizes random_nearby_sizes(Random *random, OpSizes sizes);
+/* Sizes that are not much larger than the op's, and that leave its weights' shapes as they are. */
+OpSizes random_nearby_sizes(Random *random, const RandomOp *op);
 
 Tensor *random_inputs(Arena *arena, Random *random, const RandomOp *op, const OpSizes *sizes);
+
+/* Puts one of the indices that the inputs hold out of range, in a copy. NULL if they hold none. */
+Tensor *random_stray_index(Arena *arena, Random *random, const RandomOp *op, const OpSizes *sizes,
+                           const Tensor *inputs);

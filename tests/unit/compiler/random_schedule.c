@@ -1,6 +1,8 @@
 /* Stages are taken last to first, so that each is placed among loops that are already settled. */
 #include "tests/unit/compiler/random_schedule.h"
 
+#include <inttypes.h>
+
 #include "compiler/graph/walk.h"
 #include "tests/unit/compiler/random_loops.h"
 
@@ -70,7 +72,7 @@ static bool is_needed(const Scheduler *scheduler, const Choices *choices)
 
 static void choose_inlining(Scheduler *scheduler, Choices *choices)
 {
-    if (graph_is_output(scheduler->graph, choices->stage) || !can_inline(choices) ||
+    if (graph_why_stored(scheduler->graph, choices->stage) || !can_inline(choices) ||
         !random_percent(scheduler->random, 30)) {
         note_reads(scheduler, choices);
         return;
@@ -183,6 +185,35 @@ static void choose_loops_and_storage(Scheduler *scheduler, Choices *choices)
     }
 }
 
+/* A condition on one of the graph's sizes, which has that value in this request. */
+static const char *random_when(const Scheduler *scheduler, bool holds)
+{
+    const NamedSize *named = &RANDOM_ITEM(scheduler->random, scheduler->graph->sizes);
+    int64_t value = graph_value(named->size);
+    if (named->size->type == DTYPE_BOOL)
+        return arena_format(scheduler->arena, "cpu when %s%s", value == holds ? "" : "!", named->name);
+    return arena_format(scheduler->arena, "cpu when %s %s %" PRId64, named->name, holds ? "<=" : ">",
+                        value + random_between(scheduler->random, 0, 6));
+}
+
+/* Sometimes it follows a block that must be passed over, and that would be refused if it were not. */
+static void print_block(const Scheduler *scheduler, Text *text, const ScheduleBlock *block)
+{
+    const Graph *graph = scheduler->graph;
+    bool has_sizes = graph->sizes.count > 0;
+    if (random_percent(scheduler->random, 15)) {
+        ScheduleBlock decoy = {.stage = block->stage};
+        block_add(scheduler->arena, &decoy, DIRECTIVE_BIND, "absent", "thread.x", NULL);
+        if (has_sizes && random_percent(scheduler->random, 70))
+            schedule_block_print(text, graph->name, random_when(scheduler, false), &decoy);
+        else
+            schedule_block_print(text, "other", "cpu", &decoy);
+    }
+    schedule_block_print(
+        text, graph->name,
+        has_sizes && random_percent(scheduler->random, 15) ? random_when(scheduler, true) : "cpu", block);
+}
+
 const char *random_schedule(Random *random, Graph *graph)
 {
     Scheduler scheduler = {graph->arena, random, graph, NEW_ARRAY(graph->arena, Choices, graph->stage_ids)};
@@ -201,7 +232,7 @@ const char *random_schedule(Random *random, Graph *graph)
         bool is_inlined = (*choices)->block.directives.count > 0;
         if (!is_inlined)
             choose_loops_and_storage(&scheduler, *choices);
-        schedule_block_print(&text, graph->name, "cpu", &(*choices)->block);
+        print_block(&scheduler, &text, &(*choices)->block);
     }
     return text_string(&text);
 }

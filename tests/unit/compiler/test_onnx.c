@@ -3,13 +3,8 @@
 #include "tests/unit/compiler/checks.h"
 
 #include "compiler/onnx/onnx.h"
+#include "tests/unit/compiler/onnx_writer.h"
 
-/* Field numbers of the format's messages. */
-enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, OPSET_VERSION = 2 };
-enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12 };
-enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_OPERATOR = 4, NODE_ATTRIBUTE = 5, ATTRIBUTE_GRAPH = 6 };
-enum { TENSOR_DIM = 1, TENSOR_TYPE = 2, TENSOR_FLOATS = 4, TENSOR_INT32S = 5, TENSOR_NAME = 8 };
-enum { TENSOR_RAW = 9, TENSOR_IS_EXTERNAL = 14, VALUE_NAME = 1, VALUE_TYPE = 2 };
 enum { TYPE_F32 = 1, TYPE_I8 = 3, TYPE_STRING = 8 };
 
 static Arena arena;
@@ -25,25 +20,17 @@ static Text joined(const Text *parts, int count)
 
 #define JOIN(...) joined((Text[]){__VA_ARGS__}, COUNT_OF(((Text[]){__VA_ARGS__})))
 
-static Text varint(uint64_t value)
-{
-    Text text = {.arena = &arena};
-    for (; value >= 0x80; value >>= 7)
-        text_append(&text, &(uint8_t){(uint8_t)(value | 0x80)}, 1);
-    text_append(&text, &(uint8_t){(uint8_t)value}, 1);
-    return text;
-}
-
 static Text number(int field, int64_t value)
 {
-    Text parts[] = {varint((uint64_t)field << 3), varint((uint64_t)value)};
-    return joined(parts, COUNT_OF(parts));
+    Text text = {.arena = &arena};
+    onnx_put_number(&text, field, value);
+    return text;
 }
 
 static Text bytes(int field, const void *data, size_t size)
 {
-    Text text = JOIN(varint((uint64_t)field << 3 | 2), varint(size));
-    text_append(&text, data, size);
+    Text text = {.arena = &arena};
+    onnx_put_bytes(&text, field, data, size);
     return text;
 }
 

@@ -12,6 +12,8 @@
 #include "backends/backend.h"
 #include "compiler/compile.h"
 #include "compiler/graph/scalar.h"
+#include "compiler/onnx/onnx.h"
+#include "tests/unit/compiler/onnx_writer.h"
 #include "tests/unit/compiler/op_calls.h"
 #include "tests/unit/compiler/plan_runner.h"
 #include "tests/unit/compiler/random_op.h"
@@ -24,10 +26,16 @@ typedef struct {
     Arena arena;
     Random random;
     RandomOp op;
-    CompileRequest request;
+    FunctionCall call;      /* of the op, with its first inputs */
+    CompileRequest request; /* for that call, or for a model that makes it */
     PlanRunner runner;
-    const Tensor *inputs; /* of the run in progress */
+    const Tensor *inputs; /* the op's, in the run in progress */
 } Case;
+
+/* How often the cases reached what only some of them can. */
+static struct {
+    int64_t reuses, prepared, faults;
+} seen;
 
 /* Outside the test's frame, so that it can still be shown after a kernel has crashed. */
 static Case current;
@@ -48,25 +56,70 @@ static Status choose_target(Random *random, Target *out_target)
     return OK;
 }
 
+/* Only a model has constants. Its first input stays an input. */
+static FunctionCall call_through_model(Case *test)
+{
+    OpTensors inputs = test->op.inputs, outputs = test->op.outputs;
+    bool *is_weight = NEW_ARRAY(&test->arena, bool, inputs.count);
+    const char **names = NEW_ARRAY(&test->arena, const char *, outputs.count);
+    for (int i = 1; i < inputs.count; i++)
+        inputs.items[i]->is_weight = is_weight[i] = random_percent(&test->random, 75);
+    for (int i = 0; i < outputs.count; i++)
+        names[i] = outputs.items[i]->name;
+    return onnx_model_calling(&test->arena, &test->call, is_weight, names, outputs.count);
+}
+
+static Status choose_schedule(Case *test)
+{
+    CompileRequest *request = &test->request;
+    Graph *graph = graph_new(&test->arena, request->call.name);
+    TRY(request->call.kind == FUNCTION_OP
+            ? lang_import(graph, &request->call)
+            : onnx_import(graph, &request->call, &(OpSchedules){.target = "cpu"}));
+    const char *schedule = random_schedule(&test->random, graph);
+    if (request->call.kind == FUNCTION_OP && random_percent(&test->random, 25))
+        request->call.file = source_of(arena_format(&test->arena, "%s%s", test->op.source, schedule));
+    else
+        request->schedule = source_of(schedule);
+    request->no_automatic_schedule = random_percent(&test->random, 50);
+    return OK;
+}
+
 static Status choose_request(Case *test)
 {
     CompileRequest *request = &test->request;
     test->op = random_op(&test->arena, &test->random);
     test->inputs = random_inputs(&test->arena, &test->random, &test->op, &test->op.sizes);
-    request->call = (FunctionCall){.kind = FUNCTION_OP,
-                                   .file = source_of(test->op.source),
-                                   .name = "f",
-                                   .inputs = test->inputs,
-                                   .input_count = test->op.inputs.count};
+    test->call = (FunctionCall){.kind = FUNCTION_OP,
+                                .file = source_of(test->op.source),
+                                .name = "f",
+                                .inputs = test->inputs,
+                                .input_count = test->op.inputs.count,
+                                .attributes = test->op.attributes.items,
+                                .attribute_count = test->op.attributes.count};
+    request->call =
+        random_percent(&test->random, test->op.is_dense ? 50 : 20) ? call_through_model(test) : test->call;
     TRY(choose_target(&test->random, &request->target));
-    if (random_percent(&test->random, 35)) {
-        request->op_by_op = random_percent(&test->random, 25);
-        return OK;
-    }
-    Graph *graph;
-    TRY(call_import(&test->arena, &request->call, &graph));
-    request->schedule = source_of(random_schedule(&test->random, graph));
-    request->no_automatic_schedule = random_percent(&test->random, 50);
+    if (!random_percent(&test->random, test->op.is_dense ? 85 : 35))
+        return choose_schedule(test);
+    request->op_by_op = random_percent(&test->random, 25);
+    return OK;
+}
+
+/* What `explain` prints is the whole schedule: given back, with nothing left to the automatic one, it makes
+ * the same kernels. */
+static Status check_handing_back(Case *test)
+{
+    Text schedule = {.arena = &test->arena}, first = schedule, second = schedule;
+    TRY(explain_function(&test->arena, &test->request, EXPLAIN_SCHEDULE, &schedule));
+    TRY(explain_function(&test->arena, &test->request, EXPLAIN_SOURCE, &first));
+    CompileRequest again = test->request;
+    again.schedule = source_of(text_string(&schedule));
+    again.no_automatic_schedule = true;
+    TRY(status_context(explain_function(&test->arena, &again, EXPLAIN_SOURCE, &second),
+                       "its schedule, handed back"));
+    if (strcmp(text_string(&first), text_string(&second)) != 0)
+        return status_error(STATUS_INTERNAL, "its schedule, handed back, gives other source");
     return OK;
 }
 
@@ -95,48 +148,107 @@ static Status compare(const Tensor *got, const Tensor *wanted, double error)
     return OK;
 }
 
-/* The reference is imported afresh for these inputs, so it owes nothing to the plan's guards. */
-static Status run_and_compare(Case *test, const int64_t *sizes)
+/* The reference is the op itself, imported afresh for these inputs, so it owes nothing to the plan's guards.
+ */
+static Status interpret(Case *test, const Tensor *inputs, Tensor **out_wanted)
 {
-    FunctionCall call = test->request.call;
-    call.inputs = test->inputs;
+    FunctionCall call = test->call;
+    call.inputs = inputs;
     Graph *graph;
-    Tensor *wanted, *got = NEW_ARRAY(&test->arena, Tensor, test->op.outputs.count);
-    TRY(status_context(call_interpret(&test->arena, &call, &graph, &wanted), "the reference"));
-    TRY(plan_runner_run(&test->arena, &test->random, &test->runner, test->inputs, sizes, got));
+    return status_context(call_interpret(&test->arena, &call, &graph, out_wanted), "the reference");
+}
+
+static const Tensor *without_weights(Case *test, const Tensor *inputs)
+{
+    LIST(Tensor) kept = {0};
+    for (int i = 0; i < test->op.inputs.count; i++)
+        if (!test->op.inputs.items[i]->is_weight)
+            LIST_PUSH(&test->arena, kept, inputs[i]);
+    return kept.items;
+}
+
+static Status run_and_compare(Case *test, const Tensor *inputs, const int64_t *sizes, const Tensor *wanted)
+{
+    Tensor *got = NEW_ARRAY(&test->arena, Tensor, test->op.outputs.count);
+    TRY(plan_runner_run(&test->arena, &test->random, &test->runner, without_weights(test, inputs), sizes,
+                        got));
     for (int i = 0; i < test->op.outputs.count; i++)
         TRY(compare(&got[i], &wanted[i], test->op.outputs.items[i]->error));
     return OK;
 }
 
-static Status run_case(Case *test, int64_t *reuses)
+/* Where the reference meets an index that is out of range, the kernels must too, unless they have no need of
+ * that read. Then the answer is as it was. */
+static Status check_stray_index(Case *test, const OpSizes *op_sizes, const int64_t *sizes, Tensor *wanted)
+{
+    const Tensor *inputs = random_stray_index(&test->arena, &test->random, &test->op, op_sizes, test->inputs);
+    if (!inputs)
+        return OK;
+    Tensor *changed;
+    Status refusal = interpret(test, inputs, &changed);
+    if (!refusal)
+        return run_and_compare(test, inputs, sizes, changed);
+    if (status_code(refusal) != STATUS_INVALID_ARGUMENT)
+        return refusal;
+    status_free(refusal);
+    Status status = run_and_compare(test, inputs, sizes, wanted);
+    if (status_code(status) != STATUS_INVALID_ARGUMENT)
+        return status_context(status, "with an index out of range");
+    seen.faults++;
+    status_free(status);
+    return OK;
+}
+
+static Status check_inputs(Case *test, const OpSizes *op_sizes, const int64_t *sizes)
+{
+    Tensor *wanted;
+    TRY(interpret(test, test->inputs, &wanted));
+    TRY(run_and_compare(test, test->inputs, sizes, wanted));
+    return check_stray_index(test, op_sizes, sizes, wanted);
+}
+
+/* A plan that took sizes which the op does not allow would show here, as a refusal by the reference. */
+static Status check_other_shape(Case *test, int64_t *sizes)
+{
+    OpSizes nearby = random_nearby_sizes(&test->random, &test->op);
+    Tensor *inputs = random_inputs(&test->arena, &test->random, &test->op, &nearby);
+    for (int i = 0; i < test->op.inputs.count; i++)
+        if (test->op.inputs.items[i]->is_weight)
+            inputs[i] = test->call.inputs[i];
+    test->inputs = inputs;
+    if (!plan_bind(test->runner.plan, without_weights(test, inputs), sizes))
+        return OK;
+    seen.reuses++;
+    return check_inputs(test, &nearby, sizes);
+}
+
+static Status run_case(Case *test)
 {
     Plan *plan;
     TRY(choose_request(test));
     TRY(compile_function(&test->arena, &test->request, &plan));
-    TRY(plan_runner_open(&test->arena, plan, &test->request.target, &test->runner));
+    TRY(check_handing_back(test));
+    seen.prepared += plan->prepare.count > 0;
+    TRY(plan_runner_open(&test->arena, plan, test->request.call.file, &test->request.target, &test->runner));
     int64_t *sizes = NEW_ARRAY(&test->arena, int64_t, plan->sizes.count);
-    if (!plan_bind(plan, test->inputs, sizes))
+    if (!plan_bind(plan, test->request.call.inputs, sizes))
         return status_error(STATUS_INTERNAL, "the plan does not serve the request that it was made for");
-    TRY(run_and_compare(test, sizes));
-    for (int i = 0; i < OTHER_SHAPES; i++) {
-        OpSizes nearby = random_nearby_sizes(&test->random, test->op.sizes);
-        test->inputs = random_inputs(&test->arena, &test->random, &test->op, &nearby);
-        if (plan_bind(plan, test->inputs, sizes)) {
-            ++*reuses;
-            TRY(run_and_compare(test, sizes));
-        }
-    }
+    TRY(check_inputs(test, &test->op.sizes, sizes));
+    for (int i = 0; i < (test->op.is_dense ? 1 : OTHER_SHAPES); i++)
+        TRY(check_other_shape(test, sizes));
     return OK;
 }
 
-static void print_inputs(Text *text, const char *title, const Tensor *inputs, int count)
+static void print_inputs(Text *text, const char *title, const Case *test, const Tensor *inputs)
 {
     text_format(text, "# %s", title);
-    for (int i = 0; i < count; i++) {
-        text_format(text, " %s=", inputs[i].name);
+    for (int i = 0; i < test->op.inputs.count; i++) {
+        text_format(text, " %s%s=", test->op.inputs.items[i]->is_weight ? "constant " : "", inputs[i].name);
         tensor_print_type(text, &inputs[i]);
     }
+    FOR_EACH (attribute, test->op.attributes)
+        text_format(text, " %s=%g", attribute->name,
+                    attribute->kind == ATTRIBUTE_FLOAT ? attribute->real : (double)attribute->integer);
     text_format(text, "\n");
 }
 
@@ -149,10 +261,12 @@ static void print_case(Case *test)
                 isa_name(request->target.isa), request->target.vector_lanes,
                 request->op_by_op ? ", op by op" : "",
                 request->no_automatic_schedule ? ", no automatic schedule" : "");
-    print_inputs(&text, "compiled for", request->call.inputs, request->call.input_count);
-    if (test->inputs != request->call.inputs)
-        print_inputs(&text, "reused for", test->inputs, request->call.input_count);
-    fprintf(stderr, "%s%s%s", text_string(&text), test->op.source,
+    print_inputs(&text, request->call.kind == FUNCTION_OP ? "compiled for" : "compiled in a model for", test,
+                 test->call.inputs);
+    if (test->inputs != test->call.inputs)
+        print_inputs(&text, "reused for", test, test->inputs);
+    fprintf(stderr, "%s%s%s", text_string(&text),
+            request->call.kind == FUNCTION_OP ? request->call.file.bytes : test->op.source,
             request->schedule.size ? request->schedule.bytes : "");
 
     const char *wanted = getenv("PROPERTY_EXPLAIN");
@@ -182,10 +296,10 @@ static int show_crashed_case(__attribute__((unused)) void **state)
 TEST(kernels_agree_with_the_interpreter)
 {
     Seeds seeds = seeds_from_environment(USUAL_CASES);
-    int64_t failures = 0, reuses = 0;
+    int64_t failures = 0;
     for (int64_t seed = seeds.first; seed < seeds.end && failures < MOST_FAILURES; seed++) {
         current = (Case){.seed = seed, .random = {(uint64_t)seed}};
-        Status status = run_case(&current, &reuses);
+        Status status = run_case(&current);
         if (status) {
             failures++;
             print_case(&current);
@@ -195,9 +309,12 @@ TEST(kernels_agree_with_the_interpreter)
         end_case(&current);
     }
     assert_int_equal(failures, 0);
-    /* Plans are meant to be general: most must serve other shapes. */
-    assert_true(seeds.end - seeds.first < USUAL_CASES ||
-                reuses > (seeds.end - seeds.first) * OTHER_SHAPES / 2);
+    int64_t cases = seeds.end - seeds.first;
+    if (cases >= USUAL_CASES) {
+        assert_true(seen.reuses > cases); /* plans are meant to be general */
+        assert_true(seen.prepared > cases / 50);
+        assert_true(seen.faults > cases / 50);
+    }
 }
 
 int main(void)
