@@ -161,3 +161,11 @@ def test_legal_gpu_block_leaves_the_cpu_alone(daemon):
     daemon.write("gpu.op", f"schedule product.c on gpu {{{block}}}\n")
     call = ["product", *MATRICES]
     assert explain(daemon, "source", *call, "--schedule", "gpu.op") == explain(daemon, "source", *call)
+
+
+def test_padding_far_larger_than_the_input_is_not_stored(daemon):
+    far = 2**30
+    x, w = random_array(1, 1, 1, 1, 16, dtype=np.float16), random_array(1, 3, 3, 16, 16, dtype=np.float16)
+    pads = {f"pad_{side}": far for side in ("left", "right", "top", "bottom")}
+    y = daemon.infer("conv2d_nc1hwc0", {"x": x, "w": w}, dilation_h=far, dilation_w=far, **pads)["y"]
+    assert_near(y.ravel(), w[0, 1, 1].astype(float) @ x.ravel().astype(float), 1e-3)

@@ -1,9 +1,24 @@
 /* Which rewrites pay. */
+#include <math.h>
+
+#include "compiler/graph/bounds.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/writer.h"
 
 enum { USES_THAT_PAY_FOR_A_COPY = 4 };
+
+/* The elements in the box around all that a load reads. Strides and dilations can make it far more than are
+ * read. */
+static double estimate_box(const Expr *load)
+{
+    double count = 1;
+    for (int axis = 0; axis < load->count; axis++) {
+        const Expr *least = bounds_least(load->args[axis]), *greatest = bounds_greatest(load->args[axis]);
+        count *= least && greatest ? estimate(expr_add_by(expr_sub(greatest, least), 1)) : INFINITY;
+    }
+    return count;
+}
 
 void choose_rewrites(Schedule *schedule, StageSchedule *entry)
 {
@@ -15,11 +30,12 @@ void choose_rewrites(Schedule *schedule, StageSchedule *entry)
     const Expr *loads[] = {contraction.panel, contraction.other};
     bool has_work = false;
     for (int side = 0; side < 2; side++) {
-        Stage *operand = loads[side]->stage;
+
         if (loads[side] == product->args[0] || loads[side] == product->args[1])
             continue;
-        if (!schedule_of(schedule, operand)->is_prepared &&
-            estimate_uses(stage, loads[side]) < USES_THAT_PAY_FOR_A_COPY)
+        double uses_needed =
+            schedule_of(schedule, loads[side]->stage)->is_prepared ? 1 : USES_THAT_PAY_FOR_A_COPY;
+        if (estimate_work(stage) < uses_needed * estimate_box(loads[side]))
             return;
         has_work = true;
     }

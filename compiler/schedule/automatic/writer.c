@@ -36,15 +36,6 @@ double estimate_work(const Stage *stage)
     return work;
 }
 
-double estimate_uses(const Stage *stage, const Expr *load)
-{
-    Exprs vars = schedule_loop_vars(stage);
-    double uses = 1;
-    FOR_EACH (var, vars)
-        uses *= expr_uses(load, *var) ? 1 : estimate((*var)->extent);
-    return uses;
-}
-
 void names_append(Arena *arena, Names *names, Names more)
 {
     FOR_EACH (name, more)

@@ -10,10 +10,6 @@ double estimate(const Expr *size);
 double estimate_count(const Stage *stage);
 double estimate_work(const Stage *stage);
 
-/* How many times the stage reads each element through a load: the turns of the loops that the load does not
- * use. */
-double estimate_uses(const Stage *stage, const Expr *load);
-
 typedef struct {
     Arena *arena;
     StageSchedule *entry;
