@@ -33,6 +33,7 @@
     "-Werror=incompatible-pointer-types -g1 -Wl,-z,defs,--strip-debug -lm -lc"
 
 enum { MAX_OUTPUT = 1 << 28, QUOTED_BYTES = 1000 };
+enum { LONGEST_OPTIMISED = 240 << 10, MOST_BRANCHES_AT_O2 = 250, MOST_BRANCHES_AT_O1 = 500 };
 
 typedef LIST(const char *) Words;
 
@@ -221,13 +222,27 @@ Status toolchain_identify(const Target *target, Hash *out_identity)
 typedef struct {
     Arena *arena;
     const KernelBatch *batch;
-    Words command, hand_written_command;
+    const Target *target;
+    Words command; /* the usual one */
     bool *started; /* for each kernel */
     size_t *lengths;
     Job *jobs;
     struct pollfd *endings;
     int running;
 } Build;
+
+/* The time to optimise grows with the square of a function's length, and above all of its branches. */
+static const char *further_flags(const PlanKernel *kernel)
+{
+    if (kernel->is_hand_written)
+        return HAND_WRITTEN_FLAGS;
+    int branches = 0;
+    for (const char *at = kernel->source; (at = strstr(at, "if (")); at++)
+        branches++;
+    return branches > MOST_BRANCHES_AT_O1 || strlen(kernel->source) > LONGEST_OPTIMISED ? "-Og"
+           : branches > MOST_BRANCHES_AT_O2                                             ? "-O1"
+                                                                                        : "";
+}
 
 /* The longest source goes first, so that the last to finish are short. */
 static Status start_next(Build *build)
@@ -238,9 +253,14 @@ static Status start_next(Build *build)
             next = i;
     Job *job = &build->jobs[build->running];
     job->index = next;
-    job->is_hand_written = build->batch->kernels[next]->is_hand_written;
-    TRY(job_start(job->is_hand_written ? &build->hand_written_command : &build->command,
-                  build->batch->kernels[next]->source, job));
+    const PlanKernel *kernel = build->batch->kernels[next];
+    job->is_hand_written = kernel->is_hand_written;
+    Words command = {0};
+    TRY(make_command(
+        build->arena,
+        arena_format(build->arena, "%s %s", compile_arguments(build->target), further_flags(kernel)),
+        &command));
+    TRY(job_start(&command, kernel->source, job));
     build->started[next] = true;
     build->running++;
     return OK;
@@ -282,14 +302,13 @@ Status toolchain_compile(Arena *arena, const Target *target, const KernelBatch *
     Build build = {
         .arena = arena,
         .batch = batch,
+        .target = target,
         .started = NEW_ARRAY(arena, bool, batch->count),
         .lengths = NEW_ARRAY(arena, size_t, batch->count),
         .jobs = NEW_ARRAY(arena, Job, width),
         .endings = NEW_ARRAY(arena, struct pollfd, width),
     };
     TRY(make_command(arena, compile_arguments(target), &build.command));
-    TRY(make_command(arena, arena_format(arena, "%s " HAND_WRITTEN_FLAGS, compile_arguments(target)),
-                     &build.hand_written_command));
     for (int i = 0; i < batch->count; i++)
         build.lengths[i] = strlen(batch->kernels[i]->source);
 

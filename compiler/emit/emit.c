@@ -59,11 +59,26 @@ const char *printer_var(Printer *printer, const Expr *var)
     return name;
 }
 
-void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bool is_over_lanes)
+/* The C compiler's time grows with the square of a function's branches. A kernel's interior is printed first,
+ * so it is the edges that go without. */
+bool printer_unrolls_lanes(Printer *printer, Exprs nodes, const Expr *extent)
+{
+    enum { MOST_BRANCHES = 256 };
+    int64_t branches = 0;
+    FOR_EACH (node, nodes)
+        if (extent->kind == EXPR_CONSTANT && ((*node)->kind == EXPR_SELECT || (*node)->kind == EXPR_CHECKED))
+            branches += extent->value.integer;
+    if (printer->unrolled_branches + branches > MOST_BRANCHES)
+        return false;
+    printer->unrolled_branches += branches;
+    return true;
+}
+
+void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bool is_unrolled)
 {
     const char *limit = printer_value(printer, extent), *name = printer_var(printer, var);
     if (extent->kind == EXPR_CONSTANT)
-        printer_line(printer, "#pragma GCC unroll %" PRId64, is_over_lanes ? extent->value.integer : 1);
+        printer_line(printer, "#pragma GCC unroll %" PRId64, is_unrolled ? extent->value.integer : 1);
     printer_line(printer, "for (i64 %s = 0; %s < %s; %s++) {", name, name, limit, name);
 }
 
@@ -86,7 +101,10 @@ static void print_for(Printer *printer, const Stmt *stmt)
         const char *name = printer_var(printer, stmt->var);
         printer_line(printer, "for (i64 %s = first; %s < last; %s++) {", name, name, name);
     } else {
-        printer_open_loop(printer, stmt->var, stmt->value, stmt->mode == LOOP_LANES);
+        printer_open_loop(
+            printer, stmt->var, stmt->value,
+            stmt->mode == LOOP_LANES &&
+                printer_unrolls_lanes(printer, stmt_exprs(printer->arena, stmt->body), stmt->value));
     }
     print_stmt(printer, stmt->body);
     printer_close(printer);

@@ -14,9 +14,10 @@ typedef struct {
     int name_count;
 
     /* For the statement being printed. */
-    ExprMap shared; /* the nodes that it uses more than once */
-    ExprMap values; /* the temporaries that hold them */
-    Exprs in_scope; /* in the order made */
+    ExprMap shared;            /* the nodes that it uses more than once */
+    ExprMap values;            /* the temporaries that hold them */
+    Exprs in_scope;            /* in the order made */
+    int64_t unrolled_branches; /* so far, in loops over lanes */
 } Printer;
 
 void printer_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -34,5 +35,8 @@ const char *printer_value(Printer *printer, const Expr *expr);
 const char *printer_element(Printer *printer, Buffer *buffer, const Expr *index, int lanes);
 
 /* Opens `for (var < extent)`. */
-void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bool is_over_lanes);
+void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bool is_unrolled);
+
+/* Whether the C compiler is to unroll a loop over lanes that holds these nodes. */
+bool printer_unrolls_lanes(Printer *printer, Exprs nodes, const Expr *extent);
 void printer_close(Printer *printer);

@@ -124,7 +124,8 @@ static const char *print_checked(Printer *printer, const Expr *expr)
 static const char *print_per_lane(Printer *printer, const Expr *expr)
 {
     const char *name = new_temporary(printer, expr, "{0}");
-    printer_open_loop(printer, expr->args[1], expr->args[2], true);
+    printer_open_loop(printer, expr->args[1], expr->args[2],
+                      printer_unrolls_lanes(printer, expr_nodes(expr->args[0]), expr->args[2]));
     assign_in_block(
         printer,
         FORMAT("%s[%s] = %s", name, printer_var(printer, expr->args[1]), expr->type == DTYPE_BOOL ? "-" : ""),

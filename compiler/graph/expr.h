@@ -78,9 +78,10 @@ typedef struct {
 struct Expr {
     ExprKind kind;
     DType type;
-    int lanes; /* 1, except in vectorised loops */
-    int id;    /* dense within the pool */
-    int depth; /* of the tree below it; front ends refuse more than MAX_EXPR_DEPTH */
+    int lanes;     /* 1, except in vectorised loops */
+    int id;        /* dense within the pool */
+    int depth;     /* of the tree below it; front ends refuse more than MAX_EXPR_DEPTH */
+    int divisions; /* how deeply / and % nest in it, if it is an index, or else in any index below it */
     ExprPool *pool;
     bool is_index;
     bool has_vars, has_loads, has_reduce; /* anywhere below it */
@@ -99,7 +100,8 @@ struct Expr {
     const Expr *args[];
 };
 
-enum { MAX_EXPR_DEPTH = 1000 };
+/* The time to simplify an index can double with each level of division. */
+enum { MAX_EXPR_DEPTH = 1000, MAX_DIVISIONS = 8 };
 
 ExprPool *expr_pool_new(Arena *arena);
 Arena *expr_arena(const Expr *expr);

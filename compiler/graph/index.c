@@ -19,6 +19,19 @@ static bool contains_terms(const Polynomial *whole, const Polynomial *part)
     return !part->overflowed;
 }
 
+/* Each sum with a remainder in it asks for this, and dividing makes more sums, so it is worked out only once.
+ */
+static const Expr *multiple_below(const Expr *remainder)
+{
+    ExprMap *known = expr_pool_multiples(remainder->pool);
+    const Expr *multiple = expr_map_get(known, remainder), *divisor = remainder->args[1];
+    if (!multiple) {
+        multiple = expr_mul(expr_div(remainder->args[0], divisor), divisor);
+        expr_map_put(known, remainder, multiple);
+    }
+    return multiple;
+}
+
 /* Replaces one (a / b) * b + a % b by a. This is what undoes a reshape or a fused loop in an address. */
 static bool rejoin_remainder(Polynomial *sum, int term_place, int atom_place)
 {
@@ -27,7 +40,7 @@ static bool rejoin_remainder(Polynomial *sum, int term_place, int atom_place)
     if (b->range.low <= 0 || term.coefficient == INT64_MIN)
         return false;
     Polynomial piece, wanted;
-    polynomial_of(&piece, expr_mul(expr_div(a, b), b));
+    polynomial_of(&piece, multiple_below(term.atoms[atom_place]));
     polynomial_clear(&wanted, sum->pool);
     polynomial_add_product(&wanted, &piece, &factor);
     if (!contains_terms(sum, &wanted))

@@ -10,12 +10,13 @@ struct ExprPool {
     size_t capacity, used;
     int ids;
     LIST(Proof) proofs; /* by id */
+    ExprMap multiples;
 };
 
 ExprPool *expr_pool_new(Arena *arena)
 {
     ExprPool *pool = NEW(arena, ExprPool);
-    pool->arena = arena;
+    pool->arena = pool->multiples.arena = arena;
     pool->capacity = 1024;
     pool->slots = NEW_ARRAY(arena, const Expr *, pool->capacity);
     return pool;
@@ -72,7 +73,7 @@ static void derive_properties(Expr *node)
     node->has_loads = is_access;
     node->has_reduce = node->kind == EXPR_REDUCE;
     node->has_vars = false;
-    node->depth = 0;
+    node->depth = node->divisions = 0;
     for (int i = 0; i < node->count; i++) {
         const Expr *arg = node->args[i];
         node->is_total &= arg->is_total;
@@ -80,7 +81,9 @@ static void derive_properties(Expr *node)
         node->has_loads |= arg->has_loads;
         node->has_reduce |= arg->has_reduce;
         node->depth = arg->depth >= node->depth ? arg->depth + 1 : node->depth;
+        node->divisions = arg->divisions > node->divisions ? arg->divisions : node->divisions;
     }
+    node->divisions += node->is_index && (node->kind == EXPR_DIV || node->kind == EXPR_MOD);
     node->range = interval_of(node);
 }
 
@@ -131,4 +134,9 @@ Proof *expr_proof(const Expr *index)
     while (pool->proofs.count <= index->id)
         LIST_PUSH(pool->arena, pool->proofs, PROOF_UNTRIED);
     return &pool->proofs.items[index->id];
+}
+
+ExprMap *expr_pool_multiples(ExprPool *pool)
+{
+    return &pool->multiples;
 }

@@ -2,7 +2,7 @@
  * nothing. */
 #pragma once
 
-#include "compiler/graph/expr.h"
+#include "compiler/graph/walk.h"
 
 /* The node with the pattern's kind, type and payload over these operands. It works out the rest, except that
  * the pattern says whether an operator is an index, and whether a load is total. */
@@ -16,3 +16,6 @@ Expr *expr_fresh(ExprPool *pool, ExprKind kind);
  * until the next call. */
 typedef enum { PROOF_UNTRIED, PROOF_FOUND, PROOF_NOT_FOUND } Proof;
 Proof *expr_proof(const Expr *index);
+
+/* Where the simplifier notes (a / b) * b for each a % b. */
+ExprMap *expr_pool_multiples(ExprPool *pool);

@@ -29,6 +29,16 @@ const Expr *stage_body_at(const Stage *stage, const Expr *const *indices)
     return expr_substitute(stage->body, stage->axes, indices, stage->rank);
 }
 
+bool stage_nests_too_deep(const Stage *stage, const Stage *reader)
+{
+    int inner = stage->body->divisions;
+    Exprs loads = inner ? expr_loads_of(reader->body, stage) : (Exprs){0};
+    FOR_EACH (load, loads)
+        if ((*load)->divisions && (*load)->divisions + inner > MAX_DIVISIONS)
+            return true;
+    return false;
+}
+
 const Expr *stage_read(Stage *stage, const Expr *const *indices)
 {
     return expr_cast(dtype_widened(stage->type), expr_load(stage, indices));

@@ -44,6 +44,9 @@ const Expr *stage_reduction(const Stage *stage);
 /* A computed stage's body at those indices. */
 const Expr *stage_body_at(const Stage *stage, const Expr *const *indices);
 
+/* Whether putting a stage's body in place of a reader's loads could nest divisions beyond MAX_DIVISIONS. */
+bool stage_nests_too_deep(const Stage *stage, const Stage *reader);
+
 /* A load, widened to the type that arithmetic uses. */
 const Expr *stage_read(Stage *stage, const Expr *const *indices);
 

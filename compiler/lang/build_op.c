@@ -78,6 +78,7 @@ static void build_definition(Builder *builder, const Statement *definition)
         build_var(builder, definition->ranges.items[axis].index,
                   build_axis_extent(builder, definition, axis));
     const Expr *body = build_value(builder, definition->value, dtype_widened(tensor->type.dtype));
+    check_operation_count(builder, definition->name, body);
     tensor->stage = build_stage(builder, tensor->name, tensor->type.dtype, builder->vars, body);
     builder->vars.count = 0;
 }

@@ -13,6 +13,16 @@ const Expr *build_var(Builder *builder, const Node *index, const Expr *extent)
     return var;
 }
 
+void check_operation_count(Builder *builder, const Node *node, const Expr *body)
+{
+    if (expr_nodes(body).count > MAX_STAGE_NODES)
+        build_fail(
+            builder, body->type,
+            source_error(node->place,
+                         "this has over %d distinct values and operations; define a part of it separately",
+                         MAX_STAGE_NODES));
+}
+
 Stage *build_stage(Builder *builder, const char *name, DType type, Exprs vars, const Expr *body)
 {
     const Expr *shape[MAX_RANK] = {0};
@@ -76,6 +86,7 @@ static const Expr *reduce(const Builder *builder, ExprKind combiner, const Expr 
 static const Expr *hoist(Builder *builder, const Node *node, const char *role, const Expr *value,
                          int bound_count)
 {
+    check_operation_count(builder, node, value);
     Exprs axes = {0};
     for (int i = 0; i < builder->vars.count - bound_count; i++) {
         if (expr_uses(value, builder->vars.items[i]))

@@ -59,7 +59,14 @@ static const Expr *build_call(Builder *builder, const Node *call, DType type)
             check_overflow(builder, call, function->compares ? EXPR_SUB : function->kind, operands[0],
                            operands[i]);
     }
-    return function_apply(function, operands);
+    const Expr *value = function_apply(function, operands);
+    if (value->is_index && value->divisions > MAX_DIVISIONS)
+        return build_fail(builder, value->type,
+                          source_error(call->place,
+                                       "with its lets written out, this nests / and %% over %d deep; do it "
+                                       "in u64 if it is not a size",
+                                       MAX_DIVISIONS));
+    return value;
 }
 
 static const Expr *build_choice(Builder *builder, const Node *choice, DType type)

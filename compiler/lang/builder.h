@@ -59,6 +59,8 @@ const Expr *build_pad(Builder *builder, const Node *pad);
 const Expr *build_reduction(Builder *builder, const Node *node, DType type);
 /* Brings an index into scope. */
 const Expr *build_var(Builder *builder, const Node *index, const Expr *extent);
+/* Fails if `body` is too much for one stage. */
+void check_operation_count(Builder *builder, const Node *node, const Expr *body);
 /* Adds a stage that has one axis for each of `vars`. */
 Stage *build_stage(Builder *builder, const char *name, DType type, Exprs vars, const Expr *body);
 

@@ -167,6 +167,7 @@ Status lexer_next(Lexer *lexer, Token *out_token)
     if (byte == EOF)
         return OK;
     if (take(lexer, "\r\n") || take(lexer, "\n") || take(lexer, "\r")) {
+        take_while(lexer, isspace);
         out_token->kind = TOKEN_NEWLINE;
         return OK;
     }

@@ -26,9 +26,8 @@ static Node *take_node(Parser *parser, NodeKind kind)
 {
     Node *node = NEW(parser->arena, Node);
     *node = (Node){.kind = kind, .place = parser_place(parser), .name = parser->token.text};
-    if (++parser->node_count > MAX_NODES)
-        parser_fail(parser, node->place, "a file may hold at most %d names, numbers and operators",
-                    MAX_NODES);
+    parser_limit(parser, node->place, ++parser->node_count, MAX_NODES, "a file",
+                 "names, numbers and operators");
     parser_advance(parser);
     return node;
 }

@@ -85,6 +85,8 @@ static void parse_statement(Parser *parser, Op *op)
         parser_expect(parser, "=");
     statement.value = parse_expression(parser);
     LIST_PUSH(parser->arena, *list, statement);
+    parser_limit(parser, first->place, op->preamble.count + op->definitions.count, MAX_STATEMENTS, "an op",
+                 "statements");
 }
 
 /* op = NAME parameters "->" "(" declarations ")" ["{" statements "}"] */

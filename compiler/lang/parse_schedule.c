@@ -165,7 +165,13 @@ Schedule parse_schedule(Parser *parser)
         schedule.when = parse_expression(parser);
     parser_skip_newlines(parser);
     parser_expect(parser, "{");
-    while (parser_next_line(parser, schedule.block.directives.count))
-        LIST_PUSH(parser->arena, schedule.block.directives, parse_directive(parser));
+    for (int fuses = 0; parser_next_line(parser, schedule.block.directives.count);) {
+        Directive directive = parse_directive(parser);
+        LIST_PUSH(parser->arena, schedule.block.directives, directive);
+        fuses += directive.kind == DIRECTIVE_FUSE;
+        parser_limit(parser, directive.place, schedule.block.directives.count, MAX_DIRECTIVES, "a block",
+                     "directives");
+        parser_limit(parser, directive.place, fuses, MAX_FUSES, "a block", "`fuse` directives");
+    }
     return schedule;
 }

@@ -46,6 +46,13 @@ void parser_expected(Parser *parser, const char *what)
                 habit_advice(parser->arena, place));
 }
 
+void parser_limit(Parser *parser, SourcePlace place, int count, int limit, const char *where,
+                  const char *what)
+{
+    if (count > limit)
+        parser_fail(parser, place, "%s may hold at most %d %s", where, limit, what);
+}
+
 Token parser_advance(Parser *parser)
 {
     Token passed = parser->token;
@@ -141,11 +148,17 @@ const Kernel *op_find_kernel(const Op *op, const char *target)
 
 static void add_op(Parser *parser, Module *module, Op op)
 {
-    if (module->ops.count == MAX_OPS)
-        parser_fail(parser, op.name->place, "a file may hold at most %d ops", MAX_OPS);
+    parser_limit(parser, op.name->place, module->ops.count + 1, MAX_OPS, "a file", "ops");
     if (module_find_op(module, op.name->name))
         parser_fail(parser, op.name->place, "op \"%s\" is already defined", op.name->name);
     LIST_PUSH(parser->arena, module->ops, op);
+}
+
+static void add_schedule(Parser *parser, Module *module, Schedule schedule)
+{
+    LIST_PUSH(parser->arena, module->schedules, schedule);
+    parser_limit(parser, schedule.block.place, module->schedules.count, MAX_BLOCKS, "a file",
+                 "schedule blocks");
 }
 
 static Status attach_kernels(Arena *arena, const Module *module)
@@ -181,7 +194,7 @@ Status parse_module(Arena *arena, const SourceFile *file, Module *out_module)
         else if (parser_accept(&parser, "kernel"))
             LIST_PUSH(arena, out_module->kernels, parse_kernel(&parser));
         else if (parser_accept(&parser, "schedule"))
-            LIST_PUSH(arena, out_module->schedules, parse_schedule(&parser));
+            add_schedule(&parser, out_module, parse_schedule(&parser));
         else
             parser_expected(&parser, "\"op\", \"schedule\" or \"kernel\"");
     }

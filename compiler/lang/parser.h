@@ -22,6 +22,10 @@ void parser_fail(Parser *parser, SourcePlace place, const char *format, ...) PRI
 /* Fails with "expected WHAT, found ...". */
 void parser_expected(Parser *parser, const char *what);
 
+/* Fails with "WHERE may hold at most LIMIT WHAT" if `count` is more. */
+void parser_limit(Parser *parser, SourcePlace place, int count, int limit, const char *where,
+                  const char *what);
+
 /* Returns the token that it moved past. */
 Token parser_advance(Parser *parser);
 

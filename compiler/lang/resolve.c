@@ -9,6 +9,7 @@ typedef struct {
     Arena *arena;
     LIST(Symbol *) symbols; /* those in scope */
     bool has_rest;          /* an input has `...` */
+    int reductions;         /* in this definition */
     bool in_definition;     /* tensors may be read */
 } Scope;
 
@@ -211,6 +212,10 @@ static Status resolve_reduction(Scope *scope, Node *node)
     node->reduction = reduction_find(node->name);
     if (!node->reduction)
         return source_error(node->place, "the reductions are sum, prod, max, min, argmax and argmin");
+    if (++scope->reductions > MAX_REDUCTIONS)
+        return source_error(node->place,
+                            "a statement may hold at most %d reductions; define a part of it separately",
+                            MAX_REDUCTIONS);
     int most = node->reduction->gives_position ? 1 : MAX_RANK;
     if (node->ranges.count < 1 || node->ranges.count > most)
         return source_error(node->place, "%s takes at least one index and at most %d", node->name, most);
@@ -327,6 +332,7 @@ static Status resolve_definition(Scope *scope, const Statement *definition)
     FOR_EACH (range, definition->ranges)
         TRY(declare_index(scope, range->index));
     scope->in_definition = true;
+    scope->reductions = 0;
     TRY(resolve(scope, definition->value));
     scope->in_definition = false;
     scope->symbols.count = outer;

@@ -17,6 +17,12 @@ enum {
     MAX_OPS = 1000,     /* in a file */
     MAX_SYMBOLS = 1000, /* in scope at once */
     MAX_NESTING = 256,
+    MAX_STATEMENTS = 1000,  /* in an op */
+    MAX_REDUCTIONS = 16,    /* in a statement; each may need kernels of its own */
+    MAX_STAGE_NODES = 1000, /* distinct ones; the C compiler's time grows faster than they do */
+    MAX_BLOCKS = 20000,     /* in a file */
+    MAX_DIRECTIVES = 64,    /* in a block */
+    MAX_FUSES = 4,          /* in a block; each can add two levels of division */
 };
 
 /* Literals, sizes, indices and attributes are *weak*: they take the type of the value that they meet. Until

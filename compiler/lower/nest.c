@@ -87,6 +87,15 @@ static void split_loop(Builder *builder, int depth, int64_t factor, const char *
     move_loop(nest, nest->loops.count - 1, depth + 1);
 }
 
+/* How far one turn of a loop moves the variable that it was split from. */
+static double stride_of(const Builder *builder, const Expr *var)
+{
+    FOR_EACH (definition, builder->definitions)
+        if (definition->parts[1] && definition->parts[0] == var)
+            return stride_of(builder, definition->var) * (double)definition->parts[1]->extent->value.integer;
+    return 1;
+}
+
 static Status apply_split(Builder *builder, const Directive *directive)
 {
     int depth = 0;
@@ -95,6 +104,9 @@ static Status apply_split(Builder *builder, const Directive *directive)
     if (makes_partials && builder->nest->loops.items[depth].role != ROLE_REDUCE)
         return source_error(directive->place, "\"%s\" is not a reduction loop; use `split`",
                             directive->names.items[0]);
+    if (stride_of(builder, builder->nest->loops.items[depth].var) * (double)directive->factor > MAX_FACTOR)
+        return source_error(directive->place, "with the earlier splits, this makes tiles of over %d points",
+                            MAX_FACTOR);
     split_loop(builder, depth, directive->factor, directive->names.items[1], directive->names.items[2]);
     if (makes_partials)
         builder->nest->loops.items[depth + 1].role = ROLE_PARTIAL;

@@ -47,6 +47,10 @@ static Status inline_stage(Schedule *schedule, StageSchedule *entry, SourcePlace
         Stage *reader = *item;
         if (stage->body->has_reduce)
             TRY(check_reduction_fits(stage, reader, place));
+        if (stage_nests_too_deep(stage, reader))
+            return source_error(place,
+                                "inlining would nest / and %% over %d deep in \"%s\"; use compute_root",
+                                MAX_DIVISIONS, reader->name);
         reader->body = expr_rewrite(reader->body, expand_load, stage);
         if (reader->body->depth > 2 * MAX_EXPR_DEPTH || expr_nodes(reader->body).count > MOST_NODES)
             return source_error(place, "inlining makes \"%s\" too large; use compute_root", reader->name);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import assert_near, random_array, rejected
+from harness import ROOT, assert_agrees, assert_near, parse_model, random_array, rejected
 
 OPS = '''
 op moments(x: T[..., m]; shift = 0.0, power = 1, negate = false) -> (total: T[...], each: T[..., half]) {
@@ -57,6 +57,13 @@ def test_a_kernel_wins_over_the_body_and_sees_the_signature(daemon, shape, dtype
     total = (x.astype(float) ** 2).sum(-1) * (1.0 / shape[-1])
     np.testing.assert_allclose(got["total"], total.astype(dtype), rtol=1e-5)
     np.testing.assert_array_equal(got["each"], -x[..., : shape[-1] // 2])
+
+
+def test_the_manuals_example(daemon):
+    examples = (ROOT / "docs/language.md").read_text().split("```")
+    daemon.write("manual.op", next(example for example in examples if "kernel sorted" in example))
+    x = random_array(2, 3, 17)
+    np.testing.assert_array_equal(daemon.run("manual.op", {"x": x})["y"], np.sort(x))
 
 
 def test_new_sizes_and_float_attributes_compile_nothing(daemon):
@@ -125,3 +132,45 @@ def test_errors_point_at_the_file(daemon, size, line, place, cause):
     daemon.computectl("load", "bad.op")
     with rejected("INVALID_ARGUMENT", place, cause):
         daemon.infer("bad", {"x": random_array(4)})
+
+
+BETWEEN_CONVOLUTIONS = """(float[1, 16, 9, 9] x) => (float[1, 32, 9, 9] y, float[1, 32, 9, 9] z) {
+  a = Conv<pads=[1, 1, 1, 1]>(x, first)
+  b = Relu(a)
+  z = Conv<pads=[1, 1, 1, 1]>(b, second)
+  %s
+  d = Conv<pads=[1, 1, 1, 1]>(less, second)
+  y = Add(d, more)
+}"""
+SIGNS = '''
+op signs(x: f32[...], offset: f32[]) -> (low: f32[...], unused: i64[3], high: f32[...])
+kernel signs on cpu """
+  for (i64 i = 0; i < rest; i++) low[i] = x[i] - *offset, high[i] = x[i] + *offset;
+  unused[2] = -1;
+"""
+'''
+
+
+def test_a_model_calls_a_kernel_between_blocked_layers(serve):
+    weights = {
+        "first": random_array(32, 16, 3, 3),
+        "second": random_array(32, 32, 3, 3),
+        "one": np.float32(1),
+    }
+    model = parse_model(BETWEEN_CONVOLUTIONS % "less, spare, more = computed.signs(b, one)", weights)
+    plain = parse_model(BETWEEN_CONVOLUTIONS % "less = Sub(b, one) more = Add(b, one)", weights)
+    daemon = serve({"signs.op": SIGNS, "caller.onnx": model})
+    inputs = {"x": random_array(1, 16, 9, 9)}
+    assert_agrees(daemon.infer("caller", inputs), plain, inputs)
+    assert "kernel b.operand" in daemon.computectl(
+        "explain", "caller", "x=f32[1,16,9,9]", "--stage", "loops"
+    ).stdout.replace('"', "")
+
+
+@pytest.mark.parametrize("directive", ["inline", "compute_at y.i0"])
+def test_a_schedule_cannot_take_an_operand_away(serve, directive):
+    model = parse_model("(float[n] x) => (float[n] y) { e = Exp(x) h = computed.head(e) y = Add(e, h) }")
+    daemon = serve({"kernels.op": OPS, "caller.onnx": model})
+    daemon.write("mine.op", f"schedule caller.e on cpu {{ {directive} }}")
+    message = daemon.computectl("run", "caller", "x=f32[9]", "--schedule", "mine.op", expect=1).stderr
+    assert "mine.op:1:" in message and "read by a hand-written kernel" in message

@@ -207,7 +207,7 @@ TEST(limits_are_enforced)
                  "at most 1000 names");
     assert_fails(describe(repeated("", "op f%d() -> (y: i8[]) { y[] = 0 }\n", MAX_OPS + 1, "")),
                  STATUS_INVALID_ARGUMENT, "at most 1000 ops");
-    assert_fails(describe(with_body(repeated("", "require true\n", MAX_NODES, ""))), STATUS_INVALID_ARGUMENT,
+    assert_fails(describe(with_body(repeated("y[i] = f(", "1, ", MAX_NODES, ")"))), STATUS_INVALID_ARGUMENT,
                  "at most 200000");
     Signatures signatures;
     SourceFile huge = {"huge.op", arena_alloc(&arena, MAX_SOURCE_BYTES + 1), MAX_SOURCE_BYTES + 1};

@@ -256,7 +256,10 @@ TEST(the_manuals_examples_run)
     const char *source = manual_examples();
     Signatures signatures;
     assert_ok(lang_describe(&arena, source_of(source), &signatures));
-    assert_int_equal(signatures.count, COUNT_OF(calls));
+    int with_kernels = 0; /* tests/integration/test_kernels.py runs those */
+    FOR_EACH (signature, signatures)
+        with_kernels += signature->has_kernels;
+    assert_int_equal(signatures.count - with_kernels, COUNT_OF(calls));
     for (int i = 0; i < COUNT_OF(calls); i++) {
         FunctionCall call = call_of(&arena, source, calls[i][1]);
         call.name = calls[i][0];
