@@ -22,8 +22,8 @@ int axis_stepped_by(const Expr *load, const Expr *var)
 
 bool lane_step(const Expr *index, const Expr *var, int lanes, int64_t *out_step)
 {
-    const Expr *lane =
-        expr_var("lane", expr_min(expr_index(var->pool, lanes), expr_index(var->pool, var->range.high + 1)));
+    int64_t used_lanes = var->range.high < lanes ? var->range.high + 1 : lanes;
+    const Expr *lane = expr_var("lane", expr_index(var->pool, used_lanes));
     const Expr *vector = expr_var("vector", expr_ceil_div_by(var->extent, lanes));
     return index_step(expr_replace(index, var, expr_add(expr_mul_by(vector, lanes), lane)), lane, out_step);
 }
