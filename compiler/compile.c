@@ -92,6 +92,7 @@ static Status write_kernels(Compilation *job)
         kernel.body = hoist_addresses(job->arena, kernel.body);
         kernel.body = vectorize_loops(kernel.body, target->vector_lanes);
         sources[i] = emit_kernel(job->arena, &kernel, target);
+        TRY(check_source_size(&kernel, sources[i].text));
     }
     job->plan = build_plan(job->graph, job->request->call.file, job->kernels, sources);
     return OK;

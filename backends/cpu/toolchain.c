@@ -33,7 +33,7 @@
     "-Werror=incompatible-pointer-types -g1 -Wl,-z,defs,--strip-debug -lm -lc"
 
 enum { MAX_OUTPUT = 1 << 28, QUOTED_BYTES = 1000 };
-enum { LONGEST_OPTIMISED = 240 << 10, MOST_BRANCHES_AT_O2 = 250, MOST_BRANCHES_AT_O1 = 500 };
+enum { LONGEST_OPTIMISED = 160 << 10, MOST_BRANCHES_AT_O2 = 250, MOST_BRANCHES_AT_O1 = 500 };
 
 typedef LIST(const char *) Words;
 

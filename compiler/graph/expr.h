@@ -78,10 +78,11 @@ typedef struct {
 struct Expr {
     ExprKind kind;
     DType type;
-    int lanes;     /* 1, except in vectorised loops */
-    int id;        /* dense within the pool */
-    int depth;     /* of the tree below it; front ends refuse more than MAX_EXPR_DEPTH */
-    int divisions; /* how deeply / and % nest in it, if it is an index, or else in any index below it */
+    int lanes;       /* 1, except in vectorised loops */
+    int id;          /* dense within the pool */
+    int depth;       /* of the tree below it; front ends refuse more than MAX_EXPR_DEPTH */
+    int divisions;   /* how deeply / and % nest in it, if it is an index, or else in any index below it */
+    float tree_size; /* its nodes, counting a shared one at each use */
     ExprPool *pool;
     bool is_index;
     bool has_vars, has_loads, has_reduce; /* anywhere below it */

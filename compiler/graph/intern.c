@@ -74,9 +74,11 @@ static void derive_properties(Expr *node)
     node->has_reduce = node->kind == EXPR_REDUCE;
     node->has_vars = false;
     node->depth = node->divisions = 0;
+    node->tree_size = 1;
     for (int i = 0; i < node->count; i++) {
         const Expr *arg = node->args[i];
         node->is_total &= arg->is_total;
+        node->tree_size += arg->tree_size;
         node->has_vars |= arg->has_vars;
         node->has_loads |= arg->has_loads;
         node->has_reduce |= arg->has_reduce;
@@ -121,6 +123,7 @@ Expr *expr_fresh(ExprPool *pool, ExprKind kind)
     *node = (Expr){.kind = kind,
                    .type = DTYPE_I64,
                    .lanes = 1,
+                   .tree_size = 1,
                    .id = pool->ids++,
                    .pool = pool,
                    .is_index = true,

@@ -66,6 +66,12 @@ static const Expr *build_call(Builder *builder, const Node *call, DType type)
                                        "with its lets written out, this nests / and %% over %d deep; do it "
                                        "in u64 if it is not a size",
                                        MAX_DIVISIONS));
+    if (value->is_index && !value->has_loads && value->tree_size > MAX_INDEX_NODES)
+        return build_fail(
+            builder, value->type,
+            source_error(call->place,
+                         "written out in full, this arithmetic on sizes or indices has over %d parts",
+                         MAX_INDEX_NODES));
     return value;
 }
 

@@ -20,6 +20,7 @@ enum {
     MAX_STATEMENTS = 1000,  /* in an op */
     MAX_REDUCTIONS = 16,    /* in a statement; each may need kernels of its own */
     MAX_STAGE_NODES = 1000, /* distinct ones; the C compiler's time grows faster than they do */
+    MAX_INDEX_NODES = 4000, /* with shared ones repeated, as proofs meet them */
     MAX_BLOCKS = 20000,     /* in a file */
     MAX_DIRECTIVES = 64,    /* in a block */
     MAX_FUSES = 4,          /* in a block; each can add two levels of division */

@@ -3,6 +3,7 @@
 
 #include "compiler/graph/stage.h"
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/directive.h"
 
 typedef enum {
     STORAGE_ARGUMENT,  /* a whole stage, passed to the kernel */
@@ -65,7 +66,8 @@ typedef struct {
     Buffer *result; /* the one argument that it writes */
     const Stmt *body;
     const char *label;
-    bool is_prepared; /* it reads constants alone */
+    SourcePlace place; /* of a block that somebody wrote, and that may have made it large; or none */
+    bool is_prepared;  /* it reads constants alone */
     const Expr *tasks, *scratch_bytes;
     LIST(VectorCut) cuts;
     const RoutineCall *call; /* if set, it is the whole kernel, and there is no result or body */

@@ -11,6 +11,8 @@ static Kernel build_kernel(Schedule *schedule, Placement placement, const Expr *
     const Placed *root = placement.items[0];
     Kernel kernel = {
         .label = result->name, .is_prepared = root->entry->is_prepared, .tasks = expr_index(graph->pool, 1)};
+    kernel.place = root->entry->is_automatic && schedule->given.count ? schedule->given.items[0].place
+                                                                      : root->entry->block.place;
     FOR_EACH (loop, root->nest.loops)
         if (loop->mode == LOOP_PARALLEL)
             kernel.tasks = size_multiply(kernel.tasks, loop->var->extent);

@@ -19,6 +19,7 @@ const Expr *flatten_address(const Expr *expr, void *unused);
 /* Gives whole tiles a version that tests no bounds. */
 const Stmt *split_edges(Arena *arena, const Stmt *body);
 MUST_USE Status check_unrolled_size(const Kernel *kernel);
+MUST_USE Status check_source_size(const Kernel *kernel, const char *source);
 const Stmt *unroll_loops(const Stmt *body);
 const Stmt *hoist_addresses(Arena *arena, const Stmt *body);
 const Stmt *vectorize_loops(const Stmt *body, int lanes);

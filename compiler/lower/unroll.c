@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "compiler/graph/walk.h"
 #include "compiler/lower/lower.h"
 
@@ -16,12 +18,24 @@ static double unrolled_size(const Stmt *stmt)
     return size + (stmt->kind == STMT_STORE ? expr_nodes(stmt->value).count : 1);
 }
 
+static Status refuse_size(const Kernel *kernel)
+{
+    return source_error(kernel->place,
+                        "the kernel for \"%s\" is too large once unrolled; unroll or inline less",
+                        kernel->label);
+}
+
 Status check_unrolled_size(const Kernel *kernel)
 {
-    if (unrolled_size(kernel->body) > MOST_UNROLLED_NODES)
-        return status_error(STATUS_INVALID_ARGUMENT,
-                            "the kernel for \"%s\" is too large once unrolled; unroll less", kernel->label);
-    return OK;
+    return unrolled_size(kernel->body) > MOST_UNROLLED_NODES ? refuse_size(kernel) : OK;
+}
+
+/* More would take the C compiler many seconds. It is refused only where someone wrote a schedule to change.
+ */
+Status check_source_size(const Kernel *kernel, const char *source)
+{
+    enum { MOST_SOURCE_BYTES = 400 << 10 };
+    return kernel->place.file && strlen(source) > MOST_SOURCE_BYTES ? refuse_size(kernel) : OK;
 }
 
 static const Stmt *unroll(const Stmt *stmt, void *unused)

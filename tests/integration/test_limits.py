@@ -82,6 +82,8 @@ REFUSED = {
     "remainders": (lambda: value(f"x[{nested(60, 'i', '(@ * 3 + #) % n')}]"), "over 8 deep"),
     "halving lets": (lambda: lets(200, "n", "@ / 2 + @ % 3"), "over 8 deep"),
     "squaring lets": (lambda: lets(900, "n * 0.125", "@ * @ + 0.5"), "over 1000 deep"),
+    "magnitudes": (lambda: value(f"pad(x[{nested(40, 'i', 'abs(@ - #)')}], 0)"), "over 4000 parts"),
+    "large kernel": (lambda: chain(10, "pad(@[2 * i + 1], 1) + pad(@[2 * i], 1)", inlined=True), "too large"),
     "statements": (lambda: chain(5000, "@[i] + 1"), "at most 1000 statements"),
     "requirements": (
         lambda: op(*(f"require n != {i + 9}" for i in range(45_000)), COPY),
