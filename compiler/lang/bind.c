@@ -217,6 +217,8 @@ Status bind_call(Builder *builder, const Op *op, const FunctionCall *call)
         TRY(bind_attribute(builder->graph, attribute, call));
     for (int i = 0; i < op->inputs.count; i++)
         TRY(bind_input(builder, op, i, call->inputs[i]));
+    if (op->rest)
+        op->rest->value = builder->rest_size;
     bind_attribute_inputs(builder->graph, op, call);
     return OK;
 }

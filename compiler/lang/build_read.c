@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "compiler/graph/bounds.h"
+#include "compiler/graph/counterexample.h"
 #include "compiler/graph/print.h"
 #include "compiler/lang/builder.h"
 
@@ -66,21 +67,42 @@ static bool prove_ordered(const Builder *builder, const Expr *low, const Expr *h
            holds_at_these_sizes(builder, condition);
 }
 
-static void prove_in_range(Builder *builder, const Node *read, const Subscript *subscript)
+/* Gives " where i is 7 and k is 0". */
+static const char *describe_point(Arena *arena, Counterexample point)
 {
-    const Expr *index = subscript->value;
-    const char *doubt = NULL;
-    if (!prove_ordered(builder, expr_index(index->pool, 0), index))
-        doubt = "negative";
-    else if (!prove_ordered(builder, index, expr_add_by(subscript->size, -1)))
-        doubt = "past the end";
-    if (doubt)
+    Text text = {.arena = arena};
+    for (int i = 0; i < point.vars.count; i++)
+        text_format(&text, " %s %s is %" PRId64, i ? "and" : "where", point.vars.items[i]->name,
+                    point.values[i]);
+    return text_string(&text);
+}
+
+/* Whether `low <= high` is proved. If it is seen to be false, the op is refused. */
+static bool prove_or_refute(Builder *builder, const Node *read, const Subscript *subscript, const Expr *low,
+                            const Expr *high, const char *doubt)
+{
+    if (prove_ordered(builder, low, high))
+        return true;
+    Counterexample point;
+    if (counterexample_find(expr_less_equal(low, high), builder->facts, builder->vars, &point))
         build_fail(
             builder, DTYPE_I64,
             source_error(subscript->node->place,
-                         "this index may be %s: it is %.200s, and that axis of \"%s\" has size %" PRId64
+                         "this index may be %s%.200s: it is %.200s, and that axis of \"%s\" has size %" PRId64
                          "; test it with ?: or put the read in pad(..., FILL)",
-                         doubt, expr_string(index), read->name, graph_value(subscript->size)));
+                         doubt, describe_point(builder->graph->arena, point), expr_string(subscript->value),
+                         read->name, graph_value(subscript->size)));
+    return false;
+}
+
+/* An index that is neither proved nor refuted is checked as the kernel runs, which is safe at any size. */
+static void make_safe(Builder *builder, const Node *read, Subscript *subscript)
+{
+    const Expr *index = subscript->value, *last = expr_add_by(subscript->size, -1);
+    bool has_floor = prove_or_refute(builder, read, subscript, expr_index(index->pool, 0), index, "negative");
+    bool has_ceiling = prove_or_refute(builder, read, subscript, index, last, "past the end");
+    if (!has_floor || !has_ceiling)
+        subscript->value = expr_checked(index, subscript->size, false);
 }
 
 /* An input keeps the axes of `...` apart, so their one index is divided among them. */
@@ -134,7 +156,7 @@ const Expr *build_read(Builder *builder, const Node *read)
     Subscripts subscripts = build_subscripts(builder, read);
     FOR_EACH (subscript, subscripts) {
         if (subscript->size && subscript->value->is_index && !builder->failure)
-            prove_in_range(builder, read, subscript);
+            make_safe(builder, read, subscript);
     }
     return load(builder, read->symbol->stage, subscripts);
 }

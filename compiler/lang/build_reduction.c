@@ -125,11 +125,14 @@ const Expr *build_reduction(Builder *builder, const Node *node, DType type)
     builder->can_keep_reduction = false;
     open_ranges(builder, node->ranges);
 
-    const Node *body = node->args.items[0];
-    const Expr *result = node->reduction->gives_position
-                             ? first_extreme(builder, node, build_value(builder, body, body->type.dtype))
-                             : reduce(builder, node->reduction->combiner, build_value(builder, body, type),
-                                      node->ranges.count);
+    bool gives_position = node->reduction->gives_position;
+    DType body_type = gives_position ? node->args.items[0]->type.dtype : type;
+    /* Kernels have no order for bools, so they are combined as bytes. */
+    const Expr *body =
+        build_value(builder, node->args.items[0], body_type == DTYPE_BOOL ? DTYPE_U8 : body_type);
+    const Expr *result = gives_position
+                             ? first_extreme(builder, node, body)
+                             : reduce(builder, node->reduction->combiner, body, node->ranges.count);
     if (!is_kept)
         result = hoist(builder, node, node->name, result, node->ranges.count);
 

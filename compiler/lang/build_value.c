@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <string.h>
 
 #include "compiler/graph/scalar.h"
 #include "compiler/lang/builder.h"
@@ -48,10 +47,53 @@ const Expr *build_name(Builder *builder, Symbol *symbol, DType type)
     return symbol->value;
 }
 
+static bool always_fits(const Expr *integer, DType type)
+{
+    int64_t highest = type == DTYPE_U64 ? INT64_MAX : scalar_identity(EXPR_MIN, type).integer;
+    return integer->is_index && integer->range.low >= scalar_identity(EXPR_MAX, type).integer &&
+           integer->range.high <= highest;
+}
+
+/* The place of a size or index that a comparison would wrap if it took the other side's type, or -1. */
+static int find_wide_operand(const Node *call, DType type)
+{
+    if (!call->function->compares || dtype_is_float(type) || type == DTYPE_I64)
+        return -1;
+    for (int i = 0; i < call->args.count; i++)
+        if (call->args.items[i]->type.is_weak && call->args.items[i]->kind != NODE_LITERAL)
+            return i;
+    return -1;
+}
+
+static const Expr *compare_as(const Function *comparison, DType type, const Expr *const *operands)
+{
+    return function_apply(comparison,
+                          (const Expr *[]){expr_cast(type, operands[0]), expr_cast(type, operands[1])});
+}
+
+static const Expr *build_exact_comparison(Builder *builder, const Node *call, DType type, int wide)
+{
+    const Expr *operands[2], *zero = expr_index(builder->graph->pool, 0);
+    for (int i = 0; i < COUNT_OF(operands); i++)
+        operands[i] = build_value(builder, call->args.items[i], i == wide ? DTYPE_I64 : type);
+    if (always_fits(operands[wide], type))
+        return compare_as(call->function, type, operands);
+    if (type != DTYPE_U64)
+        return compare_as(call->function, DTYPE_I64, operands);
+    /* No type holds both, but every u64 compares with a negative number as 0 does. */
+    const Expr *if_not_negative = compare_as(call->function, type, operands);
+    operands[1 - wide] = zero;
+    return expr_select(expr_less(operands[wide], zero), function_apply(call->function, operands),
+                       if_not_negative);
+}
+
 static const Expr *build_call(Builder *builder, const Node *call, DType type)
 {
     const Function *function = call->function;
     DType operand_type = function->compares ? type_of_operands(call).dtype : type;
+    int wide = find_wide_operand(call, operand_type);
+    if (wide >= 0)
+        return build_exact_comparison(builder, call, operand_type, wide);
     const Expr *operands[MAX_OPERANDS] = {0};
     for (int i = 0; i < call->args.count; i++) {
         operands[i] = build_value(builder, call->args.items[i], operand_type);
@@ -105,9 +147,6 @@ static const Expr *build_node(Builder *builder, const Node *node, DType type)
     case NODE_CHOICE: return build_choice(builder, node, type);
     case NODE_REDUCTION: return build_reduction(builder, node, type);
     case NODE_CAST: return build_cast(builder, node);
-    case NODE_EXTREME:
-        return expr_constant(pool, type,
-                             scalar_identity(strcmp(node->name, "lowest") ? EXPR_MIN : EXPR_MAX, type));
     default: return build_name(builder, node->symbol, type);
     }
 }

@@ -17,6 +17,16 @@ static const Expr *not_equal(const Expr *const *operands)
     return expr_not(expr_equal(operands[0], operands[1]));
 }
 
+static const Expr *least(const Expr *const *operands)
+{
+    return expr_binary(operands[0]->type == DTYPE_BOOL ? EXPR_AND : EXPR_MIN, operands[0], operands[1]);
+}
+
+static const Expr *greatest(const Expr *const *operands)
+{
+    return expr_binary(operands[0]->type == DTYPE_BOOL ? EXPR_OR : EXPR_MAX, operands[0], operands[1]);
+}
+
 static const Expr *clamp(const Expr *const *operands)
 {
     return expr_min(expr_max(operands[0], operands[1]), operands[2]);
@@ -45,12 +55,12 @@ static const Function functions[] = {
     {"||", 2, TAKES_BOOLS, .kind = EXPR_OR},
     {"!", 1, TAKES_BOOLS, .kind = EXPR_NOT},
     {"abs", 1, TAKES_NUMBERS, .kind = EXPR_ABS},
-    {"min", 2, TAKES_NUMBERS, .kind = EXPR_MIN},
-    {"max", 2, TAKES_NUMBERS, .kind = EXPR_MAX},
+    {"min", 2, TAKES_ANY, .expand = least},
+    {"max", 2, TAKES_ANY, .expand = greatest},
     {"clamp", 3, TAKES_NUMBERS, .expand = clamp},
-    {"floor", 1, TAKES_FLOATS, .kind = EXPR_FLOOR},
-    {"ceil", 1, TAKES_FLOATS, .kind = EXPR_CEIL},
-    {"round", 1, TAKES_FLOATS, .kind = EXPR_ROUND},
+    {"floor", 1, TAKES_NUMBERS, .rounds = true, .kind = EXPR_FLOOR},
+    {"ceil", 1, TAKES_NUMBERS, .rounds = true, .kind = EXPR_CEIL},
+    {"round", 1, TAKES_NUMBERS, .rounds = true, .kind = EXPR_ROUND},
     {"sqrt", 1, TAKES_FLOATS, .kind = EXPR_SQRT},
     {"exp", 1, TAKES_FLOATS, .kind = EXPR_EXP},
     {"log", 1, TAKES_FLOATS, .kind = EXPR_LOG},
@@ -63,8 +73,9 @@ static const Function functions[] = {
 };
 
 static const Reduction reductions[] = {
-    {"sum", EXPR_ADD, false}, {"prod", EXPR_MUL, false},  {"max", EXPR_MAX, false},
-    {"min", EXPR_MIN, false}, {"argmax", EXPR_MAX, true}, {"argmin", EXPR_MIN, true},
+    {"sum", TAKES_NUMBERS, EXPR_ADD, false}, {"prod", TAKES_NUMBERS, EXPR_MUL, false},
+    {"max", TAKES_ANY, EXPR_MAX, false},     {"min", TAKES_ANY, EXPR_MIN, false},
+    {"argmax", TAKES_ANY, EXPR_MAX, true},   {"argmin", TAKES_ANY, EXPR_MIN, true},
 };
 
 const Function *function_find(const char *name, int operand_count)
@@ -79,6 +90,8 @@ const Function *function_find(const char *name, int operand_count)
 
 const Expr *function_apply(const Function *function, const Expr *const *operands)
 {
+    if (function->rounds && !dtype_is_float(operands[0]->type))
+        return operands[0];
     if (function->expand)
         return function->expand(operands);
     return function->operand_count == 1 ? expr_unary(function->kind, operands[0])

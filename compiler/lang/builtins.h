@@ -12,12 +12,14 @@ typedef struct Function {
     int operand_count;
     OperandRule takes;
     bool compares; /* it gives a bool, and not its operands' type */
+    bool rounds;   /* so it leaves an integer as it is */
     ExprKind kind; /* the operator that it is, unless it has `expand` */
     const Expr *(*expand)(const Expr *const *operands);
 } Function;
 
 typedef struct Reduction {
     const char *name;
+    OperandRule takes;
     ExprKind combiner;
     bool gives_position;
 } Reduction;

@@ -1,4 +1,7 @@
 /* Gives each node its type, from the leaves up. Nothing converts unless it is weak or is told to. */
+#include <string.h>
+
+#include "compiler/graph/scalar.h"
 #include "compiler/lang/builtins.h"
 #include "compiler/lang/syntax.h"
 
@@ -40,16 +43,29 @@ ValueType type_of_operands(const Node *call)
     return type;
 }
 
+/* Whether less is lost by converting `b` to `a` than `a` to `b`. */
+static bool is_roomier(ValueType a, ValueType b)
+{
+    if (dtype_is_float(a.dtype) != dtype_is_float(b.dtype))
+        return dtype_is_float(a.dtype);
+    return b.dtype == DTYPE_BOOL || dtype_size(a.dtype) > dtype_size(b.dtype);
+}
+
+static Status refuse_meeting(const Node *node, ValueType a, ValueType b)
+{
+    ValueType from = is_roomier(b, a) ? a : b, to = is_roomier(b, a) ? b : a;
+    return source_error(node->place, "%s meets %s here; convert the %s, as in %s(...)", type_name(a),
+                        type_name(b), from.is_weak ? "integer" : dtype_name(from.dtype),
+                        dtype_name(to.is_weak && dtype_is_float(to.dtype) ? DTYPE_F32 : to.dtype));
+}
+
 /* Checks that the node's operands from `first` on can all take `type`. */
 static Status check_meeting(const Node *node, int first, ValueType type)
 {
     for (int i = first; i < node->args.count; i++) {
         ValueType other = node->args.items[i]->type;
         if (!can_become(other, type.dtype))
-            return source_error(node->place, "%s meets %s here; convert one of them, as in %s(...)",
-                                type_name(type), type_name(other),
-                                dtype_is_float(other.dtype) && other.is_weak ? "f32"
-                                                                             : dtype_name(type.dtype));
+            return refuse_meeting(node, type, other);
     }
     return OK;
 }
@@ -129,7 +145,17 @@ static Status infer_reduction(Node *node)
     ValueType body = node->args.items[0]->type;
     node->type = node->reduction->gives_position ? (ValueType){DTYPE_I64, false} : body;
     TRY(infer_ranges(node->ranges));
-    return check_rule(node, TAKES_NUMBERS, body);
+    return check_rule(node, node->reduction->takes, body);
+}
+
+/* It becomes a literal. An integer's is weak, as if it were written out, unless it is u64. */
+static void infer_extreme(Node *node)
+{
+    DType type = dtype_widened(node->symbol->type.dtype);
+    bool is_weak = !dtype_is_float(type) && type != DTYPE_BOOL && type != DTYPE_U64;
+    node->kind = NODE_LITERAL;
+    node->type = (ValueType){is_weak ? DTYPE_I64 : type, is_weak};
+    node->literal = scalar_identity(strcmp(node->name, "lowest") ? EXPR_MIN : EXPR_MAX, type);
 }
 
 static Status infer(Node *node)
@@ -138,6 +164,7 @@ static Status infer(Node *node)
         TRY(infer(*operand));
     switch (node->kind) {
     case NODE_LITERAL: return OK;
+    case NODE_EXTREME: infer_extreme(node); return OK;
     case NODE_READ: return infer_read(node);
     case NODE_CALL: return infer_call(node);
     case NODE_PAD: return infer_either(node);

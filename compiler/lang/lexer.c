@@ -88,7 +88,7 @@ static Status lex_number(Lexer *lexer, Token *token)
     if (token->kind == TOKEN_REAL)
         token->number.real = strtod(token->text, &end);
     else
-        token->number.integer = strtoll(token->text, &end, 10);
+        token->number.integer = (int64_t)strtoull(token->text, &end, 10);
     if (*end)
         return source_error(place_at(lexer, token->offset), "\"%s\" is not a number", token->text);
     if (token->kind == TOKEN_REAL ? isinf(token->number.real) : errno == ERANGE)

@@ -11,9 +11,9 @@ typedef enum {
     TOKEN_NEWLINE, /* only outside round and square brackets */
     TOKEN_WORD,
     TOKEN_PUNCTUATION,
-    TOKEN_QUOTED, /* "any name" */
-    TOKEN_TEXT,   /* """a kernel's source""" */
-    TOKEN_INTEGER,
+    TOKEN_QUOTED,  /* "any name" */
+    TOKEN_TEXT,    /* """a kernel's source""" */
+    TOKEN_INTEGER, /* its number is a u64 */
     TOKEN_REAL,
 } TokenKind;
 

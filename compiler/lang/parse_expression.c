@@ -134,6 +134,8 @@ static Node *parse_named(Parser *parser)
 static Node *parse_primary(Parser *parser)
 {
     Token token = parser->token;
+    if (token.kind == TOKEN_INTEGER && token.number.integer < 0) /* only one type holds it */
+        return take_literal(parser, (ValueType){DTYPE_U64, false}, token.number);
     if (token.kind == TOKEN_INTEGER || token.kind == TOKEN_REAL)
         return take_literal(parser, (ValueType){token.kind == TOKEN_REAL ? DTYPE_F64 : DTYPE_I64, true},
                             token.number);
@@ -164,6 +166,9 @@ static Node *parse_prefixed(Parser *parser)
     if (!parser_sees(parser, "-") && !parser_sees(parser, "!"))
         return parse_primary(parser);
     Node *node = take_node(parser, NODE_CALL), *operand = descend(parser, parse_prefixed);
+    if (node->name[0] == '-' && operand->kind == NODE_LITERAL && operand->type.dtype == DTYPE_U64)
+        parser_fail(parser, node->place,
+                    "this is u64, so it cannot be negative; the least i64 is lowest(i64)");
     if (node->name[0] == '!' || operand->kind != NODE_LITERAL || !operand->type.is_weak) {
         add_operand(parser, node, operand);
         return node;

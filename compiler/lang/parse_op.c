@@ -46,6 +46,8 @@ static AttributeDeclaration parse_attribute(Parser *parser)
     const Node *value = parse_expression(parser);
     if (value->kind != NODE_LITERAL)
         parser_fail(parser, value->place, "an attribute's default is a number, true or false");
+    if (value->type.dtype == DTYPE_U64)
+        parser_fail(parser, value->place, "an integer attribute is i64, and this is too large for that");
     preset.kind = attribute_kind(value->type.dtype);
     if (preset.kind == ATTRIBUTE_FLOAT)
         preset.real = value->literal.real;

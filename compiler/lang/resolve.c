@@ -347,6 +347,8 @@ Status resolve_op(Arena *arena, Op *op)
         TRY(resolve_attribute(&scope, attribute));
     FOR_EACH (input, op->inputs)
         TRY(resolve_input(&scope, input));
+    if (scope.has_rest && !find(&scope, SYMBOL_SIZE, "rest"))
+        op->rest = add_symbol(&scope, SYMBOL_SIZE, "rest", weak_integer);
     FOR_EACH (statement, op->preamble) {
         TRY(resolve(&scope, statement->value));
         if (statement->name)

@@ -140,6 +140,7 @@ typedef struct {
     LIST(AttributeDeclaration) attributes;
     Statements preamble; /* `let` and `require`, which read no tensors, and so can all come first */
     Statements definitions;
+    Symbol *rest; /* the size of that name, if an input has `...` */
     bool has_body;
     LIST(Kernel) kernels; /* at most one for each target */
 } Op;

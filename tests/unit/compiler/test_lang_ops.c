@@ -74,6 +74,14 @@ TEST(dots_stand_for_any_axes)
                  "i32[2, 2, 1, 2, 2]", "i32[2, 2, 1, 2] 8 10 12 14 9 11 13 15 | i32[] 92");
 }
 
+TEST(rest_is_the_product_of_the_dots)
+{
+    const char *source = "op f(x: f32[..., m]) -> (y: f32[m], z: i64[rest]) {\n"
+                         "  y[j] = sum[...](x[..., j]) / rest; z[i] = i }";
+    assert_gives(source, "f32[2, 2, 1] 1", "f32[1] 2.5 | i64[4] 0 1 2 3");
+    assert_gives(source, "f32[2] 1", "f32[2] 1 2 | i64[1] 0");
+}
+
 TEST(attributes_set_sizes)
 {
     const char *source = "op f(x: f32[n], w: f32[r]; stride = 1, left = 0) -> (y: f32[len]) {\n"
@@ -108,6 +116,30 @@ TEST(weak_values_take_the_type_that_they_meet)
     assert_maps("T(f32(x[i]) * 1.5)", "u8[2] 3 200", "u8[2] 4 255");
 }
 
+TEST(sizes_and_indices_are_compared_exactly)
+{
+    assert_maps("x[i] < n * 150 ? 1 : 0", "u8[2] 200 3", "u8[2] 1 1");
+    assert_maps("sum[b < 300](b == x[i] ? 1 : 0)", "u8[2] 200 3", "u8[2] 1 1");
+    assert_maps("x[i] > i - 1 ? 1 : 0", "u32[2] 0 0", "u32[2] 1 0");
+    assert_maps("i - 1 >= x[i] ? 1 : 0", "u64[3] 0 0 1e19", "u64[3] 0 1 0");
+}
+
+TEST(the_ends_of_integer_types_are_numbers)
+{
+    assert_maps("clamp(x[i], lowest(i8), highest(i8))", "f32[3] -300 0.5 300", "f32[3] -128 0.5 127");
+    assert_maps("x[i] / (highest(i8) - lowest(i8))", "f32[1] 510", "f32[1] 2");
+    assert_maps("x[i] * 11400714819323198485 / 4294967296", "u64[1] 1", "u64[1] 2654435769");
+    assert_maps("highest(T) == 18446744073709551615 ? 1 : 0", "u64[1]", "u64[1] 1");
+}
+
+TEST(bools_have_extremes)
+{
+    assert_maps("max[k < i](x[k])", "bool[3] 0 1 0", "bool[3] 0 0 1");
+    assert_maps("min[k < i](x[k])", "bool[3] 1 0 1", "bool[3] 1 1 0");
+    assert_maps("min(max(x[i], i == 0), i < 3)", "bool[4] 0 0 1 1", "bool[4] 1 0 1 0");
+    assert_maps("argmax[k < n](x[k] > 1)", "i64[3] 1 2 3", "i64[3] 1 1 1");
+}
+
 TEST(halves_round_only_where_told)
 {
     assert_maps("x[i] + 1 + 1", "f16[1] 2048", "f16[1] 2050");
@@ -122,6 +154,7 @@ TEST(operators_and_functions)
     assert_maps("x[i] >= 1 && x[i] != 2 || !(x[i] > 0) ? 1 : x[i] == 2 ? 5 : 9", "i16[4]", "i16[4] 1 1 5 1");
     assert_maps("clamp(x[i], -1, 1) + abs(x[i]) + min(x[i], 0)", "f32[3] -3 0.5 3", "f32[3] -1 1 4");
     assert_maps("floor(x[i]) + ceil(x[i]) * 10 + round(x[i]) * 100", "f32[1] 2.5", "f32[1] 232");
+    assert_maps("floor(x[i]) + ceil(x[i]) * 10 + round(x[i]) * 100", "i32[1] -2", "i32[1] -222");
     assert_maps("sqrt(pow(x[i], 2)) + log(exp(x[i]))", "f64[1] 3", "f64[1] 6");
     assert_maps("sigmoid(x[i]) + tanh(x[i]) + erf(x[i]) + sin(x[i]) + cos(x[i])", "f32[1] 0", "f32[1] 1.5");
     assert_maps("i == 0 ? lowest(T) : highest(T)", "i8[2]", "i8[2] -128 127");
@@ -182,6 +215,16 @@ TEST(proofs_use_conditions)
                  "i8[2] | i8[3] 7", "i8[5] 0 1 7 8 9");
     assert_gives("op f(x: i8[n, m]) -> (y: i8[n * m]) { y[i] = x[i / m, i % m] }", "i8[2, 2]",
                  "i8[4] 0 1 2 3");
+}
+
+TEST(an_index_that_is_neither_proved_nor_refuted_is_checked)
+{
+    assert_maps("i % 2 == 1 ? x[i - 1] : 0", "f32[4] 1", "f32[4] 0 1 0 3");
+    assert_maps("i % 2 == 1 && x[i] > 2 ? x[i - 1] : 0", "f32[4] 1", "f32[4] 0 0 0 3");
+    assert_maps("x[n - 1 - abs(n - 1 - abs(i - 2))]", "f32[5]", "f32[5] 2 1 0 1 2");
+    Graph *graph = assert_maps("i % 2 == 0 ? x[i + 1] : x[i - 1]", "f32[4]", "f32[4] 1 0 3 2");
+    assert_ok(run_again(graph, "f32[6]"));
+    assert_fails(run_again(graph, "f32[5]"), STATUS_INVALID_ARGUMENT, "out of range");
 }
 
 TEST(a_proof_that_needs_sizes_records_them)
@@ -272,9 +315,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_reduction_is_one_stage),
         cmocka_unit_test(dots_stand_for_any_axes),
+        cmocka_unit_test(rest_is_the_product_of_the_dots),
         cmocka_unit_test(attributes_set_sizes),
         cmocka_unit_test(a_float_attribute_stays_out_of_the_stages),
         cmocka_unit_test(weak_values_take_the_type_that_they_meet),
+        cmocka_unit_test(sizes_and_indices_are_compared_exactly),
+        cmocka_unit_test(the_ends_of_integer_types_are_numbers),
+        cmocka_unit_test(bools_have_extremes),
         cmocka_unit_test(halves_round_only_where_told),
         cmocka_unit_test(operators_and_functions),
         cmocka_unit_test(empty_reductions_give_their_identities),
@@ -282,6 +329,7 @@ int main(void)
         cmocka_unit_test(argmax_gives_the_first_extreme),
         cmocka_unit_test(indices_from_data_are_checked),
         cmocka_unit_test(proofs_use_conditions),
+        cmocka_unit_test(an_index_that_is_neither_proved_nor_refuted_is_checked),
         cmocka_unit_test(a_proof_that_needs_sizes_records_them),
         cmocka_unit_test(files_read_the_same_however_they_were_typed),
         cmocka_unit_test(signatures_are_listed),
