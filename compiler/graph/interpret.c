@@ -160,19 +160,28 @@ static Status compute_stage(Interpreter *interpreter, const Stage *stage)
 }
 
 /* The first axis to have a dimension sets it, and the others must agree. */
+static Tensor reshaped(Interpreter *interpreter, Tensor tensor, const Expr *const *shape, int rank)
+{
+    tensor.rank = rank;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        tensor.shape[axis] = axis < rank ? evaluate(interpreter, shape[axis]).integer : 0;
+    return tensor;
+}
+
 static bool bind_input(Interpreter *interpreter, const Stage *stage, const Tensor *tensor)
 {
-    if (tensor->type != stage->type || tensor->rank != stage->rank)
+    Exprs shape = stage_outer_shape(stage);
+    if (tensor->type != stage->type || tensor->rank != shape.count)
         return false;
-    for (int axis = 0; axis < stage->rank; axis++) {
-        const Expr *size = stage->shape[axis];
+    for (int axis = 0; axis < shape.count; axis++) {
+        const Expr *size = shape.items[axis];
         int64_t given = tensor->shape[axis];
         if (size->kind == EXPR_DIM && !slot_of(interpreter, size)->moment)
             bind(interpreter, size, (Scalar){.integer = given});
         if (given < size->range.low || given != evaluate(interpreter, size).integer)
             return false;
     }
-    interpreter->tensors[stage->id] = *tensor;
+    interpreter->tensors[stage->id] = reshaped(interpreter, *tensor, stage->shape, stage->rank);
     return true;
 }
 
@@ -202,7 +211,9 @@ Status graph_interpret(Graph *graph, const Tensor *inputs, Tensor *out_outputs)
             TRY(status_context(compute_stage(&interpreter, *stage), "stage \"%s\"", (*stage)->name));
     }
     for (int i = 0; i < graph->outputs.count; i++) {
-        out_outputs[i] = interpreter.tensors[graph->outputs.items[i].stage->id];
+        const Stage *stage = graph->outputs.items[i].stage;
+        Exprs shape = stage_outer_shape(stage);
+        out_outputs[i] = reshaped(&interpreter, interpreter.tensors[stage->id], shape.items, shape.count);
         out_outputs[i].name = graph->outputs.items[i].name;
     }
     return OK;

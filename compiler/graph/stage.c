@@ -10,6 +10,12 @@ const Expr *stage_count(const Stage *stage, ExprPool *pool)
     return count;
 }
 
+Exprs stage_outer_shape(const Stage *stage)
+{
+    return stage->outer_shape ? *stage->outer_shape
+                              : (Exprs){.items = (const Expr **)stage->shape, .count = stage->rank};
+}
+
 const Expr *stage_reduction(const Stage *stage)
 {
     const Expr *node = stage->body;

@@ -17,8 +17,12 @@ struct Stage {
     ExprPool *pool;
     DType type;
     int rank;
-    const Expr *shape[MAX_RANK]; /* sizes: indices over dimensions alone */
-    const Expr *axes[MAX_RANK];  /* a variable for each */
+    const Expr *shape[MAX_RANK];      /* sizes: indices over dimensions alone */
+    const Expr *axes[MAX_RANK];       /* a variable for each */
+    const char *size_names[MAX_RANK]; /* where a signature gives them; for schedules */
+
+    /* The shape in which the caller sees an input or output, if it has the same elements on other axes. */
+    const Exprs *outer_shape;
 
     /* COMPUTED. It holds at most one REDUCE, which is evaluated even if it stands under a SELECT. */
     const Expr *body;
@@ -37,6 +41,9 @@ typedef LIST(Stage *) Stages;
 
 /* The product of the shape. */
 const Expr *stage_count(const Stage *stage, ExprPool *pool);
+
+/* Its `outer_shape`, or else its own. */
+Exprs stage_outer_shape(const Stage *stage);
 
 /* Its REDUCE node, or NULL. */
 const Expr *stage_reduction(const Stage *stage);

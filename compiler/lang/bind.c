@@ -177,6 +177,26 @@ void name_axes(const Declaration *input, int rank, const char **out_names)
     }
 }
 
+/* The axes of `...` are neighbours in memory, so the graph sees them as one. */
+static Stage *add_input(Builder *builder, const Declaration *input, Argument argument)
+{
+    const Expr *shape[MAX_RANK] = {0};
+    const char *axis_names[MAX_RANK] = {0};
+    Tensor flat = {.name = argument.tensor.name,
+                   .type = argument.tensor.type,
+                   .rank = input->shape.count,
+                   .data = argument.tensor.data};
+    int rest = rest_position(input->shape), shift = argument.shape.count - flat.rank;
+    for (int axis = 0; axis < flat.rank; axis++)
+        shape[axis] =
+            axis == rest ? builder->rest_size : argument.shape.items[axis > rest ? axis + shift : axis];
+    name_axes(input, flat.rank, axis_names);
+    Stage *stage = graph_input(builder->graph, &flat, shape, axis_names);
+    if (shift)
+        stage->outer_shape = arena_copy(builder->graph->arena, &argument.shape, sizeof argument.shape);
+    return stage;
+}
+
 static Status bind_input(Builder *builder, const Op *op, int place, Tensor tensor)
 {
     const Declaration *input = &op->inputs.items[place];
@@ -186,11 +206,7 @@ static Status bind_input(Builder *builder, const Op *op, int place, Tensor tenso
         tensor_count(&tensor) < 0 ? " (too large)" : match_input(builder, input, &argument);
     if (mismatch)
         return refuse_input(builder->graph, op, input, &tensor, mismatch);
-    const char *axis_names[MAX_RANK] = {0};
-    name_axes(input, tensor.rank, axis_names);
-    input->name->symbol->stage = argument.stage
-                                     ? argument.stage
-                                     : graph_input(builder->graph, &tensor, argument.shape.items, axis_names);
+    input->name->symbol->stage = argument.stage ? argument.stage : add_input(builder, input, argument);
     return OK;
 }
 

@@ -81,9 +81,26 @@ static void build_definition(Builder *builder, const Statement *definition)
     check_operation_count(builder, definition->name, body);
     tensor->stage = build_stage(builder, tensor->name, tensor->type.dtype, builder->vars, body);
     builder->vars.count = 0;
+    for (int axis = 0; axis < tensor->rank && tensor->output; axis++)
+        if (tensor->output->shape.items[axis]->kind == NODE_NAME)
+            tensor->stage->size_names[axis] = tensor->output->shape.items[axis]->name;
 }
 
-/* The caller gets the axes of `...` back, from a stage that only loads. */
+static const Exprs *shape_with_rest(const Builder *builder, const Symbol *tensor)
+{
+    Arena *arena = builder->graph->arena;
+    Exprs *shape = NEW(arena, Exprs);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        if (axis != tensor->rest_axis)
+            LIST_PUSH(arena, *shape, tensor->stage->shape[axis]);
+        else
+            FOR_EACH (size, builder->rest_shape)
+                LIST_PUSH(arena, *shape, *size);
+    }
+    return shape;
+}
+
+/* A graph that calls the op gets the axes of `...` back from a stage that only loads. */
 static Stage *restore_rest(Builder *builder, const Symbol *tensor)
 {
     Graph *graph = builder->graph;
@@ -119,7 +136,11 @@ static Status add_output(Builder *builder, const Declaration *output)
     bool is_flat = !tensor->stage->call && tensor->rest_axis >= 0 && builder->rest_shape.count != 1;
     if (is_flat && tensor->rank - 1 + builder->rest_shape.count > MAX_RANK)
         return refuse_rank(output);
-    graph_output(builder->graph, tensor->name, is_flat ? restore_rest(builder, tensor) : tensor->stage);
+    bool is_inner_call = builder->operands.count > 0;
+    if (is_flat && !is_inner_call)
+        tensor->stage->outer_shape = shape_with_rest(builder, tensor);
+    graph_output(builder->graph, tensor->name,
+                 is_flat && is_inner_call ? restore_rest(builder, tensor) : tensor->stage);
     return OK;
 }
 

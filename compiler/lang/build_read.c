@@ -105,7 +105,7 @@ static void make_safe(Builder *builder, const Node *read, Subscript *subscript)
         subscript->value = expr_checked(index, subscript->size, false);
 }
 
-/* An input keeps the axes of `...` apart, so their one index is divided among them. */
+/* An operand from a calling graph keeps the axes of `...` apart, so their one index is divided among them. */
 static void add_rest_indices(const Builder *builder, const Expr *rest, Exprs *indices)
 {
     for (int axis = 0; axis < builder->rest_shape.count; axis++) {

@@ -7,6 +7,10 @@
 /* Each split multiplies the code below it. */
 enum { MOST_VERSIONS = 27 };
 
+/* A tile with more is past what registers can hold, and would take minutes to compile with a test at each
+ * point. */
+enum { MOST_EDGE_STORES = 200 };
+
 typedef struct {
     Arena *arena;
     int versions_left;
@@ -91,6 +95,25 @@ static bool find_constant_edges(const Tests *tests, bool *out_first, bool *out_l
     return between <= 0 || expr_is(expr_replace(tests->interior, var, middle), true);
 }
 
+static double unrolled_stores(const Stmt *stmt)
+{
+    if (!stmt)
+        return 0;
+    double count =
+        (stmt->kind == STMT_STORE) + unrolled_stores(stmt->body) + unrolled_stores(stmt->otherwise);
+    FOR_EACH (child, stmt->children)
+        count += unrolled_stores(*child);
+    return stmt->kind == STMT_FOR && stmt->mode == LOOP_UNROLLED ? count * (double)stmt->value->value.integer
+                                                                 : count;
+}
+
+static const Stmt *keep_rolled(const Stmt *stmt, void *unused)
+{
+    if (stmt->kind == STMT_FOR && stmt->mode == LOOP_UNROLLED)
+        return stmt_for(LOOP_SERIAL, stmt->var, stmt->value, keep_rolled(stmt->body, unused));
+    return stmt_map(stmt, keep_rolled, unused);
+}
+
 static const Stmt *split_tiles(Splitter splitter, const Tests *tests, const Stmt *body)
 {
     const Expr *var = tests->var, **passed = NEW_ARRAY(splitter.arena, const Expr *, tests->tile_tests.count);
@@ -102,7 +125,9 @@ static const Stmt *split_tiles(Splitter splitter, const Tests *tests, const Stmt
         splitter.versions_left /= 2;
         /* An edge that keeps its tests gains little by losing some, and each version costs time to compile.
          */
-        return stmt_if(tests->interior, split(interior, &splitter), body);
+        bool is_large = unrolled_stores(body) > MOST_EDGE_STORES;
+        return stmt_if(tests->interior, split(interior, &splitter),
+                       is_large ? keep_rolled(body, NULL) : body);
     }
     splitter.versions_left /= 1 + is_edge[0] + is_edge[1];
     bool has_interior = var->range.high >= is_edge[0] + is_edge[1];

@@ -107,7 +107,8 @@ static Status find_region(Schedule *schedule, Placement placement, Placed *place
         Exprs inner = {0};
         if (!find_inner_vars(schedule->graph->arena, placed, reader, &inner))
             return source_error(directive->place,
-                                "\"%s\" reads \"%s\" too, and is not computed inside that loop",
+                                "\"%s\" reads \"%s\" too, and is not computed inside that loop; place it "
+                                "there, or move this out",
                                 (*item)->name, stage->name);
         Exprs loads = expr_loads_of(reader->body, stage);
         FOR_EACH (load, loads)

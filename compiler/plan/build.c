@@ -19,9 +19,10 @@ typedef struct {
 
 static PlanTensor describe_tensor(Planner *planner, const char *name, const Stage *stage)
 {
-    PlanTensor tensor = {.name = name, .type = stage->type, .rank = stage->rank};
-    for (int axis = 0; axis < stage->rank; axis++)
-        tensor.shape[axis] = size_table_add(&planner->sizes, stage->shape[axis]);
+    Exprs shape = stage_outer_shape(stage);
+    PlanTensor tensor = {.name = name, .type = stage->type, .rank = shape.count};
+    for (int axis = 0; axis < shape.count; axis++)
+        tensor.shape[axis] = size_table_add(&planner->sizes, shape.items[axis]);
     if (stage->is_pinned) {
         tensor.pinned = stage->data;
         tensor.pinned_size = (size_t)(graph_value(stage_count(stage, stage->pool)) * dtype_size(stage->type));

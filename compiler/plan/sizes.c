@@ -16,9 +16,9 @@ SizeTable size_table_start(Graph *graph, Plan *plan)
 {
     SizeTable table = {graph, plan, {.arena = graph->arena}};
     for (int input = 0; input < graph->inputs.count; input++) {
-        const Stage *stage = graph->inputs.items[input];
-        for (int axis = 0; axis < stage->rank; axis++) {
-            const Expr *dim = stage->shape[axis];
+        Exprs shape = stage_outer_shape(graph->inputs.items[input]);
+        for (int axis = 0; axis < shape.count; axis++) {
+            const Expr *dim = shape.items[axis];
             if (dim->kind != EXPR_DIM || expr_map_get(&table.ids, dim))
                 continue;
             SizeId id = remember(&table, dim, size_table_apply(&table, SIZE_INPUT_AXIS, input, axis));

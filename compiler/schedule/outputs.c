@@ -10,6 +10,7 @@ Stage *make_copy(Graph *graph, Stage *source, const char *name)
         axis_names[axis] = source->axes[axis]->name;
     Stage *copy = graph_declare(graph, name, source->type, source->rank, source->shape, axis_names);
     copy->node = source->node;
+    copy->outer_shape = source->outer_shape;
     copy->body = expr_load(source, copy->axes);
     return copy;
 }

@@ -191,8 +191,8 @@ static Status check_directive(const Schedule *schedule, const StageSchedule *ent
         return schedule->is_for_gpu ? OK
                                     : source_error(directive->place, "a cpu has no routine \"%s\"", first);
     case DIRECTIVE_STAGE:
-        if (!schedule->is_for_gpu && (directive->in_shared || directive->double_buffered))
-            return source_error(directive->place, "a cpu stages `in local`, with one buffer");
+        if (!schedule->is_for_gpu && directive->in_shared)
+            return source_error(directive->place, "a cpu has no shared memory; stage it `in local`");
         break;
     case DIRECTIVE_COMPUTE_AT:
         if (!graph_find(schedule->graph, first))

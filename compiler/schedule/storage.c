@@ -13,11 +13,14 @@ typedef struct {
     Stages order; /* the graph's stages so far, with the copies among them */
 } Arranger;
 
-/* An axis goes by its own name, by the index that the reader puts there, or by its place. */
+/* An axis goes by its own name or its size's, by the index that the reader puts there, or by its place. */
 static int find_axis(const Stage *tensor, const Stage *reader, const char *name)
 {
     for (int axis = 0; axis < tensor->rank; axis++)
         if (strcmp(tensor->axes[axis]->name, name) == 0)
+            return axis;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (tensor->size_names[axis] && strcmp(tensor->size_names[axis], name) == 0)
             return axis;
     for (int axis = 0; axis < tensor->rank; axis++) {
         char place[16];
@@ -33,6 +36,15 @@ static int find_axis(const Stage *tensor, const Stage *reader, const char *name)
     return -1;
 }
 
+static Status refuse_axis(const Directive *directive, const Stage *tensor, const char *name)
+{
+    Text known = {.arena = expr_arena(stage_count(tensor, tensor->pool))};
+    for (int axis = 0; axis < tensor->rank; axis++)
+        text_format(&known, "%s%s", axis ? ", " : "", tensor->axes[axis]->name);
+    return source_error(directive->place, "\"%s\" has no axis \"%s\" (it has %s)", tensor->name, name,
+                        tensor->rank ? text_string(&known) : "none");
+}
+
 static Status read_layout(const Directive *directive, const Stage *tensor, const Stage *reader,
                           Layout *out_layout)
 {
@@ -43,9 +55,7 @@ static Status read_layout(const Directive *directive, const Stage *tensor, const
     FOR_EACH (term, directive->terms) {
         int axis = find_axis(tensor, reader, term->axis);
         if (axis < 0)
-            return source_error(directive->place,
-                                "\"%s\" has no axis \"%s\"; by their places they are i0, i1 and so on",
-                                tensor->name, term->axis);
+            return refuse_axis(directive, tensor, term->axis);
         int part = term->kind == TERM_WHOLE ? BOTH : term->kind == TERM_QUOTIENT ? QUOTIENT : REMAINDER;
         if (parts[axis] & part || (parts[axis] && factors[axis] != term->factor))
             return source_error(directive->place, "give \"%s\" once, or as `/ N` and `%% N` with the same N",

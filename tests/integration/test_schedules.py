@@ -17,6 +17,13 @@ op product(a: f32[m, p], b: f32[p, n]) -> (c: f32[m, n]) {
   c[i, j] = sum[k < p](a[i, k] * b[k, j])
 }
 
+op rows(x: f32[..., m]) -> (y: f32[..., m]) {
+  top[...] = max[k < m](x[..., k])
+  e[..., j < m] = exp(x[..., j] - top[...])
+  total[...] = sum[k < m](e[..., k])
+  y[..., j] = e[..., j] / total[...]
+}
+
 op blur(x: f16[c, h], w: f16[o, c, r]) -> (y: f16[o, h]) {
   y[f, i] = sum[q < c, k < r](pad(x[q, i + k - 1], 0) * w[f, q, k])
 }
@@ -169,3 +176,30 @@ def test_padding_far_larger_than_the_input_is_not_stored(daemon):
     pads = {f"pad_{side}": far for side in ("left", "right", "top", "bottom")}
     y = daemon.infer("conv2d_nc1hwc0", {"x": x, "w": w}, dilation_h=far, dilation_w=far, **pads)["y"]
     assert_near(y.ravel(), w[0, 1, 1].astype(float) @ x.ravel().astype(float), 1e-3)
+
+
+@pytest.mark.parametrize("shape", [(40,), (6, 40), (2, 3, 40), (1, 2, 3, 40)])
+@pytest.mark.parametrize("stage", [None, "top", "e", "total"])
+def test_one_block_of_a_row_group_is_enough_at_any_rank(daemon, stage, shape):
+    block = "compute_at y.rest" if stage else "layout x as m / 8, rest, m % 8"
+    daemon.write("one.op", f"schedule rows.{stage or 'top'} on cpu {{\n {block}\n}}\n")
+    x = random_array(*shape)
+    assert_near(
+        daemon.run("rows", {"x": x}, "--schedule", "one.op")["y"],
+        np.exp(x) / np.exp(x).sum(-1, keepdims=True),
+    )
+    assert daemon.query("run", "rows", *daemon.input_arguments({"x": x}))["kernels"] == 1
+
+
+def test_an_outputs_axes_go_by_their_sizes_names_too(daemon):
+    daemon.write("sized.op", "schedule product.c on cpu {\n layout c as n / 4, m, n % 4\n}\n")
+    a, b = random_array(13, 7), random_array(7, 35)
+    assert_near(daemon.run("product", {"a": a, "b": b}, "--schedule", "sized.op")["c"], a @ b)
+
+
+def test_a_tile_too_large_for_the_registers_is_still_right(daemon):
+    block = "split i by 24 into io, ii; split j by 32 into jo, ji; reorder io, jo, k, ii, ji"
+    block += "; unroll ii; vectorize ji"
+    daemon.write("large.op", f"schedule product.c on cpu {{\n {block}\n}}\n")
+    a, b = random_array(53, 7), random_array(7, 70)
+    assert_near(daemon.run("product", {"a": a, "b": b}, "--schedule", "large.op")["c"], a @ b)
