@@ -34,7 +34,7 @@ typedef struct {
 
 /* How often the cases reached what only some of them can. */
 static struct {
-    int64_t reuses, prepared, faults;
+    int64_t reuses, prepared, faults, oversized;
 } seen;
 
 /* Outside the test's frame, so that it can still be shown after a kernel has crashed. */
@@ -226,7 +226,13 @@ static Status run_case(Case *test)
 {
     Plan *plan;
     TRY(choose_request(test));
-    TRY(compile_function(&test->arena, &test->request, &plan));
+    Status refusal = compile_function(&test->arena, &test->request, &plan);
+    if (refusal && strstr(status_message(refusal), "is too large once unrolled")) {
+        seen.oversized++; /* a random schedule cannot know beforehand that it passes this limit */
+        status_free(refusal);
+        return OK;
+    }
+    TRY(refusal);
     TRY(check_handing_back(test));
     seen.prepared += plan->prepare.count > 0;
     TRY(plan_runner_open(&test->arena, plan, test->request.call.file, &test->request.target, &test->runner));
@@ -314,6 +320,7 @@ TEST(kernels_agree_with_the_interpreter)
         assert_true(seen.reuses > cases); /* plans are meant to be general */
         assert_true(seen.prepared > cases / 50);
         assert_true(seen.faults > cases / 50);
+        assert_true(seen.oversized <= cases / 100);
     }
 }
 
