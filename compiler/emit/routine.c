@@ -17,7 +17,7 @@ static const char preamble[] =
     "typedef uint8_t u8; typedef uint16_t u16; typedef uint32_t u32; typedef uint64_t u64;\n"
     "typedef float f32; typedef double f64; typedef struct { u16 bits; } bf16;\n"
     "#ifdef __FLT16_MAX__\ntypedef _Float16 f16;\n#else\ntypedef struct { u16 bits; } f16;\n#endif\n"
-    "static void $body(void *const *$buffers, const i64 *$sizes);\n";
+    "static void $body(void *const *$buffers);\n";
 
 typedef struct {
     Arena *arena;
@@ -51,7 +51,7 @@ static void print_entry(Unit *unit)
         text_format(&unit->text, "  memset(buffers[%d], 0, sizes[%d] * sizeof(%s));\n", i,
                     add_size(unit, stage_count(stage, stage->pool)), dtype_name(stage->type));
     }
-    text_format(&unit->text, "  $body(buffers, sizes);\n  return 0;\n}\n\n");
+    text_format(&unit->text, "  $body(buffers);\n  return 0;\n}\n\n");
 }
 
 static void print_line_mark(Unit *unit, Text *text, int line)
@@ -115,13 +115,10 @@ static void declare_names(Unit *unit)
     const RoutineCall *call = unit->call;
     declare_tensors(unit, call->results, "");
     declare_tensors(unit, call->operands, "const ");
-    FOR_EACH (named, call->sizes) {
-        declare(unit, "const ", named->size->type, "", named->name);
-        if (named->size->kind == EXPR_CONSTANT)
-            text_format(&unit->text, " = %#" PRIx64 ";\n", (uint64_t)named->size->value.integer);
-        else
-            text_format(&unit->text, " = $sizes[%d];\n", add_size(unit, named->size));
-    }
+    /* A const variable cannot size an initialised array, and an enumerator would be multiplied as an int. */
+    FOR_EACH (constant, call->constants)
+        text_format(&unit->text, "#undef %s\n#define %s (%" PRId64 "L)\n", constant->name, constant->name,
+                    constant->value);
     FOR_EACH (variable, call->types) {
         declare(unit, "typedef ", variable->type, "", variable->name);
         text_format(&unit->text, ";\n");
@@ -134,7 +131,7 @@ KernelSource emit_routine(Arena *arena, const RoutineCall *call)
     text_format(&unit.text, "%s", preamble);
     print_entry(&unit);
     const char *body = hoist_includes(&unit);
-    text_format(&unit.text, "static void $body(void *const *$buffers, const i64 *$sizes)\n{\n");
+    text_format(&unit.text, "static void $body(void *const *$buffers)\n{\n");
     declare_names(&unit);
     text_format(&unit.text, "  {\n%s}}\n", body);
     unit.source.text = text_string(&unit.text);

@@ -17,10 +17,15 @@ typedef struct {
     DType type;
 } RoutineType;
 
+typedef struct {
+    const char *name;
+    int64_t value;
+} RoutineConstant;
+
 struct RoutineCall {
     const char *name; /* the op's */
     RoutineTensors results, operands;
-    LIST(NamedSize) sizes; /* indices over dimensions, and bool constants */
+    LIST(RoutineConstant) constants; /* integers and bools */
     LIST(RoutineType) types;
 
     /* The body of a function, and where it starts in its author's file */

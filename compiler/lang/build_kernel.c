@@ -39,6 +39,13 @@ static const char *claim_name(Caller *caller, const Node *node, const char *name
     return name;
 }
 
+/* The text may need a constant, as for the length of an array, so the plan serves only this value. */
+static void pass_constant(Caller *caller, const char *name, const Expr *value)
+{
+    int64_t number = value->is_index ? graph_fix(caller->builder->graph, value) : value->value.integer;
+    LIST_PUSH(caller->arena, caller->call->constants, (RoutineConstant){name, number});
+}
+
 /* What is not a size goes through memory, so that a new value of a float attribute needs no new kernel. */
 static void pass_value(Caller *caller, const Node *node)
 {
@@ -46,7 +53,7 @@ static void pass_value(Caller *caller, const Node *node)
     const char *name = claim_name(caller, node, node->name);
     const Expr *value = build_name(builder, node->symbol, node->symbol->type.dtype);
     if (value->is_index || (value->type == DTYPE_BOOL && value->kind == EXPR_CONSTANT)) {
-        LIST_PUSH(caller->arena, caller->call->sizes, (NamedSize){name, value});
+        pass_constant(caller, name, value);
         return;
     }
     Stage *holder =
@@ -76,8 +83,7 @@ static void pass_inputs(Caller *caller, const Op *op)
         FOR_EACH (item, input->shape) {
             const Node *size = *item;
             if (size->kind == NODE_REST && is_first_mention(caller, &seen, NULL))
-                LIST_PUSH(caller->arena, caller->call->sizes,
-                          (NamedSize){claim_name(caller, size, "rest"), caller->builder->rest_size});
+                pass_constant(caller, claim_name(caller, size, "rest"), caller->builder->rest_size);
             if (size->symbol && size->symbol->kind == SYMBOL_SIZE &&
                 is_first_mention(caller, &seen, size->symbol))
                 pass_value(caller, size);

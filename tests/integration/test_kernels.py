@@ -32,6 +32,14 @@ kernel borrowed on cpu """
 op head(x: f32[n]; count = 0) -> (y: f32[n])
 kernel head on cpu """ memcpy(y, x, count * sizeof *x); """
 
+op reversed(x: f32[..., n]; shift = 0) -> (y: f32[..., n])
+kernel reversed on cpu """
+  _Static_assert(sizeof(n * n) == 8 && rest > 0, "sizes are i64 constants");
+  float t[rest * n + shift] = {0};
+  for (i64 i = 0; i < rest * n; i++) t[i + shift] = x[rest * n - 1 - i];
+  memcpy(y, t, rest * n * sizeof *y);
+"""
+
 op crash(x: f32[n]) -> (y: f32[n])
 kernel crash on cpu """ __builtin_trap(); """
 
@@ -66,10 +74,17 @@ def test_the_manuals_example(daemon):
     np.testing.assert_array_equal(daemon.run("manual.op", {"x": x})["y"], np.sort(x))
 
 
-def test_new_sizes_and_float_attributes_compile_nothing(daemon):
+def test_sizes_and_integer_attributes_are_constants(daemon):
+    for length, shift in (3, 0), (5, 0), (5, 2):
+        x = random_array(length)
+        expected = np.concatenate([np.zeros(shift, np.float32), x[::-1]])[:length]
+        np.testing.assert_array_equal(daemon.infer("reversed", {"x": x}, shift=shift)["y"], expected)
+
+
+def test_float_attributes_compile_nothing(daemon):
     daemon.infer("moments", {"x": random_array(3, 8)}, shift=1.5)
     before = daemon.query("status")["kernels_compiled"]
-    x = random_array(5, 11)
+    x = random_array(3, 8, seed=1)
     assert_near(daemon.infer("moments", {"x": x}, shift=40.25)["total"], (x + 40.25).mean(-1))
     assert daemon.query("status")["kernels_compiled"] == before
 
