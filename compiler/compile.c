@@ -27,7 +27,7 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
     job->graph->kernel_target = job->gpu ? NULL : "cpu";
-    job->op_schedules = (OpSchedules){.target = job->gpu ? job->gpu : "cpu"};
+    job->op_schedules = given_sources(job->arena, job->request, job->gpu ? job->gpu : "cpu");
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules)
                                     : lang_import(job->graph, call));
     settle_outputs(job->graph);
@@ -60,7 +60,8 @@ static Status arrange_stages(Compilation *job)
 static Status check_gpu_blocks(const Compilation *job, const char *gpu)
 {
     ScheduleBlocks blocks = {0};
-    TRY(given_blocks(job->graph, job->request, &(OpSchedules){.target = gpu}, &blocks));
+    OpSchedules sources = given_sources(job->arena, job->request, gpu);
+    TRY(given_blocks(job->graph, job->request, &sources, &blocks));
     if (!blocks.count)
         return OK;
     Compilation trial = {.arena = job->arena, .request = job->request, .gpu = gpu};

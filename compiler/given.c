@@ -45,16 +45,26 @@ static ScheduleBlocks without_dropped(const Graph *graph, ScheduleBlocks blocks)
     return kept;
 }
 
+OpSchedules given_sources(Arena *arena, const CompileRequest *request, const char *target)
+{
+    OpSchedules schedules = {.target = target};
+    if (request->schedule.size)
+        LIST_PUSH(arena, schedules.sources, (ScheduleSource){.file = &request->schedule});
+    FOR_EACH (file, request->stored_schedules)
+        LIST_PUSH(arena, schedules.sources, (ScheduleSource){.file = file});
+    return schedules;
+}
+
 Status given_blocks(Graph *graph, const CompileRequest *request, const OpSchedules *of_ops,
                     ScheduleBlocks *out_blocks)
 {
-    if (request->schedule.size)
-        TRY(add_file(graph, &request->schedule, of_ops->target, out_blocks));
-    FOR_EACH (file, request->stored_schedules)
-        TRY(add_file(graph, file, of_ops->target, out_blocks));
+    FOR_EACH (source, of_ops->sources) {
+        TRY(add_file(graph, source->file, of_ops->target, out_blocks));
+        add_unless_beaten(graph->arena, without_dropped(graph, source->of_ops), out_blocks);
+    }
     if (request->call.kind == FUNCTION_OP)
         TRY(add_file(graph, &request->call.file, of_ops->target, out_blocks));
-    add_unless_beaten(graph->arena, without_dropped(graph, of_ops->blocks), out_blocks);
+    add_unless_beaten(graph->arena, without_dropped(graph, of_ops->own), out_blocks);
     return OK;
 }
 
@@ -63,6 +73,9 @@ Status given_print_hint(const CompileRequest *request, Text *text)
     Names named = {0};
     if (request->schedule.size)
         TRY(lang_list_scheduled(text->arena, &request->schedule, &named));
+    FOR_EACH (callee, request->call.callees)
+        if (names_contain(named, callee->name))
+            return OK;
     if (named.count == 0 || names_contain(named, request->call.name))
         return OK;
     text_format(text, "# The request's schedule is ignored: it has no block for ");

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     Graph *graph;
     const InnerCall *call;
+    const char *caller; /* the outer function's name */
     Op *op;
     LIST(Local) locals;
 } Inner;
@@ -52,7 +53,7 @@ static void rename_symbols(Inner *inner)
             attribute->name->symbol->name = helper_name(inner, attribute->name->name);
 }
 
-/* ---- The op's own schedule ---- */
+/* ---- Schedules for the op ---- */
 
 /* The tensor that a stage such as `y` or `y/sum` belongs to. */
 static const Local *find_local(const Inner *inner, const char *stage)
@@ -103,14 +104,34 @@ static bool translate_block(const Inner *inner, ScheduleBlock *block)
     return translate_stage(inner, &block->stage);
 }
 
-static Status adopt_schedule(const Inner *inner, OpSchedules *schedules)
+/* The compiler names a stage after a tensor, as in `b.packed`, so any other name is a mistake. */
+static Status check_stage_name(const Inner *inner, const ScheduleBlock *block)
 {
-    ScheduleBlocks own = {0};
-    TRY(lang_read_schedules(inner->graph, inner->call->file, schedules->target, &own));
-    FOR_EACH (block, own)
+    if (find_local(inner, arena_string(inner->graph->arena, block->stage, strcspn(block->stage, "."))))
+        return OK;
+    return source_error(block->place, "%s has no stage \"%.200s\"", inner->call->name, block->stage);
+}
+
+static Status adopt_blocks(const Inner *inner, const SourceFile *file, const char *target,
+                           ScheduleBlocks *adopted)
+{
+    ScheduleBlocks found = {0};
+    TRY(lang_read_schedules(inner->graph, file, target, &found));
+    FOR_EACH (block, found) {
+        TRY(check_stage_name(inner, block));
         if (translate_block(inner, block))
-            LIST_PUSH(inner->graph->arena, schedules->blocks, *block);
+            LIST_PUSH(inner->graph->arena, *adopted, *block);
+    }
     return OK;
+}
+
+static Status adopt_schedules(const Inner *inner, OpSchedules *schedules)
+{
+    /* Where the caller has the op's name, blocks in other files are the caller's. */
+    if (strcmp(inner->caller, inner->call->name) != 0)
+        FOR_EACH (source, schedules->sources)
+            TRY(adopt_blocks(inner, source->file, schedules->target, &source->of_ops));
+    return adopt_blocks(inner, inner->call->file, schedules->target, &schedules->own);
 }
 
 /* ---- The call ---- */
@@ -151,7 +172,7 @@ static Status build_inner(Inner *inner, Stage **out_outputs, OpSchedules *schedu
     TRY(build_op(&builder, inner->op));
     for (int i = 0; i < call->output_names.count; i++)
         out_outputs[i] = graph->outputs.items[i].stage;
-    return adopt_schedule(inner, schedules);
+    return adopt_schedules(inner, schedules);
 }
 
 /* While it is built, the op has the graph's name, outputs and named sizes to itself. */
@@ -162,7 +183,8 @@ Status lang_call(Graph *graph, const InnerCall *call, Stage **out_outputs, OpSch
     memset(&graph->outputs, 0, sizeof graph->outputs);
     memset(&graph->sizes, 0, sizeof graph->sizes);
 
-    Status failure = build_inner(&(Inner){.graph = graph, .call = call}, out_outputs, schedules);
+    Status failure =
+        build_inner(&(Inner){.graph = graph, .call = call, .caller = outer.name}, out_outputs, schedules);
 
     graph->name = outer.name;
     graph->outputs = outer.outputs;

@@ -28,10 +28,17 @@ typedef struct {
     Names output_names; /* of the first one or more outputs; "" for one that is not wanted */
 } InnerCall;
 
-/* The blocks in called ops' own files, under the names that their stages have in the caller's graph. */
+/* A file that may have schedules for any function. */
+typedef struct {
+    const SourceFile *file;
+    ScheduleBlocks of_ops;
+} ScheduleSource;
+
+/* The blocks for called ops, under the names that their stages have in the caller's graph. */
 typedef struct {
     const char *target;
-    ScheduleBlocks blocks;
+    LIST(ScheduleSource) sources; /* the first wins */
+    ScheduleBlocks own;           /* from the ops' own files */
 } OpSchedules;
 
 /* Adds the op's stages as one node, and gives one for each output name. Its intermediate `d` is named

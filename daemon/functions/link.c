@@ -2,13 +2,13 @@
 
 /* A model hides no op here, so it may have the name of one that it calls. An op file that did not load does.
  */
-static Snapshot *find_op(const Registry *registry, uid_t owner, const char *name)
+const Listing *link_find_op(const Registry *registry, uid_t owner, const char *name)
 {
     const Listings *const in_order[] = {&registry->uploads, &registry->model_dir, &registry->built_in};
     for (int i = 0; i < COUNT_OF(in_order); i++) {
         const Listing *listing = listings_find(in_order[i], owner, name);
         if (listing && listing->file.kind == FUNCTION_OP && listing->origin != ORIGIN_TEMPORARY)
-            return listing->function ? listing->function->snapshot : NULL;
+            return listing;
     }
     return NULL;
 }
@@ -20,7 +20,8 @@ static Status find_callees(Arena *arena, const Registry *registry, uid_t owner, 
     Text missing = {.arena = arena};
     text_format(&missing, "%s", lacks ? lacks : "");
     FOR_EACH (name, function->signature.calls) {
-        Snapshot *callee = find_op(registry, owner, *name);
+        const Listing *op = link_find_op(registry, owner, *name);
+        Snapshot *callee = op && op->function ? op->function->snapshot : NULL;
         LIST_PUSH(arena, *out_callees, callee);
         if (callee)
             continue;

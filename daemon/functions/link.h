@@ -12,3 +12,6 @@ MUST_USE Status link_function(const Registry *registry, uid_t owner, const Funct
 /* After any change to the registry, uploaded models follow their ops. One that has lost an op stays as it
  * was, and is listed with the reason. */
 void link_uploads_again(Registry *registry);
+
+/* The op that this owner's models mean by the name, or NULL. It may have failed to load. */
+const Listing *link_find_op(const Registry *registry, uid_t owner, const char *name);

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/functions/built_in.h"
+#include "daemon/functions/link.h"
 
 #define TEMPORARY_LEASE (600 * SECOND)
 
@@ -97,9 +98,17 @@ Status registry_find_ready(Registry *registry, uid_t caller, const char *name, c
                         status_message((*out_listing)->failure));
 }
 
-static void add_schedules(Arena *arena, const Listing *holder, const char *function, SourceFiles *files)
+static bool schedules_any(const Listing *holder, Names functions)
 {
-    if (!holder->schedules || !names_contain(holder->schedules->scheduled, function))
+    FOR_EACH (function, functions)
+        if (holder->schedules && names_contain(holder->schedules->scheduled, *function))
+            return true;
+    return false;
+}
+
+static void add_schedules(Arena *arena, const Listing *holder, Names functions, SourceFiles *files)
+{
+    if (!schedules_any(holder, functions))
         return;
     SourceFile text = snapshot_text(holder->schedules);
     LIST_PUSH(arena, *files,
@@ -110,15 +119,24 @@ static void add_schedules(Arena *arena, const Listing *holder, const char *funct
 SourceFiles registry_find_schedules(Arena *arena, const Registry *registry, uid_t caller,
                                     const Listing *listing)
 {
-    const char *function = listing->function->signature.name;
+    const Signature *signature = &listing->function->signature;
+    Names used = {0}, public = {0};
+    LIST_PUSH(arena, used, signature->name);
+    if (listing_is_public(listing))
+        LIST_PUSH(arena, public, signature->name);
+    FOR_EACH (name, signature->calls) {
+        const Listing *op = link_find_op(registry, listing_is_public(listing) ? NOBODY : caller, *name);
+        LIST_PUSH(arena, used, *name);
+        if (op && listing_is_public(op))
+            LIST_PUSH(arena, public, *name);
+    }
     SourceFiles files = {0};
     const Listing *holder;
     TAILQ_FOREACH_REVERSE(holder, &registry->uploads, Listings, link)
     if (holder->owner == caller)
-        add_schedules(arena, holder, function, &files);
-    if (listing_is_public(listing))
-        TAILQ_FOREACH(holder, &registry->model_dir, link)
-    add_schedules(arena, holder, function, &files);
+        add_schedules(arena, holder, used, &files);
+    TAILQ_FOREACH(holder, &registry->model_dir, link)
+    add_schedules(arena, holder, public, &files);
     return files;
 }
 

@@ -29,9 +29,9 @@ MUST_USE Status registry_find(Registry *registry, uid_t caller, const char *name
 MUST_USE Status registry_find_ready(Registry *registry, uid_t caller, const char *name, const char *version,
                                     const Listing **out_listing);
 
-/* The files with schedules for a function, other than its own, in the order in which they win: the caller's
- * uploads, the latest first, and then for a public function those in model_dir. They are copied to `arena`.
- */
+/* The files with schedules for a function or the ops that it calls, other than their own, in the order in
+ * which they win: the caller's uploads, the latest first, and then those in model_dir that name a public one
+ * of them. They are copied to `arena`. */
 SourceFiles registry_find_schedules(Arena *arena, const Registry *registry, uid_t caller,
                                     const Listing *listing);
 

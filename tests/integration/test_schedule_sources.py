@@ -52,6 +52,33 @@ def test_the_request_beats_an_upload_then_model_dir_then_the_ops_file(serve):
     assert origin(daemon, "f") == "tuned.op:1"
 
 
+def test_the_same_order_holds_where_a_model_calls_the_op(serve):
+    model = parse_model("(float[n] x) => (float[n] y) { y = computed.f(x) }")
+    daemon = serve({"f.op": op("f") + block("f"), "m.onnx": model})
+    assert origin(daemon, "m") == "f.op:2"
+    daemon.write("models/tuned.op", block("f"))
+    daemon.computectl("reload")
+    daemon.computectl("load", daemon.write("private.onnx", model))
+    assert origin(daemon, "m") == origin(daemon, "private") == "tuned.op:1"
+    daemon.computectl("load", daemon.write("mine.op", block("f") + block("m", "vectorize i")))
+    assert (origin(daemon, "m"), origin(daemon, "private")) == ("mine.op:4", "mine.op:1")
+    daemon.write("asked.op", block("f"))
+    assert origin(daemon, "m", "--schedule", "asked.op") == "asked.op:1"
+    assert "ignored" not in daemon.computectl("explain", "m", "x=f32[8]", "--schedule", "asked.op").stdout
+    assert negates(daemon, "private")
+    daemon.write("asked.op", block("f").replace("f.y", "f.z"))
+    refusal = daemon.computectl("run", "m", "x=f32[8]", "--schedule", "asked.op", expect=1).stderr
+    assert "asked.op:1:" in refusal and 'no stage "z"' in refusal
+
+
+def test_a_model_that_has_its_ops_name_takes_the_blocks_of_that_name(serve):
+    daemon = serve({"f.op": op("f")})
+    model = parse_model("(float[n] x) => (float[n] z) { z = computed.f(x) }")
+    daemon.computectl("load", daemon.write("f.onnx", model))
+    daemon.write("asked.op", block("f").replace("f.y", "f.z"))
+    assert origin(daemon, "f", "--schedule", "asked.op") == "asked.op:1"
+
+
 def test_a_file_of_schedules_is_listed_but_is_no_function(serve):
     daemon = serve({"ops.op": op("f"), "f.op": block("f")})
     daemon.computectl("load", daemon.write("mine.op", block("f")))
