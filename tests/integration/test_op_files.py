@@ -103,3 +103,34 @@ def test_float_attributes_beside_kept_tensors(serve):
     request.parameters["slope"].double_param = 0.5
     handle = {"compute_handle:x": daemon.stub.ModelInfer(request).parameters["compute_handle:y"].string_param}
     assert daemon.infer("leaky", {}, slope=3.0, **handle)["y"].tolist() == [-6, 2, 6, 8]
+
+
+def test_reads_that_have_no_proof_are_checked_as_they_run(serve):
+    source = """op f(x: f32[n]) -> (odd: f32[n], swapped: f32[n], mirrored: f32[n]) {
+      odd[i] = i % 2 == 1 ? x[i - 1] : 0
+      swapped[i] = i % 2 == 0 ? x[i + 1] : x[i - 1]
+      mirrored[i] = x[n - 1 - abs(n - 1 - abs(i - 2))]
+    }"""
+    daemon = serve({"f.op": source})
+    for length in 4, 38, 5000:
+        x, i = random_array(length), np.arange(length)
+        got = daemon.infer("f", {"x": x})
+        np.testing.assert_array_equal(got["odd"], np.where(i % 2, x[i - 1], 0))
+        np.testing.assert_array_equal(got["swapped"], x[i ^ 1])
+        np.testing.assert_array_equal(got["mirrored"], x[abs(i - 2)])
+    with rejected("INVALID_ARGUMENT"):
+        daemon.infer("f", {"x": random_array(39)})
+
+
+def test_kernels_compare_exactly_and_reduce_bools(serve):
+    source = """op f(x: u8[n]) -> (counts: i64[300], seen: bool[300], hashed: u64[n]) {
+      counts[b] = sum[k < n](x[k] == b ? 1 : 0)
+      seen[b] = max[k < n](x[k] == b)
+      hashed[i] = u64(x[i]) > i - 1 ? u64(x[i]) * 11400714819323198485 : 0
+    }"""
+    x = (np.arange(100) * 7 % 90).astype(np.uint8)
+    got = serve({"f.op": source}).infer("f", {"x": x})
+    np.testing.assert_array_equal(got["counts"], np.bincount(x, minlength=300))
+    np.testing.assert_array_equal(got["seen"], got["counts"] > 0)
+    hashed = x.astype(np.uint64) * np.uint64(11400714819323198485)
+    np.testing.assert_array_equal(got["hashed"], np.where(x >= np.arange(100), hashed, 0))
