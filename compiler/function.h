@@ -30,6 +30,7 @@ typedef struct {
     int rank;                         /* or ANY_RANK */
     int64_t shape[MAX_RANK];          /* or ANY_SIZE */
     const char *size_names[MAX_RANK]; /* NULL where a size has no name */
+    const char *text;                 /* an op's, as written: "T[..., m]"; otherwise NULL */
 } Parameter;
 
 typedef enum { ATTRIBUTE_INTEGER, ATTRIBUTE_FLOAT, ATTRIBUTE_BOOL } AttributeKind;
@@ -47,6 +48,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    const char *text; /* an op's, as written after its name; otherwise NULL */
     LIST(Parameter) inputs, outputs;
     LIST(Attribute) attributes; /* with their defaults */
     Names calls;                /* the distinct ops that a model's nodes call */

@@ -44,15 +44,11 @@ static const char *signature(Arena *arena, const json_t *function)
 {
     if (!strcmp(field_text(function, "kind"), "schedules"))
         return "schedules for other functions";
+    if (*field_text(function, "signature"))
+        return field_text(function, "signature");
     Text text = {.arena = arena};
     text_format(&text, "(");
     print_tensors(&text, function, "inputs");
-    const char *separator = "; ";
-    const json_t *attribute;
-    FOR_EACH_JSON (attribute, function, "attributes") {
-        text_format(&text, "%s%s", separator, field_text(attribute, "key"));
-        separator = ", ";
-    }
     text_format(&text, ") -> (");
     print_tensors(&text, function, "outputs");
     text_format(&text, ")");

@@ -12,6 +12,7 @@ static Parameter describe_tensor(const Declaration *declaration)
     Parameter parameter = {.name = declaration->name->name,
                            .type = any_type ? DTYPE_F32 : type->type.dtype,
                            .any_type = any_type,
+                           .text = declaration->text,
                            .rank =
                                rest_position(declaration->shape) >= 0 ? ANY_RANK : declaration->shape.count};
     for (int axis = 0; axis < parameter.rank; axis++) {
@@ -27,7 +28,8 @@ static Parameter describe_tensor(const Declaration *declaration)
 static Status describe_op(Arena *arena, Op *op, Signature *out_signature)
 {
     TRY(resolve_op(arena, op));
-    *out_signature = (Signature){.name = op->name->name, .has_kernels = op->kernels.count > 0};
+    *out_signature =
+        (Signature){.name = op->name->name, .text = op->signature, .has_kernels = op->kernels.count > 0};
     bool is_generic = false;
     FOR_EACH (input, op->inputs) {
         is_generic |= is_type_variable(input->type->name);

@@ -13,6 +13,7 @@ static Declaration parse_declaration(Parser *parser)
     if (!parser_accept(parser, "["))
         parser_expected(parser, "a shape, such as [n], or [] for a scalar");
     declaration.shape = parse_expressions(parser, "]");
+    declaration.text = parser_text_since(parser, declaration.type->place);
     return declaration;
 }
 
@@ -95,6 +96,7 @@ static void parse_statement(Parser *parser, Op *op)
 Op parse_op(Parser *parser)
 {
     Op op = {.name = parse_name(parser, "the op's name")};
+    SourcePlace start = parser_place(parser);
     parse_parameters(parser, &op);
     parser_skip_newlines(parser);
     parser_expect(parser, "->");
@@ -102,6 +104,7 @@ Op parse_op(Parser *parser)
     parser_expect(parser, "(");
     while (parser_next_item(parser, ")", op.outputs.count))
         LIST_PUSH(parser->arena, op.outputs, parse_declaration(parser));
+    op.signature = parser_text_since(parser, start);
     if (op.outputs.count == 0)
         parser_fail(parser, op.name->place, "an op needs at least one output");
     parser_skip_newlines(parser);

@@ -1,6 +1,7 @@
 /* The parser's cursor, and the top of the grammar. */
 #include "compiler/lang/parser.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "compiler/lang/habits.h"
@@ -51,6 +52,25 @@ void parser_limit(Parser *parser, SourcePlace place, int count, int limit, const
 {
     if (count > limit)
         parser_fail(parser, place, "%s may hold at most %d %s", where, limit, what);
+}
+
+const char *parser_text_since(const Parser *parser, SourcePlace start)
+{
+    Text text = {.arena = parser->arena};
+    bool in_comment = false, after_blank = false;
+    char last = 0;
+    for (size_t at = start.offset; at < parser->token.offset; at++) {
+        char byte = start.file->bytes[at];
+        in_comment = byte == '#' || (in_comment && byte != '\n' && byte != '\r');
+        bool is_blank = in_comment || isspace((unsigned char)byte);
+        if (!is_blank) {
+            text_format(&text, "%s%c", after_blank && !strchr("([", last) && !strchr(")]", byte) ? " " : "",
+                        byte);
+            last = byte;
+        }
+        after_blank = is_blank;
+    }
+    return text_string(&text);
 }
 
 Token parser_advance(Parser *parser)

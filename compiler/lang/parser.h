@@ -26,6 +26,9 @@ void parser_expected(Parser *parser, const char *what);
 void parser_limit(Parser *parser, SourcePlace place, int count, int limit, const char *where,
                   const char *what);
 
+/* The source from `start` up to the next token, on one line and without comments. It may hold no quotes. */
+const char *parser_text_since(const Parser *parser, SourcePlace start);
+
 /* Returns the token that it moved past. */
 Token parser_advance(Parser *parser);
 

@@ -108,6 +108,7 @@ struct Node {
 typedef struct Declaration {
     Node *name, *type;
     Nodes shape;
+    const char *text; /* of the type and shape */
 } Declaration;
 
 typedef LIST(Declaration) Declarations;
@@ -136,6 +137,7 @@ typedef struct {
 
 typedef struct {
     Node *name;
+    const char *signature; /* the text from the inputs to the outputs */
     Declarations inputs, outputs;
     LIST(AttributeDeclaration) attributes;
     Statements preamble; /* `let` and `require`, which read no tensors, and so can all come first */

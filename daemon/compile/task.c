@@ -237,6 +237,7 @@ static void put_parameters(Text *out, const Parameter *parameters, int count)
     for (int i = 0; i < count; i++) {
         const Parameter *parameter = &parameters[i];
         bytes_put_string(out, parameter->name);
+        bytes_put_string(out, parameter->text);
         bytes_put_integer(out, parameter->type);
         bytes_put_integer(out, parameter->any_type);
         bytes_put_integer(out, parameter->rank - ANY_RANK);
@@ -254,6 +255,7 @@ static Parameter *get_parameters(Arena *arena, ByteReader *reader, int *out_coun
     for (int i = 0; i < *out_count; i++) {
         Parameter *parameter = &parameters[i];
         parameter->name = bytes_get_string(reader);
+        parameter->text = bytes_get_string(reader);
         parameter->type = bytes_get_index(reader, DTYPE_COUNT);
         parameter->any_type = bytes_get_integer(reader);
         parameter->rank = bytes_get_index(reader, MAX_RANK + 1 - ANY_RANK) + ANY_RANK;
@@ -268,6 +270,7 @@ static Parameter *get_parameters(Arena *arena, ByteReader *reader, int *out_coun
 static void signature_encode(Text *out, const Signature *signature)
 {
     bytes_put_string(out, signature->name);
+    bytes_put_string(out, signature->text);
     put_parameters(out, signature->inputs.items, signature->inputs.count);
     put_parameters(out, signature->outputs.items, signature->outputs.count);
     put_attributes(out, signature->attributes.items, signature->attributes.count);
@@ -297,6 +300,7 @@ Status signature_decode(Arena *arena, Bytes bytes, Signature *out_signature)
 {
     ByteReader reader = {.rest = bytes};
     *out_signature = (Signature){.name = bytes_get_string(&reader)};
+    out_signature->text = bytes_get_string(&reader);
     out_signature->inputs.items = get_parameters(arena, &reader, &out_signature->inputs.count);
     out_signature->outputs.items = get_parameters(arena, &reader, &out_signature->outputs.count);
     out_signature->attributes.items = get_attributes(arena, &reader, &out_signature->attributes.count);

@@ -25,11 +25,14 @@ static void describe_attribute(Arena *arena, const Attribute *attribute,
     case ATTRIBUTE_FLOAT: wire_set_double(arena, entry, attribute->name, attribute->real); break;
     case ATTRIBUTE_BOOL: wire_set_bool(arena, entry, attribute->name, attribute->integer); break;
     }
+    if (attribute->is_required)
+        entry->value = NULL;
 }
 
 static void describe_signature(Arena *arena, const Signature *signature, Compute__V1__Function *message)
 {
     message->declared_name = wire_text(signature->name);
+    message->signature = wire_text(signature->text ? signature->text : "");
     WIRE_REPEAT(arena, message, inputs, &compute__v1__function__tensor__descriptor, signature->inputs.count);
     for (int i = 0; i < signature->inputs.count; i++)
         describe_tensor(arena, &signature->inputs.items[i], message->inputs[i]);

@@ -27,6 +27,8 @@ static Status no_such_tensor(Arena *arena, const Parameter *parameters, int coun
 /* "f32[batch, 3, ?]" */
 static const char *expected_type(Arena *arena, const Parameter *parameter)
 {
+    if (parameter->text)
+        return parameter->text;
     Text text = {.arena = arena};
     text_format(&text, "%s[%s", parameter->any_type ? "any" : dtype_name(parameter->type),
                 parameter->rank == ANY_RANK ? "..." : "");

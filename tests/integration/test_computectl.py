@@ -137,11 +137,26 @@ def test_an_upload_that_is_refused_midway_gives_the_reason(serve):
     )
 
 
+def test_an_ops_signature_is_shown_as_written(serve):
+    source = """op f(  # rows
+      x: T[..., m], w: T[m, 2];
+      width: i64, eps = 1e-5
+    )
+    -> (y: T[..., m / width]) { y[..., i] = 0 }"""
+    daemon = serve({"f.op": source})
+    written = "(x: T[..., m], w: T[m, 2]; width: i64, eps = 1e-5) -> (y: T[..., m / width])\n"
+    assert written in daemon.computectl("models", "f").stdout
+    defaults = {entry["key"]: entry["value"] for entry in daemon.query("models", "f")[0]["attributes"]}
+    assert defaults == {"width": None, "eps": {"double_param": 1e-5}}
+    refusal = daemon.computectl("run", "f", "x=f32[4]", "w=f32[4]", "width=2", expect=1).stderr
+    assert "expected T[m, 2], got f32[4]" in refusal
+
+
 def test_models_shows_signatures_and_reasons(daemon):
     listed = {function["name"]: function for function in daemon.query("models")}
     assert listed["rows"]["state"] == "ready" and listed["broken"]["state"] == "failed"
     printed = daemon.computectl("models").stdout
-    assert "(a: f32[n, m]) -> (b: f32[n])" in printed and "; scale, shift, negate)" in printed
+    assert "(a: f32[n, m]) -> (b: f32[n])" in printed and "; scale = 1.0, shift = 0, " in printed
     assert f"broken: {listed['broken']['reason']}" in printed
 
 
