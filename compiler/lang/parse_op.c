@@ -73,6 +73,7 @@ static void parse_parameters(Parser *parser, Op *op)
 /* statement = "require" expression | "let" NAME "=" expression | NAME "[" ranges "]" "=" expression */
 static void parse_statement(Parser *parser, Op *op)
 {
+    SourcePlace start = parser_place(parser);
     Node *first = parse_name(parser, "a statement");
     Statement statement = {0};
     Statements *list = &op->preamble;
@@ -82,13 +83,13 @@ static void parse_statement(Parser *parser, Op *op)
     } else if (strcmp(first->name, "let") == 0) {
         statement.name = parse_name(parser, "a name");
     } else if (strcmp(first->name, "require") != 0) {
-        parser_fail(parser, first->place, "a statement is \"NAME[INDICES] = ...\", \"let\" or \"require\"");
+        parser_fail(parser, start, "a statement is \"NAME[INDICES] = ...\", \"let\" or \"require\"");
     }
     if (statement.name)
         parser_expect(parser, "=");
     statement.value = parse_expression(parser);
     LIST_PUSH(parser->arena, *list, statement);
-    parser_limit(parser, first->place, op->preamble.count + op->definitions.count, MAX_STATEMENTS, "an op",
+    parser_limit(parser, start, op->preamble.count + op->definitions.count, MAX_STATEMENTS, "an op",
                  "statements");
 }
 
