@@ -102,23 +102,32 @@ const Expr *expr_across(ExprKind combiner, const Expr *vector)
     return expr_intern(vector->pool, pattern, &vector, 1);
 }
 
+static const Stmt *transform_part(const Stmt *part, StmtTransform *transform, void *context)
+{
+    return part ? transform(part, context) : NULL;
+}
+
+/* A side that cannot run is not worth transforming. */
+static const Stmt *rebuild_if(const Stmt *stmt, StmtTransform *transform, void *context)
+{
+    const Stmt *body = expr_is(stmt->value, false) ? NULL : transform_part(stmt->body, transform, context);
+    return stmt_if(stmt->value, body,
+                   expr_is(stmt->value, true) ? NULL : transform_part(stmt->otherwise, transform, context));
+}
+
 /* Makes the statement again from its fields, so that it is simplified, and its parts through `transform`. */
 static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transform, void *context)
 {
-    bool is_decided = stmt->kind == STMT_IF && stmt->value && stmt->value->kind == EXPR_CONSTANT;
-    const Stmt *body = is_decided && expr_is(stmt->value, false) ? stmt->otherwise : stmt->body;
-    body = body ? transform(body, context) : NULL;
-    if (is_decided)
-        return body;
+    if (stmt->kind == STMT_IF)
+        return rebuild_if(stmt, transform, context);
+    const Stmt *body = transform_part(stmt->body, transform, context);
     switch (stmt->kind) {
     case STMT_FOR: return stmt_for(stmt->mode, stmt->var, stmt->value, body);
     case STMT_LET: return stmt_let(stmt->var, stmt->value, body);
-    case STMT_IF:
-        return stmt_if(stmt->value, body, stmt->otherwise ? transform(stmt->otherwise, context) : NULL);
     case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
     case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
     case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index);
-    case STMT_BLOCK: break;
+    default: break;
     }
     const Stmt **parts = NEW_ARRAY(arena, const Stmt *, stmt->children.count);
     for (int i = 0; i < stmt->children.count; i++)
@@ -141,10 +150,12 @@ const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context)
 static const Stmt *rewrite(const Stmt *stmt, void *walk)
 {
     Stmt changed = *stmt;
-    const Expr **fields[] = {&changed.value, &changed.index, &changed.active};
-    for (int i = 0; i < COUNT_OF(fields); i++)
-        if (*fields[i])
-            *fields[i] = rewrite_apply(walk, *fields[i]);
+    if (stmt->kind == STMT_FOR || stmt->kind == STMT_LET || stmt->kind == STMT_IF || stmt->kind == STMT_STORE)
+        changed.value = rewrite_apply(walk, stmt->value);
+    if (stmt->kind == STMT_STORE || stmt->kind == STMT_PREFETCH)
+        changed.index = rewrite_apply(walk, stmt->index);
+    if (stmt->active)
+        changed.active = rewrite_apply(walk, stmt->active);
     return stmt_map(&changed, rewrite, walk);
 }
 
