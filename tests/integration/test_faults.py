@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 
-from harness import eventually, infer_request, rejected, row_sum_model
+from harness import eventually, infer_request, parse_model, rejected, row_sum_model
 from harness.faults import await_plan_hits, frozen_worker, is_running, worker_pid
 
 # Each turn depends on no other, so the worker can stop between two elements.
@@ -95,9 +95,9 @@ def test_max_compile_time(serve, toolchain):
 
 
 def test_max_compile_memory(serve):
-    steps = "".join(f"t{i + 1}[i < n] = t{i}[i] + 1\n" for i in range(50_000))
-    long = f"op long(t0: f32[n]) -> (y: f32[n]) {{\n{steps} y[i] = t50000[i] }}"
-    daemon = serve({"long.op": long}, limits={"max_compile_memory": "8MiB"})
+    steps = "".join(f"t{i + 1} = Neg(t{i})\n" for i in range(50_000))
+    long = parse_model(f"(float[n] t0) => (float[n] y) {{\n{steps} y = Neg(t50000) }}")
+    daemon = serve({"long.onnx": long}, limits={"max_compile_memory": "8MiB"})
     with rejected("RESOURCE_EXHAUSTED", "limits.max_compile_memory"):
         daemon.infer("long", {"t0": np.zeros(2, np.float32)})
 
