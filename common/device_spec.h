@@ -14,4 +14,5 @@ typedef struct {
     const int *cores;
     int core_count;    /* 0 for all */
     bool shares_cores; /* with another device */
+    bool preallocate;  /* takes its memory when it opens, and not as it is needed */
 } DeviceSpec;

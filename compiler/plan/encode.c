@@ -1,7 +1,7 @@
 /* Each list comes after the lists that it refers to, so that a reference can be checked as it is read. */
 #include "compiler/plan/encode.h"
 
-enum { PLAN_FORMAT_VERSION = 2 };
+enum { PLAN_FORMAT_VERSION = 3 };
 
 static void put_indices(Text *out, const int32_t *indices, int count)
 {
@@ -43,6 +43,10 @@ static void put_launches(Text *out, const PlanLaunches *launches)
         put_indices(out, launch->sizes.items, launch->sizes.count);
         bytes_put_integer(out, launch->tasks);
         bytes_put_integer(out, launch->scratch_bytes);
+        for (int axis = 0; axis < 3; axis++) {
+            bytes_put_integer(out, launch->grid[axis]);
+            bytes_put_integer(out, launch->block[axis]);
+        }
     }
 }
 
@@ -69,6 +73,7 @@ void plan_encode(Text *out, const Plan *plan, PlanSources sources)
         bytes_put_string(out, kernel->label);
         bytes_put_hash(out, kernel->key);
         bytes_put_integer(out, kernel->is_hand_written);
+        bytes_put_integer(out, kernel->routine);
     }
     put_launches(out, &plan->prepare);
     put_launches(out, &plan->launches);
@@ -158,6 +163,7 @@ static PlanKernel get_kernel(Decoder *decoder)
     kernel.label = get_name(decoder);
     kernel.key = bytes_get_hash(&decoder->in);
     kernel.is_hand_written = bytes_get_index(&decoder->in, 2);
+    kernel.routine = (VendorRoutine)bytes_get_index(&decoder->in, VENDOR_ROUTINE_COUNT);
     return kernel;
 }
 
@@ -170,6 +176,10 @@ static PlanLaunch get_launch(Decoder *decoder)
     GET_LIST(decoder, launch.sizes, get_size_id);
     launch.tasks = get_size_id(decoder);
     launch.scratch_bytes = get_size_id(decoder);
+    for (int axis = 0; axis < 3; axis++) {
+        launch.grid[axis] = get_size_id(decoder);
+        launch.block[axis] = get_size_id(decoder);
+    }
     require(decoder, launch.result_count > 0);
     return launch;
 }

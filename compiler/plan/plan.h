@@ -6,6 +6,7 @@
 
 #include "common/hash.h"
 #include "common/tensor.h"
+#include "compiler/plan/vendor.h"
 
 typedef int32_t SizeId;
 
@@ -65,11 +66,24 @@ typedef int KernelFunction(void *const *buffers, const int64_t *sizes, int64_t f
                            void *scratch, KernelFault *fault);
 #define KERNEL_SYMBOL "kernel"
 
+/* A GPU's kernel takes, in order: each buffer, each size as an i64, a pointer to a GpuFault, and an i32 tag
+ * that is not 0. In OpenCL a buffer is two arguments, a memory object and an i64 offset in bytes. Buffers are
+ * aligned to 64 bytes, and an empty one is never touched.
+ *
+ * The first thread to meet an index out of range finds `tag` zero and fills the record in. Kernels run on
+ * after that, within their buffers. */
 typedef struct {
-    const char *source;   /* a whole translation unit; it may call libm */
-    const char *label;    /* the first stage that uses it, for people */
-    Hash key;             /* its name in the kernel cache; filled in by whoever runs the toolchain */
-    bool is_hand_written; /* it includes headers, and an error in it is its author's */
+    KernelFault fault;
+    int32_t tag, unused;
+} GpuFault;
+#define GPU_KERNEL_SYMBOL "run_kernel"
+
+typedef struct {
+    const char *source;    /* a whole translation unit; it may call libm */
+    const char *label;     /* the first stage that uses it, for people */
+    Hash key;              /* its name in the kernel cache; filled in by whoever runs the toolchain */
+    bool is_hand_written;  /* it includes headers, and an error in it is its author's */
+    VendorRoutine routine; /* if set, `source` is only a comment that names it */
 } PlanKernel;
 
 typedef struct {
@@ -79,6 +93,9 @@ typedef struct {
     int32_t result_count;
     LIST(SizeId) sizes;
     SizeId tasks, scratch_bytes;
+    /* On a GPU, which has no scratch: blocks, and the threads in each, along x, y and z. `tasks` is the
+     * number of blocks, and with none there is nothing to launch. */
+    SizeId grid[3], block[3];
 } PlanLaunch;
 
 typedef LIST(PlanLaunch) PlanLaunches;
