@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/graph/graph.h"
+#include "compiler/schedule/directive.h"
 
 typedef struct {
     const char *name; /* in the routine's text */
@@ -31,6 +32,10 @@ struct RoutineCall {
     /* The body of a function, and where it starts in its author's file */
     const char *text, *file;
     int line, column;
+
+    /* On a GPU: blocks, and the threads in each, along x, y and z. All NULL on a CPU. */
+    const Expr *grid[3], *block[3];
+    SourcePlace place; /* of the kernel, for a launch that its device cannot make */
 };
 
 /* Adds the results, which come from `graph_declare`, to the graph, side by side. */

@@ -74,7 +74,7 @@ static void add_terms(Parser *parser, Directive *layout)
     } while (parser_accept(parser, ","));
 }
 
-/* memory = "in" ("local" | "shared") {"double_buffered" | "packed"} */
+/* memory = "in" ("local" | "shared") {"double_buffered" | "packed" | "gathered"} */
 static void add_memory(Parser *parser, Directive *stage)
 {
     parser_expect(parser, "in");
@@ -86,6 +86,8 @@ static void add_memory(Parser *parser, Directive *stage)
             stage->double_buffered = true;
         else if (parser_accept(parser, "packed"))
             stage->packed = true;
+        else if (parser_accept(parser, "gathered"))
+            stage->gathered = true;
         else
             return;
     }

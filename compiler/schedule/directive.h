@@ -17,23 +17,23 @@ int source_line(SourcePlace place);
 int source_column(SourcePlace place);
 
 /* enumerator, keyword; the comments give the form, with `names` by their places. */
-#define DIRECTIVES(X)                                                                 \
-    X(SPLIT, "split")               /* 0 by factor into 1, 2 */                       \
-    X(SPLIT_REDUCE, "split_reduce") /* 0 by factor into 1, 2 */                       \
-    X(FUSE, "fuse")                 /* 0, 1, ... into last */                         \
-    X(REORDER, "reorder")           /* 0, 1, ... */                                   \
-    X(UNROLL, "unroll")             /* 0 */                                           \
-    X(VECTORIZE, "vectorize")       /* 0 */                                           \
-    X(PARALLEL, "parallel")         /* 0 */                                           \
-    X(BIND, "bind")                 /* 0 to 1, where 1 is "block.x" or the like */    \
-    X(INLINE, "inline")                                                               \
-    X(COMPUTE_AT, "compute_at") /* 0.1 */                                             \
-    X(COMPUTE_ROOT, "compute_root")                                                   \
-    X(LAYOUT, "layout")       /* 0 as terms */                                        \
-    X(STAGE, "stage")         /* 0 at 1 in local|shared [double_buffered] [packed] */ \
-    X(PREFETCH, "prefetch")   /* 0 at 1 by factor */                                  \
-    X(TENSORIZE, "tensorize") /* 0, 1, ... with last */                               \
-    X(REWRITE, "rewrite")     /* 0 */                                                 \
+#define DIRECTIVES(X)                                                                            \
+    X(SPLIT, "split")               /* 0 by factor into 1, 2 */                                  \
+    X(SPLIT_REDUCE, "split_reduce") /* 0 by factor into 1, 2 */                                  \
+    X(FUSE, "fuse")                 /* 0, 1, ... into last */                                    \
+    X(REORDER, "reorder")           /* 0, 1, ... */                                              \
+    X(UNROLL, "unroll")             /* 0 */                                                      \
+    X(VECTORIZE, "vectorize")       /* 0 */                                                      \
+    X(PARALLEL, "parallel")         /* 0 */                                                      \
+    X(BIND, "bind")                 /* 0 to 1, where 1 is "block.x" or the like */               \
+    X(INLINE, "inline")                                                                          \
+    X(COMPUTE_AT, "compute_at") /* 0.1 */                                                        \
+    X(COMPUTE_ROOT, "compute_root")                                                              \
+    X(LAYOUT, "layout")       /* 0 as terms */                                                   \
+    X(STAGE, "stage")         /* 0 at 1 in local|shared [double_buffered] [packed] [gathered] */ \
+    X(PREFETCH, "prefetch")   /* 0 at 1 by factor */                                             \
+    X(TENSORIZE, "tensorize") /* 0, 1, ... with last */                                          \
+    X(REWRITE, "rewrite")     /* 0 */                                                            \
     X(CALL, "call")           /* 0 */
 
 typedef enum {
@@ -57,7 +57,7 @@ typedef struct {
     Names names;
     int64_t factor; /* from 1 to MAX_FACTOR */
     LIST(LayoutTerm) terms;
-    bool in_shared, double_buffered, packed;
+    bool in_shared, double_buffered, packed, gathered;
 } Directive;
 
 /* Whether its first name is that of a stage, and not of a loop. */

@@ -78,8 +78,9 @@ static void print_operands(Text *text, const Directive *directive)
     case DIRECTIVE_STAGE:
         print_name(text, " ", names[0]);
         print_name(text, " at ", names[1]);
-        text_format(text, " in %s%s%s", directive->in_shared ? "shared" : "local",
-                    directive->double_buffered ? " double_buffered" : "", directive->packed ? " packed" : "");
+        text_format(text, " in %s%s%s%s", directive->in_shared ? "shared" : "local",
+                    directive->double_buffered ? " double_buffered" : "", directive->packed ? " packed" : "",
+                    directive->gathered ? " gathered" : "");
         break;
     case DIRECTIVE_PREFETCH:
         print_name(text, " ", names[0]);
