@@ -1,6 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-lint programs demo test test-models bench bench-ops bench-serving bench-tutorial sanitize fuzz lint tidy format
+.PHONY: setup setup-test setup-lint programs demo test test-gpu test-models sanitize fuzz lint tidy format
+.PHONY: bench bench-ops bench-serving bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -11,7 +12,10 @@ SANITIZE_CFLAGS := -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-rec
 setup:
 	@scripts/setup
 
-setup-lint: setup
+setup-test: setup
+	@scripts/setup test
+
+setup-lint: setup-test
 	@scripts/setup lint
 
 programs: setup
@@ -22,10 +26,13 @@ demo: programs
 	@$(PYTHON) scripts/demo.py
 
 # Benchmarks are built here too, so that they keep compiling.
-test: programs
+test: setup-test programs
 	+@$(SUBMAKE) bench-programs $(UNIT_TESTS)
 	+@$(SUBMAKE) unit-tests
 	$(PYTHON) -m pytest $(ARGS)
+
+test-gpu: setup-test programs
+	$(PYTHON) -m pytest -m gpu $(ARGS)
 
 test-models: programs
 	$(PYTHON) -m pytest -m downloads $(ARGS)
@@ -43,11 +50,11 @@ bench-serving: programs
 bench-tutorial: programs
 	@$(PYTHON) -m bench.tutorial $(ARGS)
 
-sanitize: setup
+sanitize: setup-test
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests
 
 # The property test at length, with AddressSanitizer in the kernels too. Each run starts from a new seed.
-fuzz: setup
+fuzz: setup-test
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' $(BUILD)/sanitize/unit/compiler/test_property
 	CC='$(CC) -fsanitize=address' PROPERTY_SEED=$${PROPERTY_SEED:-$$(date +%s)} PROPERTY_CASES=$${PROPERTY_CASES:-2000} \
 		$(BUILD)/sanitize/unit/compiler/test_property
