@@ -33,14 +33,16 @@ const Backend *backend_find(const char *name)
     return find_by_prefix(name, strlen(name));
 }
 
-Status backend_discover(const DeviceSpec *spec, DeviceInfo *out_info)
+Status backend_discover(Arena *arena, const DeviceSpec *spec, DeviceInfos *out_infos)
 {
-    *out_info = (DeviceInfo){0};
+    *out_infos = (DeviceInfos){0};
     const Backend *backend = backend_find(spec->backend);
     if (!backend)
         return no_such_backend(spec->backend);
-    snprintf(out_info->backend, sizeof out_info->backend, "%s", backend->name);
-    return backend->discover(spec, out_info);
+    TRY(backend->discover(arena, spec, out_infos));
+    FOR_EACH (info, *out_infos)
+        snprintf(info->backend, sizeof info->backend, "%s", backend->name);
+    return OK;
 }
 
 Status backend_parse_target(const char *name, const Backend **out_backend, Target *out_target)

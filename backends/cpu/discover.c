@@ -119,23 +119,25 @@ static int64_t choose_memory(int64_t wanted, int64_t present)
     return wanted < present ? wanted : present;
 }
 
-Status cpu_discover(const DeviceSpec *spec, DeviceInfo *out_info)
+Status cpu_discover(Arena *arena, const DeviceSpec *spec, DeviceInfos *out_infos)
 {
+    DeviceInfo info = {.preallocate = spec->preallocate};
     Isa isa;
     TRY(parse_isa(spec->isa, &isa));
     if (!machine_has(isa))
         return status_error(STATUS_FAILED_PRECONDITION, "this processor lacks %s; set `isa` to %s or auto",
                             isa_name(isa), isa_name(best_isa()));
-    TRY(choose_cores(spec, out_info));
+    TRY(choose_cores(spec, &info));
 
     MachineLimits limits = machine_limits();
     cpu_set_t allowed = allowed_cores();
     bool rationed = limits.core_quota > 0 && limits.core_quota < CPU_COUNT(&allowed);
-    int threads = cap_by_quota(out_info->unit_count, limits.core_quota);
-    out_info->target = measure_target(isa, threads);
-    out_info->exclusive = !spec->shares_cores && !rationed;
-    out_info->memory = choose_memory(spec->memory, limits.memory);
-    snprintf(out_info->description, sizeof out_info->description, "%d thread%s, %s", threads,
-             threads == 1 ? "" : "s", isa_name(isa));
+    int threads = cap_by_quota(info.unit_count, limits.core_quota);
+    info.target = measure_target(isa, threads);
+    info.exclusive = !spec->shares_cores && !rationed;
+    info.memory = choose_memory(spec->memory, limits.memory);
+    snprintf(info.description, sizeof info.description, "%d thread%s, %s", threads, threads == 1 ? "" : "s",
+             isa_name(isa));
+    LIST_PUSH(arena, *out_infos, info);
     return OK;
 }

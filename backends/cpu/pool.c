@@ -43,7 +43,7 @@ typedef struct {
 /* A step is `grain` tasks, which is 1 unless there are very many. */
 typedef struct {
     KernelFunction *function;
-    DeviceLaunch launch;
+    PoolLaunch launch;
     int64_t first_task, grain;
     atomic_int outcome;
     KernelFault fault;
@@ -85,7 +85,7 @@ static Steps unpack(uint64_t word)
 /* The first fault or stop decides the outcome, and the tasks after it are left out. */
 static void run_tasks(Work *work, int member, int64_t first, int64_t last)
 {
-    const DeviceLaunch *launch = &work->launch;
+    const PoolLaunch *launch = &work->launch;
     int unharmed = LAUNCH_DONE;
     if (first == last || atomic_load_explicit(&work->outcome, memory_order_relaxed) != unharmed)
         return;
@@ -236,7 +236,7 @@ static int64_t try_alone(Work *work)
     return tasks;
 }
 
-LaunchOutcome pool_run(ThreadPool *pool, KernelFunction *function, const DeviceLaunch *launch,
+LaunchOutcome pool_run(ThreadPool *pool, KernelFunction *function, const PoolLaunch *launch,
                        KernelFault *out_fault)
 {
     if (launch->tasks <= 0)

@@ -23,7 +23,7 @@ struct Executor {
     uint64_t runs;
 };
 
-Status executor_open(const DeviceInfo *device, const atomic_bool *stop, Executor **out_executor)
+Status executor_open(DeviceInfo *device, const atomic_bool *stop, Executor **out_executor)
 {
     const Backend *backend = backend_find(device->backend);
     if (!backend)
@@ -143,7 +143,8 @@ WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerComma
     case COMMAND_FREE: free_command(executor, &command->free); break;
     case COMMAND_DROP: drop_plan(executor, command->plan); break;
     }
-    executor->context.backend->finish(executor->context.device);
+    if (executor->context.backend->rest && status_code(reply.status) != STATUS_DATA_LOSS)
+        executor->context.backend->rest(executor->context.device);
     reply.held_time = clock_now() - began;
     reply.memory_used = executor->context.memory_used;
     return reply;

@@ -6,8 +6,8 @@
 
 typedef struct Executor Executor;
 
-/* `stop` must outlive it. */
-MUST_USE Status executor_open(const DeviceInfo *device, const atomic_bool *stop, Executor **out_executor);
+/* `stop` must outlive it. Leaves `device` as the back end found it to be. */
+MUST_USE Status executor_open(DeviceInfo *device, const atomic_bool *stop, Executor **out_executor);
 void executor_close(Executor *executor);
 
 /* The reply's lists live in `arena`, and the caller frees its status. */

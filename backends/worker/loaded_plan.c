@@ -25,7 +25,7 @@ static Status decode(LoadedPlan *loaded, Bytes encoded, Executable *out_executab
     loaded->kernels = NEW_ARRAY(arena, Held *, plan->kernels.count);
     loaded->constants = NEW_ARRAY(arena, Held *, plan->buffers.count);
     loaded->addresses = NEW_ARRAY(arena, void *, plan->buffers.count);
-    loaded->argument_buffers = NEW_ARRAY(arena, void *, arguments);
+    loaded->argument_buffers = NEW_ARRAY(arena, DeviceAddress, arguments);
     loaded->argument_sizes = NEW_ARRAY(arena, int64_t, arguments);
     return OK;
 }
@@ -83,25 +83,27 @@ Status loaded_plan_launch(DeviceContext *context, LoadedPlan *loaded, const Plan
         .buffers = loaded->argument_buffers,
         .sizes = loaded->argument_sizes,
         .tasks = sizes[launch->tasks],
-        .scratch = scratch,
+        .scratch = {scratch, 0},
+        .buffer_count = launch->buffers.count,
+        .size_count = launch->sizes.count,
+        .tag = 1,
         .scratch_stride = buffer_align(sizes[launch->scratch_bytes]),
         .stop = context->stop,
     };
     for (int i = 0; i < launch->buffers.count; i++) {
         int32_t buffer = launch->buffers.items[i];
-        loaded->argument_buffers[i] = loaded->addresses[buffer];
+        loaded->argument_buffers[i] = (DeviceAddress){loaded->addresses[buffer], 0};
         bound.bytes += sizes[loaded->plan->buffers.items[buffer].bytes];
     }
     for (int i = 0; i < launch->sizes.count; i++)
         loaded->argument_sizes[i] = sizes[launch->sizes.items[i]];
 
-    KernelFault fault = {0};
-    switch (context->backend->launch(context->device, &bound, &fault)) {
-    case LAUNCH_STOPPED: return status_error(STATUS_CANCELLED, "stopped at %s", launch->stage);
-    case LAUNCH_FAULTED:
-        return status_error(STATUS_INVALID_ARGUMENT,
-                            "%s: the index %" PRId64 " is out of range for an axis of size %" PRId64,
-                            launch->stage, fault.index, fault.size);
-    default: return OK;
-    }
+    GpuFault found;
+    TRY(status_context(context->backend->launch(context->device, &bound), "%s", launch->stage));
+    TRY(context->backend->wait(context->device, &found));
+    if (!found.tag)
+        return OK;
+    return status_error(STATUS_INVALID_ARGUMENT,
+                        "%s: the index %" PRId64 " is out of range for an axis of size %" PRId64,
+                        launch->stage, found.fault.index, found.fault.size);
 }

@@ -13,7 +13,8 @@ typedef struct LoadedPlan {
     Held **constants; /* for each buffer; NULL unless it is a constant that runs read */
 
     /* Room for one run: every buffer's address, and one launch's arguments. */
-    void **addresses, **argument_buffers;
+    void **addresses;
+    DeviceAddress *argument_buffers;
     int64_t *argument_sizes;
 } LoadedPlan;
 

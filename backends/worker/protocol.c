@@ -157,6 +157,7 @@ Status worker_send_reply(int socket, const WorkerReply *reply)
     bytes_put_integer(&out, reply->memory_used);
     put_integers(&out, reply->repeat_times.items, reply->repeat_times.count);
     put_integers(&out, reply->launch_times.items, reply->launch_times.count);
+    bytes_put_blob(&out, reply->device ? (Bytes){reply->device, sizeof *reply->device} : (Bytes){"", 0});
     return send_text(socket, &out, -1);
 }
 
@@ -171,6 +172,9 @@ Status worker_receive_reply(Arena *arena, int socket, WorkerReply *out_reply)
     reply.launch_times.items = get_integers(arena, &in, &reply.launch_times.count);
     reply.repeat_times.capacity = reply.repeat_times.count;
     reply.launch_times.capacity = reply.launch_times.count;
+    Bytes device = bytes_get_blob(&in);
+    if (device.size == sizeof *reply.device)
+        reply.device = arena_copy(arena, device.data, device.size);
     if (!bytes_finished(&in)) {
         status_free(reply.status);
         return status_error(STATUS_INTERNAL, "the worker sent a malformed reply");

@@ -4,8 +4,8 @@
  * one reply. The daemon sends the next command only when it has that reply, and so never blocks. */
 #pragma once
 
+#include "backends/backend.h"
 #include "backends/worker/region.h"
-#include "compiler/plan/plan.h"
 
 typedef enum { COMMAND_LOAD, COMMAND_RUN, COMMAND_COPY, COMMAND_FREE, COMMAND_DROP } CommandKind;
 
@@ -72,12 +72,16 @@ enum { MAX_REPEATS = 1000000 };
 typedef struct {
     /* CANCELLED if it was stopped, RESOURCE_EXHAUSTED if it does not fit the device's memory,
      * FAILED_PRECONDITION if it reads a kept buffer that the worker lacks, and INVALID_ARGUMENT if an index
-     * in the data was out of range. The worker is sound after any of them. */
+     * in the data was out of range. The worker is sound after any of them. After DATA_LOSS it has lost its
+     * device: it has logged why, takes no more commands, and exits. */
     Status status;
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */
     LIST(int64_t) repeat_times;
     LIST(int64_t) launch_times; /* of each launch in [first, last): its median over the repeats */
+    /* Only in the first reply, if the device opened: as the back end left it, without what failed its test.
+     */
+    const DeviceInfo *device;
 } WorkerReply;
 
 /* These fail only if the connection does, with UNAVAILABLE when the peer has gone. A sender keeps all that it

@@ -62,7 +62,14 @@ static Status serve_command(Executor *executor, Arena *arena)
     int file;
     TRY(worker_receive_command(arena, SOCKET_FILE, &command, &file));
     WorkerReply reply = executor_execute(executor, arena, &command);
+    bool is_lost = status_code(reply.status) == STATUS_DATA_LOSS;
+    if (is_lost)
+        log_error("worker: the device is lost: %s", status_message(reply.status));
     Status status = worker_send_reply(SOCKET_FILE, &reply);
+    if (is_lost) {
+        /* Nothing is released, since a driver in that state may hang. */
+        _exit(EXIT_FAILURE);
+    }
     status_free(reply.status);
     file_close(&file);
     arena_free(arena);
@@ -78,7 +85,9 @@ static Status serve(void)
     TRY(shared_memory_map(CONTROL_FILE, true, &memory));
     const Control *control = memory.data;
     Executor *executor = NULL;
-    WorkerReply greeting = {.status = executor_open(&control->device, &control->stop, &executor)};
+    DeviceInfo device = control->device;
+    WorkerReply greeting = {.status = executor_open(&device, &control->stop, &executor)};
+    greeting.device = greeting.status ? NULL : &device;
     Status status = worker_send_reply(SOCKET_FILE, &greeting);
     if (greeting.status) {
         status_free(status);

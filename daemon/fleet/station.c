@@ -323,7 +323,10 @@ void station_open(Station *station, const DeviceSpec *spec)
     station->name = arena_format(&station->arena, "%s", spec->name);
     station->backend = arena_format(&station->arena, "%s", spec->backend);
     station->alarm = alarm_create(station->loop, on_alarm, station);
-    Status missing = backend_discover(spec, &station->info);
+    DeviceInfos found;
+    Status missing = backend_discover(&station->arena, spec, &found);
+    if (!missing)
+        station->info = found.items[0];
     if (missing)
         go_down(station, missing);
     else

@@ -1,5 +1,16 @@
 #include "tests/unit/backends/plans.h"
 
+Status discover_first(const DeviceSpec *spec, DeviceInfo *out_info)
+{
+    Arena arena = {0};
+    DeviceInfos found;
+    Status status = backend_discover(&arena, spec, &found);
+    if (!status)
+        *out_info = found.items[0];
+    arena_free(&arena);
+    return status;
+}
+
 const char *kernel_source(const char *body)
 {
     return arena_format(scratch_arena(),

@@ -2,8 +2,11 @@
  * compiler. */
 #pragma once
 
-#include "compiler/plan/plan.h"
+#include "backends/backend.h"
 #include "tests/unit/common/scratch.h"
+
+/* The first device that the spec's back end finds. */
+MUST_USE Status discover_first(const DeviceSpec *spec, DeviceInfo *out_info);
 
 #define IDS(...)        \
     (const int32_t[])   \

@@ -39,7 +39,7 @@ static WorkerReply ask(WorkerCommand command)
 static int start_worker(void **state)
 {
     assert_int_equal(scratch_create(state), 0);
-    assert_ok(backend_discover(&(DeviceSpec){.backend = backend_name, .memory = DEVICE_MEMORY}, &device));
+    assert_ok(discover_first(&(DeviceSpec){.backend = backend_name, .memory = DEVICE_MEMORY}, &device));
     assert_ok(worker_start(&device, &worker));
     assert_ok(receive().status);
     regions = (RegionPool){.limit = DEVICE_MEMORY};

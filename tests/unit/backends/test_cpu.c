@@ -34,11 +34,11 @@ static const char *set_variable(const char *name, const char *value)
 TEST(a_device_gets_what_it_asks_for)
 {
     DeviceInfo all, one;
-    assert_ok(backend_discover(&(DeviceSpec){.backend = "cpu"}, &all));
+    assert_ok(discover_first(&(DeviceSpec){.backend = "cpu"}, &all));
     assert_in_range(all.target.threads, 1, all.unit_count);
     int core = all.units[all.unit_count - 1];
     DeviceSpec spec = {"cpu:1", "cpu", 1 << 20, "generic", &core, 1, .shares_cores = true};
-    assert_ok(backend_discover(&spec, &one));
+    assert_ok(discover_first(&spec, &one));
     assert_int_equal(one.units[0], core);
     assert_int_equal(one.target.threads, 1);
     assert_int_equal(one.target.isa, ISA_GENERIC);
@@ -49,11 +49,11 @@ TEST(a_device_gets_what_it_asks_for)
 TEST(what_the_machine_lacks_is_a_reason)
 {
     DeviceInfo info;
-    assert_ok(backend_discover(&(DeviceSpec){.backend = "cpu"}, &info));
+    assert_ok(discover_first(&(DeviceSpec){.backend = "cpu"}, &info));
     DeviceSpec foreign = {.backend = "cpu", .isa = info.target.isa == ISA_NEON ? "avx2" : "neon"};
-    assert_fails(backend_discover(&foreign, &info), STATUS_FAILED_PRECONDITION, "this processor lacks");
+    assert_fails(discover_first(&foreign, &info), STATUS_FAILED_PRECONDITION, "this processor lacks");
     DeviceSpec absent = {.backend = "cpu", .cores = (int[]){MAX_UNITS}, .core_count = 1};
-    assert_fails(backend_discover(&absent, &info), STATUS_FAILED_PRECONDITION, "core 1024");
+    assert_fails(discover_first(&absent, &info), STATUS_FAILED_PRECONDITION, "core 1024");
 }
 
 TEST(a_target_needs_no_device)

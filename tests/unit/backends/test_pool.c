@@ -1,7 +1,7 @@
 #include <sched.h>
 
 #include "backends/cpu/pool.h"
-#include "tests/unit/compiler/checks.h"
+#include "tests/unit/backends/plans.h"
 
 enum { MOST_TASKS = 300, MOST_THREADS = 7, LARGE = 1 << 20 };
 
@@ -11,7 +11,7 @@ static ThreadPool *make_pool(int threads, bool exclusive)
 {
     DeviceInfo device;
     ThreadPool *pool;
-    assert_ok(backend_discover(&(DeviceSpec){.backend = "cpu"}, &device));
+    assert_ok(discover_first(&(DeviceSpec){.backend = "cpu"}, &device));
     device.target.threads = threads;
     device.exclusive = exclusive;
     assert_ok(pool_create(&device, &pool));
@@ -22,7 +22,7 @@ static void run(ThreadPool *pool, KernelFunction *function, void *buffer, int64_
 {
     static char scratch[MOST_THREADS];
     KernelFault fault;
-    DeviceLaunch launch = {
+    PoolLaunch launch = {
         .buffers = &buffer,
         .tasks = tasks,
         .bytes = bytes,
