@@ -199,7 +199,7 @@ static const char *print_functions(Printer *printer, const char *body)
 KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *target)
 {
     if (kernel->call)
-        return emit_routine(arena, kernel->call);
+        return emit_routine(arena, kernel->call, target);
     Printer printer = {
         .arena = arena, .text.arena = arena, .names.arena = arena, .indent = 1, .source.result_count = 1};
     printer_buffer(&printer, kernel->result);

@@ -4,4 +4,4 @@
 
 #include "compiler/emit/emit.h"
 
-KernelSource emit_routine(Arena *arena, const RoutineCall *call);
+KernelSource emit_routine(Arena *arena, const RoutineCall *call, const Target *target);

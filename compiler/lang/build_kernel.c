@@ -1,4 +1,5 @@
 /* An op's hand-written kernel, as a call to a routine that sees everything in the op's signature by name. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "compiler/graph/routine.h"
@@ -9,32 +10,55 @@ typedef LIST(Symbol *) Symbols;
 typedef struct {
     Builder *builder;
     Arena *arena;
+    const char *target;
     RoutineCall *call;
     Names names; /* those that the text will see */
 } Caller;
 
-static bool is_reserved(Arena *arena, const char *name)
+/* What each target's C keeps for itself. The words stand between spaces. */
+static const struct {
+    const char *target, *reason, *words;
+} reserved_names[] = {
+    {NULL, "C reserves that name",
+     " asm auto break case char const continue default defined do double else enum extern float for goto"
+     " if inline int long register restrict return short signed sizeof static struct switch typedef typeof"
+     " union unsigned void volatile while "},
+    {"cuda", "CUDA reserves that name",
+     " alignas alignof and bitand bitor blockDim blockIdx catch class compl constexpr decltype delete"
+     " explicit export friend gridDim mutable namespace new noexcept not nullptr operator or private"
+     " protected public template this threadIdx throw try typeid typename using virtual warpSize xor "},
+    {"opencl", "OpenCL reserves that name",
+     " constant generic global half kernel local pipe private read_only read_write vec_step write_only "},
+};
+
+static const char *why_reserved(const Caller *caller, const char *name)
 {
-    static const char keywords[] =
-        " asm auto break case char const continue default defined do double else enum extern float for goto "
-        "if"
-        " inline int long register restrict return short signed sizeof static struct switch typedef typeof"
-        " union unsigned void volatile while ";
     DType type;
-    return strstr(keywords, arena_format(arena, " %s ", name)) || dtype_from_name(name, &type) ||
-           (name[0] == '_' && (name[1] == '_' || is_type_variable(name + 1)));
+    if (dtype_from_name(name, &type) || (name[0] == '_' && (name[1] == '_' || is_type_variable(name + 1))))
+        return reserved_names[0].reason;
+    for (int i = 0; i < COUNT_OF(reserved_names); i++) {
+        const char *target = reserved_names[i].target;
+        if ((!target || strcmp(target, caller->target) == 0) &&
+            strstr(reserved_names[i].words, arena_format(caller->arena, " %s ", name)))
+            return reserved_names[i].reason;
+    }
+    return NULL;
+}
+
+static void refuse_name(Caller *caller, const Node *node, const char *name, const char *reason)
+{
+    build_fail(caller->builder, DTYPE_BOOL,
+               source_error(node->place, "the op's kernel cannot call this \"%s\", since %s; rename it", name,
+                            reason));
 }
 
 /* The language keeps tensors, sizes and types apart, and C does not. */
 static const char *claim_name(Caller *caller, const Node *node, const char *name)
 {
-    bool is_taken = false;
-    FOR_EACH (earlier, caller->names)
-        is_taken |= strcmp(*earlier, name) == 0;
-    if (is_taken || is_reserved(caller->arena, name))
-        build_fail(caller->builder, DTYPE_BOOL,
-                   source_error(node->place, "the op's kernel cannot call this \"%s\", since %s; rename it",
-                                name, is_taken ? "something else has that name" : "C reserves that name"));
+    const char *reason =
+        names_contain(caller->names, name) ? "something else has that name" : why_reserved(caller, name);
+    if (reason)
+        refuse_name(caller, node, name, reason);
     LIST_PUSH(caller->arena, caller->names, name);
     return name;
 }
@@ -53,6 +77,8 @@ static void pass_value(Caller *caller, const Node *node)
     const char *name = claim_name(caller, node, node->name);
     const Expr *value = build_name(builder, node->symbol, node->symbol->type.dtype);
     if (value->is_index || (value->type == DTYPE_BOOL && value->kind == EXPR_CONSTANT)) {
+        if (strcmp(caller->target, "cuda") == 0 && strlen(name) == 1 && strchr("xyz", name[0]))
+            refuse_name(caller, node, name, "as a macro it would replace that part of threadIdx");
         pass_constant(caller, name, value);
         return;
     }
@@ -112,6 +138,21 @@ static void declare_result(Caller *caller, const Declaration *output)
               (RoutineTensor){claim_name(caller, output->name, output->name->name), .stage = tensor->stage});
 }
 
+/* Each is a constant, as the sizes that it is made of are. */
+static void build_launch_sizes(Builder *builder, Nodes sizes, const char *kind, int least,
+                               const Expr **out_sizes)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        const Node *size = axis < sizes.count ? sizes.items[axis] : NULL;
+        int64_t value = size ? graph_fix(builder->graph, build_size(builder, size)) : 1;
+        if (size && value < least)
+            build_fail(builder, DTYPE_I64,
+                       source_error(size->place, "a %s's size must be at least %d, and this is %" PRId64,
+                                    kind, least, value));
+        out_sizes[axis] = expr_index(builder->graph->pool, value);
+    }
+}
+
 static Status refuse_target(const Graph *graph, const Op *op)
 {
     Text targets = {.arena = graph->arena};
@@ -131,12 +172,13 @@ Status choose_kernel(const Graph *graph, const Op *op, const Kernel **out_kernel
 void build_kernel(Builder *builder, const Op *op, const Kernel *kernel)
 {
     Graph *graph = builder->graph;
-    Caller caller = {builder, graph->arena, .call = NEW(graph->arena, RoutineCall)};
+    Caller caller = {builder, graph->arena, kernel->target, .call = NEW(graph->arena, RoutineCall)};
     *caller.call = (RoutineCall){.name = op->name->name,
                                  .text = kernel->text,
                                  .file = kernel->text_place.file->name,
                                  .line = source_line(kernel->text_place),
-                                 .column = source_column(kernel->text_place)};
+                                 .column = source_column(kernel->text_place),
+                                 .place = kernel->op->place};
     pass_inputs(&caller, op);
     FOR_EACH (attribute, op->attributes)
         pass_value(&caller, attribute->name);
@@ -145,5 +187,9 @@ void build_kernel(Builder *builder, const Op *op, const Kernel *kernel)
             pass_value(&caller, statement->name);
     FOR_EACH (output, op->outputs)
         declare_result(&caller, output);
+    if (strcmp(kernel->target, "cpu") != 0) {
+        build_launch_sizes(builder, kernel->grid, "grid", 0, caller.call->grid);
+        build_launch_sizes(builder, kernel->block, "block", 1, caller.call->block);
+    }
     graph_call(graph, caller.call);
 }

@@ -212,6 +212,15 @@ static Status infer_definition(const Statement *definition)
                         tensor->name, type_name(tensor->type), type_name(value), tensor->output->type->name);
 }
 
+static Status infer_launch(const Kernel *kernel)
+{
+    FOR_EACH (size, kernel->grid)
+        TRY(infer_size(*size));
+    FOR_EACH (size, kernel->block)
+        TRY(infer_size(*size));
+    return OK;
+}
+
 Status infer_op(const Op *op)
 {
     FOR_EACH (input, op->inputs)
@@ -220,6 +229,8 @@ Status infer_op(const Op *op)
         TRY(statement->name ? infer_let(statement) : infer_condition(statement->value));
     FOR_EACH (output, op->outputs)
         TRY(infer_output(output));
+    FOR_EACH (kernel, op->kernels)
+        TRY(infer_launch(kernel));
     FOR_EACH (definition, op->definitions)
         TRY(infer_definition(definition));
     return OK;

@@ -117,10 +117,15 @@ Op parse_op(Parser *parser)
 
 static Nodes parse_launch_sizes(Parser *parser, const char *keyword)
 {
+    parser_skip_newlines(parser);
     if (!parser_accept(parser, keyword))
         return (Nodes){0};
+    SourcePlace place = parser_place(parser);
     parser_expect(parser, "(");
-    return parse_expressions(parser, ")");
+    Nodes sizes = parse_expressions(parser, ")");
+    if (sizes.count < 1 || sizes.count > 3)
+        parser_fail(parser, place, "%s(...) takes one, two or three sizes, for x, y and z", keyword);
+    return sizes;
 }
 
 /* kernel = NAME target ["grid" "(" expressions ")"] ["block" "(" expressions ")"] TEXT */

@@ -356,6 +356,10 @@ Status resolve_op(Arena *arena, Op *op)
     }
     FOR_EACH (output, op->outputs)
         TRY(resolve_output(&scope, output));
+    FOR_EACH (kernel, op->kernels) {
+        TRY(resolve_all(&scope, kernel->grid));
+        TRY(resolve_all(&scope, kernel->block));
+    }
     FOR_EACH (definition, op->definitions)
         TRY(resolve_definition(&scope, definition));
     FOR_EACH (output, op->outputs) {

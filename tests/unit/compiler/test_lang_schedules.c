@@ -49,7 +49,7 @@ TEST(every_directive_prints_as_it_was_read)
                          "  layout x as n, c / 16, h, c % 16\n"
                          "  layout scalar as\n"
                          "  stage w at ko in shared double_buffered\n"
-                         "  stage w at ii in local packed\n"
+                         "  stage w at ii in local packed gathered\n"
                          "  prefetch x at io by 2\n"
                          "  tensorize i, j, k with mma\n"
                          "  rewrite winograd4\n"
