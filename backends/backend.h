@@ -27,7 +27,8 @@ typedef struct {
     int64_t memory;
     int64_t largest_allocation; /* 0 if only `memory` limits it */
     bool preallocate;
-    bool exclusive; /* nothing else of ours, and no quota, competes for its units */
+    bool is_processor; /* an OpenCL device that is the machine's CPU, and so is served only if asked for */
+    bool exclusive;    /* nothing else of ours, and no quota, competes for its units */
     int32_t unit_count;
     int32_t units[MAX_UNITS]; /* its cores, or its card's place in the back end's list */
     int32_t component_count;

@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "common/clock.h"
 
 enum { FIRST_READ = 4096 };
 
@@ -165,4 +168,15 @@ void file_close(int *file)
     if (*file >= 0)
         close(*file);
     *file = -1;
+}
+
+bool file_is_readable_by(int file, int64_t deadline)
+{
+    struct pollfd wanted = {.fd = file, .events = POLLIN};
+    int ready;
+    do {
+        int64_t now = clock_now(), left = deadline > now ? deadline - now : 0;
+        ready = ppoll(&wanted, 1, &(struct timespec){left / SECOND, left % SECOND}, NULL);
+    } while (ready < 0 && errno == EINTR);
+    return ready > 0;
 }

@@ -28,3 +28,6 @@ const char *file_folder(Arena *arena, const char *path);
 
 /* Closes `*file` unless it is -1, and makes it -1. */
 void file_close(int *file);
+
+/* Waits until a read would not, but no later than `deadline`, a time of `clock_now`. */
+bool file_is_readable_by(int file, int64_t deadline);

@@ -109,6 +109,11 @@ void process_kill(const Process *process)
         kill(process->pid, SIGKILL);
 }
 
+bool process_ends_by(const Process *process, int64_t deadline)
+{
+    return file_is_readable_by(process->pidfd, deadline);
+}
+
 Status process_wait(Process *process)
 {
     assert(process->pid > 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/status.h"
@@ -35,6 +36,10 @@ void process_become_child(const char *name);
 
 /* SIGKILL, to its whole group if it leads one. `process_wait` must still follow. */
 void process_kill(const Process *process);
+
+/* Whether it has ended by `deadline`, a time of `clock_now`. Even SIGKILL does not end one that is stuck in a
+ * driver. */
+bool process_ends_by(const Process *process, int64_t deadline);
 
 /* Waits for its end, which takes no time once `pidfd` is readable, and closes `pidfd`. Anything but exit
  * status 0 is a failure that says how it ended: RESOURCE_EXHAUSTED for EXIT_OUT_OF_MEMORY, otherwise

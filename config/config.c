@@ -21,6 +21,7 @@ static const Config defaults = {
     .limits.max_compile_memory = 8 * GIBIBYTE,
     .limits.max_run_time = 60 * SECOND,
     .limits.max_compile_time = 600 * SECOND,
+    .limits.max_start_time = 60 * SECOND,
     .limits.shutdown_grace = 30 * SECOND,
     .limits.tensor_lease = 600 * SECOND,
 };
@@ -76,6 +77,7 @@ static Status read_limits(Arena *arena, const Node *node, void *out)
         {"shutdown_grace", value_read_time_or_zero, &limits->shutdown_grace},
         {"max_compile_time", value_read_time, &limits->max_compile_time},
         {"max_compile_memory", value_read_size, &limits->max_compile_memory},
+        {"max_start_time", value_read_time, &limits->max_start_time},
         {"tensor_lease", value_read_time, &limits->tensor_lease},
     };
     return value_read_settings(arena, node, settings, COUNT_OF(settings));
@@ -115,7 +117,8 @@ Status config_load(Arena *arena, const char *path, Config *out_config)
         config.state_dir = address_default_state_folder(arena);
     if (config.listeners.count == 0)
         TRY(add_listener(arena, &config, address_default_socket(arena)));
-    if (config.devices.count == 0)
+    config.finds_gpus = config.devices.count == 0;
+    if (config.finds_gpus)
         LIST_PUSH(arena, config.devices, (DeviceSpec){.name = "cpu:0", .backend = "cpu"});
     *out_config = config;
     return OK;

@@ -13,7 +13,7 @@ typedef struct {
 /* Sizes are in bytes, and times in nanoseconds. All are positive, but the grace may be 0. */
 typedef struct {
     int64_t max_request, max_buffered, max_compile_memory;
-    int64_t max_run_time, max_compile_time, shutdown_grace, tensor_lease;
+    int64_t max_run_time, max_compile_time, max_start_time, shutdown_grace, tensor_lease;
 } Limits;
 
 /* Every default is filled in, and the paths of settings are absolute. The folders need not exist. */
@@ -25,6 +25,7 @@ typedef struct {
     int64_t cache_max_size;
     Limits limits;
     LIST(DeviceSpec) devices; /* from 1 to MAX_DEVICES */
+    bool finds_gpus;          /* no devices were listed, so each GPU is served beside those */
 } Config;
 
 /* With a NULL `path`, reads the default file if there is one. A mistake in the file is reported as

@@ -90,6 +90,22 @@ Status value_read_choice(Arena *arena, const Node *node, const char *const *choi
                       node->text, spelling_nearest(node->text, choices, count), join(arena, choices, count));
 }
 
+Status value_read_flag(Arena *arena, const Node *node, void *out)
+{
+    (void)arena;
+    static const char *const words[][2] = {
+        {"false", "true"}, {"no", "yes"}, {"off", "on"}, {"n", "y"}, {"0", "1"}};
+    TRY(value_expect_scalar(node, "true"));
+    for (int i = 0; i < COUNT_OF(words); i++) {
+        bool is_true = strcasecmp(node->text, words[i][1]) == 0;
+        if (is_true || strcasecmp(node->text, words[i][0]) == 0) {
+            *(bool *)out = is_true;
+            return OK;
+        }
+    }
+    return node_error(node, "%s: expected true or false, got \"%s\"", node->key, node->text);
+}
+
 static Status read_quantity(const Node *node, QuantityKind kind, int64_t least, int64_t *out_value)
 {
     const char *examples = kind == QUANTITY_SIZE ? "512MiB or 1.5 GB" : "500ms, 30s or 10m";

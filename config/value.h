@@ -25,6 +25,7 @@ MUST_USE Status value_read_choice(Arena *arena, const Node *node, const char *co
 
 MUST_USE Status value_expect_scalar(const Node *node, const char *example);
 
+ValueReader value_read_flag;         /* bool */
 ValueReader value_read_size;         /* int64_t, in bytes, above 0 */
 ValueReader value_read_time;         /* int64_t, in nanoseconds, above 0 */
 ValueReader value_read_time_or_zero; /* the same, or 0 */

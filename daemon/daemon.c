@@ -60,8 +60,18 @@ static void on_signal(uv_signal_t *handle, int number)
 
 /* ---- Starting ---- */
 
+/* A reload that is asked for while the drivers are listing their cards must wait, and not end the process. */
+static void hold_reloads(bool hold)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
 static void prepare_process(void)
 {
+    hold_reloads(true);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
@@ -105,20 +115,21 @@ static void handle_signals(Daemon *daemon)
         daemon->signals[i].data = daemon;
         uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
     }
+    hold_reloads(false);
 }
 
-static void open_everything(Daemon *daemon)
+static void open_everything(Daemon *daemon, Inventory devices)
 {
     daemon->grace = alarm_create(&daemon->loop, end_grace, daemon);
     compile_pool_open(&daemon->compiles, &daemon->loop, &daemon->config);
-    fleet_open(&daemon->fleet, &daemon->loop, &daemon->config);
+    fleet_open(&daemon->fleet, &daemon->loop, &daemon->config.limits, devices);
     plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
     registry_open(&daemon->registry, &daemon->loop, &daemon->plans);
     reloader_open(&daemon->reloader, daemon);
     rpc_server_start(daemon->server);
 }
 
-static Status serve(Daemon *daemon)
+static Status serve(Daemon *daemon, Inventory devices)
 {
     if (uv_loop_init(&daemon->loop) != 0)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "cannot make an event loop");
@@ -136,7 +147,7 @@ static Status serve(Daemon *daemon)
         rpc_server_close(daemon->server);
     } else {
         handle_signals(daemon);
-        open_everything(daemon);
+        open_everything(daemon, devices);
     }
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     rpc_server_free(daemon->server);
@@ -153,7 +164,7 @@ Status daemon_run(const char *config_path)
     if (!failure)
         failure = lock_state_dir(daemon.config.state_dir, &lock);
     if (!failure)
-        failure = serve(&daemon);
+        failure = serve(&daemon, inventory_take(&daemon.config_arena, &daemon.config));
     file_close(&lock);
     arena_free(&daemon.config_arena);
     return failure;

@@ -1,4 +1,4 @@
-/* computed: the daemon, and also its workers and compile processes, which it starts from its own image. */
+/* computed: the daemon, and also its child processes, which it starts from its own image. */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include "common/version.h"
 #include "daemon/compile/child.h"
 #include "daemon/daemon.h"
+#include "daemon/fleet/survey.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -55,6 +56,8 @@ int main(int argc, char **argv)
         return worker_main();
     if (argc == 2 && strcmp(argv[1], COMPILE_ROLE) == 0)
         return compile_child_main();
+    if (argc == 2 && strcmp(argv[1], SURVEY_ROLE) == 0)
+        return survey_main();
 
     static const struct option options[] = {
         {"config", required_argument, NULL, 'c'},

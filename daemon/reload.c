@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/log.h"
+#include "config/devices.h"
 #include "daemon/cache/kernel_cache.h"
 #include "daemon/daemon.h"
 #include "proto/compute.pb-c.h"
@@ -31,13 +32,14 @@ static bool same_listeners(const Config *a, const Config *b)
 static bool same_device(const DeviceSpec *a, const DeviceSpec *b)
 {
     return same_text(a->name, b->name) && same_text(a->isa, b->isa) && a->memory == b->memory &&
+           a->preallocate == b->preallocate && devices_same_card(a->card, b->card) &&
            a->core_count == b->core_count &&
            (a->core_count == 0 || memcmp(a->cores, b->cores, a->core_count * sizeof *a->cores) == 0);
 }
 
 static bool same_devices(const Config *a, const Config *b)
 {
-    bool same = a->devices.count == b->devices.count;
+    bool same = a->finds_gpus == b->finds_gpus && a->devices.count == b->devices.count;
     for (int i = 0; same && i < a->devices.count; i++)
         same = same_device(&a->devices.items[i], &b->devices.items[i]);
     return same;

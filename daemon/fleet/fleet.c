@@ -23,20 +23,20 @@ void fleet_give_back(Fleet *fleet, Region *region)
     alarm_set(fleet->tidier, TIDY_AFTER);
 }
 
-void fleet_open(Fleet *fleet, uv_loop_t *loop, const Config *config)
+void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory devices)
 {
     *fleet = (Fleet){
-        .count = config->devices.count,
-        .regions.limit = config->limits.max_buffered,
+        .count = devices.count,
+        .regions.limit = limits->max_buffered,
         .tidier = alarm_create(loop, tidy, fleet),
     };
-    kept_open(&fleet->kept, loop, &config->limits);
+    kept_open(&fleet->kept, loop, limits);
     scheduler_init(&fleet->scheduler, fleet->count, MAX_QUEUED);
     fleet->stations = NEW_ARRAY(&fleet->arena, Station, fleet->count);
     for (int i = 0; i < fleet->count; i++) {
         fleet->stations[i] =
-            (Station){.loop = loop, .limits = &config->limits, .scheduler = &fleet->scheduler, .index = i};
-        station_open(&fleet->stations[i], &config->devices.items[i]);
+            (Station){.loop = loop, .limits = limits, .scheduler = &fleet->scheduler, .index = i};
+        station_open(&fleet->stations[i], &devices.items[i]);
     }
 }
 
@@ -52,10 +52,13 @@ void fleet_close(Fleet *fleet)
 
 bool fleet_is_ready(const Fleet *fleet)
 {
-    for (int i = 0; i < fleet->count; i++)
-        if (fleet->stations[i].has_opened && !fleet->stations[i].down_reason)
-            return true;
-    return false;
+    bool any_up = false;
+    for (const Station *station = fleet->stations; station < fleet->stations + fleet->count; station++) {
+        if (!station->has_opened && !station->down_reason)
+            return false;
+        any_up |= !station->down_reason;
+    }
+    return any_up;
 }
 
 static const char *skip_prefix(const char *text, const char *prefix)
@@ -69,7 +72,7 @@ static DeviceSet devices_named(const Fleet *fleet, const char *name)
     DeviceSet named = 0;
     for (int i = 0; i < fleet->count; i++)
         if (strcasecmp(name, fleet->stations[i].name) == 0 ||
-            strcasecmp(name, fleet->stations[i].backend) == 0)
+            strcasecmp(name, fleet->stations[i].info.backend) == 0)
             named |= ONE_DEVICE(i);
     return named;
 }
@@ -83,7 +86,7 @@ static Status explain_unusable(const Fleet *fleet, const char *name, DeviceSet n
         const Station *station = &fleet->stations[i];
         if (!named)
             text_format(&text, "%s%s", text.length ? ", " : "", station->name);
-        else if (named & ONE_DEVICE(i))
+        else if (named & ONE_DEVICE(i) && station->down_reason)
             text_format(&text, "%s%s is down: %s", text.length ? "; " : "", station->name,
                         status_message(station->down_reason));
     }
@@ -94,46 +97,58 @@ static Status explain_unusable(const Fleet *fleet, const char *name, DeviceSet n
     return failure;
 }
 
-static bool run_the_same_plans(const Station *a, const Station *b)
+/* The devices that are up, and that the placement likes best: those it names, then GPUs, then CPUs. */
+static DeviceSet best_devices(const Fleet *fleet, Placement placement)
 {
-    return strcmp(a->backend, b->backend) == 0 &&
-           memcmp(&a->info.target, &b->info.target, sizeof(Target)) == 0;
+    DeviceSet usable = 0, gpus = 0;
+    for (int i = 0; i < fleet->count; i++) {
+        if (fleet->stations[i].down_reason || placement.avoided & ONE_DEVICE(i))
+            continue;
+        usable |= ONE_DEVICE(i);
+        if (target_is_gpu(&fleet->stations[i].info.target))
+            gpus |= ONE_DEVICE(i);
+    }
+    DeviceSet named = placement.name ? devices_named(fleet, placement.name) & usable : 0;
+    if (named || (placement.name && !placement.soft))
+        return named;
+    return gpus ? gpus : usable;
 }
 
-Status fleet_choose(Fleet *fleet, const char *name, bool soft, const Station **out_station,
-                    DeviceSet *out_alike)
+static Status explain_unplaced(const Fleet *fleet, Placement placement)
 {
-    DeviceSet allowed = name ? devices_named(fleet, name) : ALL_DEVICES;
+    bool is_bound = placement.name && !placement.soft;
+    return explain_unusable(fleet, placement.name,
+                            is_bound ? devices_named(fleet, placement.name) : ALL_DEVICES);
+}
+
+Status fleet_choose(Fleet *fleet, Placement placement, const Station **out_station, DeviceSet *out_alike)
+{
+    DeviceSet allowed = best_devices(fleet, placement);
+    if (!allowed)
+        return explain_unplaced(fleet, placement);
     int chosen;
-    Status failure = scheduler_place(&fleet->scheduler, allowed, &chosen);
-    if (failure && name && soft) {
-        status_free(failure);
-        return fleet_choose(fleet, NULL, false, out_station, out_alike);
+    Status full = scheduler_place(&fleet->scheduler, allowed, &chosen);
+    placement.avoided |= allowed;
+    if (full && placement.soft && best_devices(fleet, placement)) {
+        status_free(full);
+        return fleet_choose(fleet, placement, out_station, out_alike);
     }
-    if (status_code(failure) == STATUS_UNAVAILABLE) {
-        status_free(failure);
-        return explain_unusable(fleet, name, allowed);
-    }
-    TRY(failure);
+    TRY(full);
     *out_station = &fleet->stations[chosen];
     *out_alike = 0;
     for (int i = 0; i < fleet->count; i++)
-        if (run_the_same_plans(*out_station, &fleet->stations[i]))
+        if (memcmp(&fleet->stations[i].info.target, &(*out_station)->info.target, sizeof(Target)) == 0)
             *out_alike |= ONE_DEVICE(i) & allowed;
     return OK;
 }
 
-Status fleet_choose_home(Fleet *fleet, const char *name, bool soft, Station **out_station)
+Status fleet_choose_home(Fleet *fleet, Placement placement, Station **out_station)
 {
-    DeviceSet allowed = name ? devices_named(fleet, name) : ALL_DEVICES;
-    for (int i = 0; i < fleet->count; i++) {
-        if (allowed & ONE_DEVICE(i) && !fleet->stations[i].down_reason) {
-            *out_station = &fleet->stations[i];
-            return OK;
-        }
-    }
-    return name && soft ? fleet_choose_home(fleet, NULL, false, out_station)
-                        : explain_unusable(fleet, name, allowed);
+    DeviceSet allowed = best_devices(fleet, placement);
+    if (!allowed)
+        return explain_unplaced(fleet, placement);
+    *out_station = &fleet->stations[__builtin_ctzll(allowed)];
+    return OK;
 }
 
 Status fleet_check_name(const Fleet *fleet, const char *name, const Station *home)

@@ -15,24 +15,29 @@ typedef struct {
     Alarm *tidier;
 } Fleet;
 
-/* Starts the workers, and does not wait for them. `config` must outlive the fleet. */
-void fleet_open(Fleet *fleet, uv_loop_t *loop, const Config *config);
+/* Where a request may run. Unless it names a device, it gets a GPU if one is up, and otherwise a CPU. */
+typedef struct {
+    const char *name;  /* such as "cuda:1", "/device:CPU:1" or "cuda"; NULL for any */
+    bool soft;         /* if the named devices cannot take it, another may */
+    DeviceSet avoided; /* those that have refused it already */
+} Placement;
+
+/* Starts the workers, and does not wait for them. `limits` must outlive the fleet. */
+void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory devices);
 
 /* Every run must have finished. */
 void fleet_close(Fleet *fleet);
 
-/* Whether some device has opened and is not down. */
+/* Whether every device has opened or gone down since the start, and one is up. */
 bool fleet_is_ready(const Fleet *fleet);
 
-/* Chooses a device by a name such as "cpu:1", "/device:CPU:1" or "cpu"; NULL allows any. With `soft`, a name
- * that cannot be met allows any too. `out_alike` is the allowed devices that can run the chosen one's plans.
- */
-MUST_USE Status fleet_choose(Fleet *fleet, const char *name, bool soft, const Station **out_station,
+/* Chooses the least busy device. `out_alike` is the devices that would do as well and can run its plans. */
+MUST_USE Status fleet_choose(Fleet *fleet, Placement placement, const Station **out_station,
                              DeviceSet *out_alike);
 
 /* As `fleet_choose`, for tensors that will be kept. It takes the first that is up, however busy, so that
  * those which were put or computed apart can be used together. */
-MUST_USE Status fleet_choose_home(Fleet *fleet, const char *name, bool soft, Station **out_station);
+MUST_USE Status fleet_choose_home(Fleet *fleet, Placement placement, Station **out_station);
 
 /* Fails unless `name` allows `home`, where some tensor is kept. */
 MUST_USE Status fleet_check_name(const Fleet *fleet, const char *name, const Station *home);

@@ -1,184 +1,17 @@
+/* The life of a station's worker. */
 #include "daemon/fleet/station.h"
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "daemon/fleet/station_runs.h"
 
 enum { MAX_FAILED_STARTS = 3 };
 
-#define START_TIME_LIMIT (60 * SECOND)
-#define STOP_TIME_LIMIT (5 * SECOND) /* for a worker to notice that it should stop */
 #define RETRY_WHILE_DOWN (10 * SECOND)
 
 static void on_reply(void *context);
 
-static int find_plan(const PlanIds *plans, uint64_t plan)
-{
-    for (int i = 0; i < plans->count; i++)
-        if (plans->items[i] == plan)
-            return i;
-    return -1;
-}
-
-/* ---- Runs ---- */
-
-/* The owner may submit again from its callback, so the station must be in its new state already. */
-static void finish_run(Station *station, Status failure, const WorkerReply *reply)
-{
-    Run *run = station->run;
-    station->run = NULL;
-    scheduler_remove(station->scheduler, &run->job, clock_now());
-    if (run->stop_reason) {
-        status_free(failure);
-        failure = run->stop_reason;
-    }
-    run->done(run->owner, failure, failure ? NULL : reply);
-}
-
-static void requeue_run(Station *station)
-{
-    scheduler_retry(station->scheduler, &station->run->job, clock_now());
-    station->run = NULL;
-}
-
-static bool take_next_run(Station *station)
-{
-    Job *job = scheduler_next(station->scheduler, station->index, clock_now());
-    station->run = job ? job->owner : NULL;
-    return job;
-}
-
-static Status send_command(Station *station, const WorkerCommand *command, StationState state,
-                           int64_t time_limit)
-{
-    worker_set_stop(&station->worker, false);
-    Status failure = worker_send_command(station->worker.socket, command);
-    /* If the worker has gone, its socket is about to say so, and that is dealt with in one place. */
-    if (failure && status_code(failure) != STATUS_UNAVAILABLE)
-        return failure;
-    status_free(failure);
-    station->state = state;
-    alarm_set(station->alarm, time_limit);
-    return OK;
-}
-
-static int64_t time_for_repeats(int64_t each, int repeats)
-{
-    int64_t total;
-    return __builtin_mul_overflow(each, repeats ? repeats : 1, &total) ? INT64_MAX : total;
-}
-
-static const Region *region_of(const Run *run)
-{
-    return run->plan ? run->command.region : run->copy.region;
-}
-
-static Status send_for_run(Station *station)
-{
-    Run *run = station->run;
-    const Limits *limits = station->limits;
-    /* Preparing weights is done once for a plan, and so counts as compiling. */
-    if (run->plan && find_plan(&station->loaded, run->plan) < 0)
-        return send_command(station,
-                            &(WorkerCommand){.kind = COMMAND_LOAD, .plan = run->plan, .load = run->load},
-                            STATION_LOADING, limits->max_compile_time);
-    WorkerCommand command = {
-        .kind = run->plan ? COMMAND_RUN : COMMAND_COPY,
-        .plan = run->plan,
-        .run = run->command,
-        .copy = run->copy,
-        .region_is_mapped = region_of(run)->id == station->mapped_region,
-    };
-    command.run.time_limit = limits->max_run_time;
-    run->sent_at = clock_now();
-    return send_command(station, &command, STATION_RUNNING,
-                        time_for_repeats(limits->max_run_time, run->command.repeats));
-}
-
-static void send_frees(Station *station)
-{
-    WorkerCommand command = {.kind = COMMAND_FREE, .free = {station->to_free.items, station->to_free.count}};
-    station->to_free.count = 0;
-    log_failure(send_command(station, &command, STATION_DROPPING, STOP_TIME_LIMIT));
-}
-
-void station_advance(Station *station)
-{
-    while (station->state == STATION_IDLE) {
-        if (station->to_free.count > 0) {
-            send_frees(station);
-        } else if (station->to_drop.count > 0) {
-            WorkerCommand drop = {.kind = COMMAND_DROP,
-                                  .plan = station->to_drop.items[--station->to_drop.count]};
-            log_failure(send_command(station, &drop, STATION_DROPPING, STOP_TIME_LIMIT));
-        } else if (take_next_run(station)) {
-            Status failure = send_for_run(station);
-            if (failure)
-                finish_run(station, failure, NULL);
-        } else {
-            return;
-        }
-    }
-}
-
-void station_stop_run(Station *station, Status reason)
-{
-    if (station->run->stop_reason) {
-        status_free(reason);
-        return;
-    }
-    station->run->stop_reason = reason;
-    worker_set_stop(&station->worker, true);
-    alarm_set(station->alarm, STOP_TIME_LIMIT);
-}
-
-void station_drop_plan(Station *station, uint64_t plan)
-{
-    int place = find_plan(&station->loaded, plan);
-    if (place < 0)
-        return;
-    station->loaded.items[place] = station->loaded.items[--station->loaded.count];
-    LIST_PUSH(&station->arena, station->to_drop, plan);
-}
-
-void station_free_buffer(Station *station, int64_t id)
-{
-    LIST_PUSH(&station->arena, station->to_free, id);
-    if (station->state == STATION_IDLE)
-        send_frees(station);
-}
-
-/* Other plans' weights are only a cache, so they go before a run is refused for want of memory. */
-static bool make_room(Station *station)
-{
-    Run *run = station->run;
-    if (run->made_room)
-        return station->to_free.count > 0;
-    run->made_room = true;
-    for (int i = station->loaded.count - 1; i >= 0; i--)
-        if (station->loaded.items[i] != run->plan)
-            station_drop_plan(station, station->loaded.items[i]);
-    return station->to_drop.count > 0 || station->to_free.count > 0;
-}
-
-static void on_run_reply(Station *station, bool was_loading, const WorkerReply *reply)
-{
-    Run *run = station->run;
-    if (was_loading && !reply->status)
-        LIST_PUSH(&station->arena, station->loaded, run->plan);
-    if (!was_loading)
-        station->mapped_region = reply->status ? 0 : region_of(run)->id;
-    bool goes_on = reply->status
-                       ? status_code(reply->status) == STATUS_RESOURCE_EXHAUSTED && make_room(station)
-                       : was_loading;
-    if (goes_on && !run->stop_reason) {
-        status_free(reply->status);
-        requeue_run(station);
-    } else {
-        finish_run(station, reply->status, reply);
-    }
-}
-
-/* ---- The worker's life ---- */
+/* ---- Starting ---- */
 
 static void go_down(Station *station, Status reason)
 {
@@ -186,46 +19,46 @@ static void go_down(Station *station, Status reason)
         log_error("%s is down: %s", station->name, status_message(reason));
     status_free(station->down_reason);
     station->down_reason = reason;
-    station->state = STATION_DOWN;
     scheduler_set_up(station->scheduler, station->index, false);
-    while (take_next_run(station))
-        finish_run(station,
-                   status_error(STATUS_UNAVAILABLE, "%s is down: %s", station->name, status_message(reason)),
-                   NULL);
+    station_empty_queue(station);
 }
 
 static void give_up_for_now(Station *station, Status reason)
 {
-    go_down(station, reason);
+    station->state = STATION_DOWN;
     alarm_set(station->alarm, RETRY_WHILE_DOWN);
+    go_down(station, reason);
 }
 
 static void start_worker(Station *station)
 {
-    Status failure = worker_start(&station->info, &station->worker);
+    station->worker_opened = false;
+    Status failure = worker_start(&station->found, &station->worker);
     if (failure) {
         give_up_for_now(station, failure);
         return;
     }
     station->state = STATION_STARTING;
-    station->replies = watch_start(station->loop, station->worker.socket, on_reply, station);
-    alarm_set(station->alarm, START_TIME_LIMIT);
+    station->watch = watch_start(station->loop, station->worker.socket, on_reply, station);
+    alarm_set(station->alarm, station->limits->max_start_time);
 }
 
-/* Returns how it ended, which is never OK. */
-static Status end_worker(Station *station)
+static void on_opened(Station *station, const DeviceInfo *info)
 {
-    watch_end(&station->replies);
-    station->loaded.count = station->to_drop.count = station->to_free.count = 0;
-    station->mapped_region = 0;
-    station->memory_used = 0;
-    Status ending = worker_end(&station->worker);
-    return ending ? ending : status_error(STATUS_INTERNAL, "exited");
+    station->info = *info;
+    log_info("%s is ready: %s, worker %d", station->name, info->description,
+             (int)station->worker.process.pid);
+    status_free(station->down_reason);
+    station->down_reason = OK;
+    station->has_opened = station->worker_opened = true;
+    station->failed_starts = 0;
+    scheduler_set_up(station->scheduler, station->index, true);
 }
 
+/* A start that hung is not tried again at once, since requests and readiness may be waiting for it. */
 static void on_failed_start(Station *station, Status reason)
 {
-    if (++station->failed_starts >= MAX_FAILED_STARTS) {
+    if (++station->failed_starts >= MAX_FAILED_STARTS || status_code(reason) == STATUS_DEADLINE_EXCEEDED) {
         give_up_for_now(station, status_context(reason, "its worker does not start"));
         return;
     }
@@ -233,45 +66,84 @@ static void on_failed_start(Station *station, Status reason)
     start_worker(station);
 }
 
+/* ---- Ending ---- */
+
 /* A run never writes its inputs, so it can be tried again. If that kills a worker too, it is the cause. */
-static void on_worker_lost(Station *station)
+static void on_worker_lost(Station *station, Status ending)
 {
-    Status ending = end_worker(station);
-    if (station->state == STATION_STARTING) {
-        on_failed_start(station, ending);
-        return;
-    }
     log_warning("the worker of %s %s; starting another", station->name, status_message(ending));
-    station->restarts++;
-    station->state = STATION_STARTING;
     Run *run = station->run;
     if (run && !run->stop_reason && !run->lost_a_worker) {
         run->lost_a_worker = true;
-        requeue_run(station);
+        station_requeue_run(station);
     } else if (run) {
-        finish_run(station,
-                   status_error(STATUS_INTERNAL, "the request ended two workers of %s; the second %s",
-                                station->name, status_message(ending)),
-                   NULL);
+        station_finish_run(station,
+                           status_error(STATUS_INTERNAL, "the request ended two workers of %s; the second %s",
+                                        station->name, status_message(ending)),
+                           NULL);
     }
     status_free(ending);
     start_worker(station);
 }
 
-static void on_greeting(Station *station, Status failure)
+static void on_worker_exit(void *context)
 {
-    if (failure) {
-        status_free(end_worker(station));
-        on_failed_start(station, failure);
-        return;
+    Station *station = context;
+    watch_end(&station->watch);
+    Status ending = worker_end(&station->worker);
+    if (station->end_cause) {
+        status_free(ending);
+        ending = station->end_cause;
+        station->end_cause = OK;
+    } else if (!ending) {
+        ending = status_error(STATUS_INTERNAL, "exited");
     }
-    log_info("%s is ready: %s, worker %d", station->name, station->info.description,
-             (int)station->worker.process.pid);
-    status_free(station->down_reason);
-    station->down_reason = OK;
-    station->has_opened = true;
-    station->failed_starts = 0;
-    scheduler_set_up(station->scheduler, station->index, true);
+    (station->worker_opened ? on_worker_lost : on_failed_start)(station, ending);
+}
+
+/* A driver can take seconds to let go of a card, or for ever, so the loop does not wait. The next worker
+ * does, as it may need all of the card's memory. Consumes `cause`, which is OK if only the exit status can
+ * tell. */
+static void end_worker(Station *station, Status cause)
+{
+    station->state = STATION_ENDING;
+    station->end_cause = cause;
+    station->restarts += station->worker_opened;
+    station->loaded.count = station->to_drop.count = station->to_free.count = 0;
+    station->mapped_region = 0;
+    station->memory_used = 0;
+    process_kill(&station->worker.process);
+    watch_end(&station->watch);
+    station->watch = watch_start(station->loop, station->worker.process.pidfd, on_worker_exit, station);
+    alarm_set(station->alarm, station->limits->max_start_time);
+}
+
+/* It comes up again if the worker ever does end. */
+static void on_worker_stuck(Station *station)
+{
+    if (station->run)
+        station_requeue_run(station);
+    go_down(station, status_error(STATUS_UNAVAILABLE, "its worker, process %d, is stuck in the driver",
+                                  (int)station->worker.process.pid));
+}
+
+/* ---- Events ---- */
+
+static void handle_reply(Station *station, const WorkerReply *reply)
+{
+    StationState answered = station->state;
+    station->state = STATION_IDLE;
+    station->memory_used = reply->memory_used;
+    if (answered == STATION_STARTING && reply->status)
+        end_worker(station, reply->status);
+    else if (answered == STATION_STARTING)
+        on_opened(station, reply->device);
+    else if (status_code(reply->status) == STATUS_DATA_LOSS)
+        end_worker(station, status_context(reply->status, "lost its device"));
+    else if (station->run)
+        station_on_run_reply(station, answered == STATION_LOADING, reply);
+    else
+        log_failure(reply->status);
 }
 
 static void on_reply(void *context)
@@ -281,63 +153,61 @@ static void on_reply(void *context)
     WorkerReply reply;
     Status broken = worker_receive_reply(&arena, station->worker.socket, &reply);
     alarm_clear(station->alarm);
-    if (broken) {
-        status_free(broken);
-        on_worker_lost(station);
-    } else {
-        StationState answered = station->state;
-        station->state = STATION_IDLE;
-        station->memory_used = reply.memory_used;
-        if (answered == STATION_STARTING)
-            on_greeting(station, reply.status);
-        else if (station->run)
-            on_run_reply(station, answered == STATION_LOADING, &reply);
-        else
-            log_failure(reply.status);
-    }
+    if (broken)
+        end_worker(station, OK);
+    else
+        handle_reply(station, &reply);
+    status_free(broken);
     arena_free(&arena);
     station_advance(station);
+}
+
+static Status overran(const char *what, const char *setting, int64_t limit)
+{
+    return status_error(STATUS_DEADLINE_EXCEEDED, "%s took longer than limits.%s (%g s)", what, setting,
+                        (double)limit / SECOND);
 }
 
 static void on_alarm(void *context)
 {
     Station *station = context;
-    if (station->state == STATION_DOWN) {
+    const Limits *limits = station->limits;
+    if (station->state == STATION_DOWN)
         start_worker(station);
-    } else if (!station->run || station->run->stop_reason) {
-        log_warning("the worker of %s does not answer", station->name);
-        on_worker_lost(station);
-    } else if (station->state == STATION_LOADING) {
+    else if (station->state == STATION_ENDING)
+        on_worker_stuck(station);
+    else if (station->state == STATION_STARTING)
+        end_worker(station, overran("opening the device", "max_start_time", limits->max_start_time));
+    else if (!station->run || station->run->stop_reason)
+        end_worker(station, status_error(STATUS_INTERNAL, "does not answer"));
+    else if (station->state == STATION_LOADING)
         station_stop_run(station,
-                         status_error(STATUS_DEADLINE_EXCEEDED,
-                                      "preparing the weights took longer than limits.max_compile_time"));
-    } else {
-        station_stop_run(station, status_error(STATUS_DEADLINE_EXCEEDED,
-                                               "the run took longer than limits.max_run_time (%g s)",
-                                               (double)station->limits->max_run_time / SECOND));
-    }
+                         overran("preparing the weights", "max_compile_time", limits->max_compile_time));
+    else
+        station_stop_run(station, overran("the run", "max_run_time", limits->max_run_time));
 }
 
-void station_open(Station *station, const DeviceSpec *spec)
+void station_open(Station *station, const FoundDevice *device)
 {
-    station->name = arena_format(&station->arena, "%s", spec->name);
-    station->backend = arena_format(&station->arena, "%s", spec->backend);
+    station->name = arena_format(&station->arena, "%s", device->name);
+    station->info = station->found = device->info;
     station->alarm = alarm_create(station->loop, on_alarm, station);
-    DeviceInfos found;
-    Status missing = backend_discover(&station->arena, spec, &found);
-    if (!missing)
-        station->info = found.items[0];
-    if (missing)
-        go_down(station, missing);
+    if (device->missing)
+        go_down(station, status_error(STATUS_UNAVAILABLE, "%s", device->missing));
     else
         start_worker(station);
 }
 
 void station_close(Station *station)
 {
-    if (station->replies)
-        status_free(end_worker(station));
+    if (station->watch) {
+        watch_end(&station->watch);
+        process_kill(&station->worker.process);
+        if (process_ends_by(&station->worker.process, clock_now() + STOP_TIME_LIMIT))
+            status_free(worker_end(&station->worker));
+    }
     alarm_free(station->alarm);
+    status_free(station->end_cause);
     status_free(station->down_reason);
     arena_free(&station->arena);
 }

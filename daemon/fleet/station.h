@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/worker/worker.h"
-#include "config/config.h"
+#include "daemon/fleet/inventory.h"
 #include "daemon/fleet/run.h"
 #include "daemon/loop.h"
 
@@ -14,6 +14,7 @@ typedef enum {
     STATION_LOADING,
     STATION_RUNNING,
     STATION_DROPPING, /* a plan, or kept buffers */
+    STATION_ENDING,   /* its worker has been killed, and has yet to exit */
 } StationState;
 
 typedef LIST(uint64_t) PlanIds;
@@ -26,8 +27,9 @@ typedef struct {
     int index;
 
     Arena arena;
-    const char *name, *backend;
-    DeviceInfo info;
+    const char *name;
+    DeviceInfo found; /* what each worker starts from */
+    DeviceInfo info;  /* the same, as the latest worker's self-test left it; plans are made for this */
     StationState state;
     Status down_reason;
     bool has_opened;
@@ -36,16 +38,19 @@ typedef struct {
     int64_t memory_used;
 
     Worker worker;
-    Watch *replies; /* NULL while there is no worker */
-    Alarm *alarm;   /* ends a command that takes too long; while it is down, tries another worker */
-    PlanIds loaded, to_drop;
+    bool worker_opened;
+    Status end_cause; /* why it was killed, if it did not end by itself */
+    Watch *watch;     /* of its replies, and at last of its exit; NULL while there is no worker */
+    Alarm *alarm;     /* ends a command that takes too long; while it is down, tries another worker */
+    PlanIds loaded;   /* the least recently used first */
+    PlanIds to_drop;
     LIST(int64_t) to_free;  /* kept buffers */
     uint64_t mapped_region; /* one that the worker is sure to have mapped, or 0 */
     Run *run;               /* that is being loaded or run */
 } Station;
 
-/* A device that cannot be found is down, which is not an error. */
-void station_open(Station *station, const DeviceSpec *spec);
+/* A device that is missing is down, which is not an error. */
+void station_open(Station *station, const FoundDevice *device);
 
 /* It must have no runs. */
 void station_close(Station *station);

@@ -182,9 +182,37 @@ static void on_timeout(void *context)
 
 /* ---- Running ---- */
 
+static Status ask_for_plan(Execution *execution);
+
+/* Starts again from the choice of a device. If there is none, this is false, and nothing has called back. */
+static bool place_again(Execution *execution, DeviceSet avoided)
+{
+    CachedPlan *old = execution->query.plan;
+    PlanCache *plans = &execution->daemon->plans;
+    execution->invocation.placement.avoided |= avoided;
+    Status unplaced = ask_for_plan(execution);
+    bool is_placed = !unplaced;
+    status_free(unplaced);
+    if (is_placed && old)
+        plan_cache_release(plans, old);
+    return is_placed;
+}
+
+static bool moves_after_run(Execution *execution, Status failure)
+{
+    if (execution->run.was_turned_away)
+        return place_again(execution, 0);
+    return execution->invocation.placement.soft && status_code(failure) == STATUS_RESOURCE_EXHAUSTED &&
+           place_again(execution, ONE_DEVICE(execution->run.job.device));
+}
+
 static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
 {
     Execution *execution = owner;
+    if (failure && moves_after_run(execution, failure)) {
+        status_free(failure);
+        return;
+    }
     if (failure) {
         end_if_failed(execution,
                       status_context(failure, "%s", execution->invocation.function->signature.name));
@@ -194,7 +222,7 @@ static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
     execution->on_ran(execution, reply);
 }
 
-static Status submit(Execution *execution, DeviceSet devices, int repeats, bool profile)
+static Status submit(Execution *execution, DeviceSet devices)
 {
     const CachedPlan *cached = execution->query.plan;
     const Plan *plan = cached->plan;
@@ -206,12 +234,13 @@ static Status submit(Execution *execution, DeviceSet devices, int repeats, bool 
         .offsets = execution->offsets,
         .offset_count = plan->inputs.count + plan->outputs.count,
         .last = plan->launches.count,
-        .repeats = repeats,
-        .profile = profile,
+        .repeats = execution->repeats,
+        .profile = execution->profile,
         .kept = execution->kept ? name_kept_buffers(execution) : NULL,
     };
     execution->run = (Run){
         .plan = cached->id,
+        .target = &execution->query.task.request.target,
         .load = {.executable = cached->executable,
                  .function = function->hash,
                  .source = function->snapshot->memfd},
@@ -224,7 +253,9 @@ static Status submit(Execution *execution, DeviceSet devices, int repeats, bool 
 
 void execution_repeat(Execution *execution, int repeats, bool profile)
 {
-    end_if_failed(execution, submit(execution, ONE_DEVICE(execution->run.job.device), repeats, profile));
+    execution->repeats = repeats;
+    execution->profile = profile;
+    end_if_failed(execution, submit(execution, ONE_DEVICE(execution->run.job.device)));
 }
 
 /* Of kept tensors, only small outputs have a place in it: the daemon needs their values. */
@@ -269,41 +300,64 @@ static Status copy_inputs(Execution *execution)
     return OK;
 }
 
+/* Every plan gives outputs of the same shapes, so an execution that has moved keeps its region. */
+static Status submit_planned(Execution *execution)
+{
+    if (!execution->region) {
+        if (execution->kept)
+            TRY(create_kept_outputs(execution));
+        TRY(copy_inputs(execution));
+    }
+    return submit(execution, execution->devices);
+}
+
+/* Another kind of device may have the type, the kernel or the toolchain that this one lacks. */
+static bool moves_after_compile(Execution *execution, Status failure)
+{
+    StatusCode code = status_code(failure);
+    return execution->invocation.placement.soft &&
+           (code == STATUS_UNIMPLEMENTED || code == STATUS_FAILED_PRECONDITION) &&
+           place_again(execution, execution->devices);
+}
+
 static void on_planned(void *owner, Status failure)
 {
     Execution *execution = owner;
-    if (!failure && execution->kept)
-        failure = create_kept_outputs(execution);
-    if (!failure)
-        failure = copy_inputs(execution);
-    if (!failure)
-        failure = submit(execution, execution->devices, 0, false);
-    end_if_failed(execution, failure);
+    if (failure && moves_after_compile(execution, failure))
+        status_free(failure);
+    else
+        end_if_failed(execution, failure ? failure : submit_planned(execution));
 }
 
+/* Unless this fails, the execution may have ended by the time it returns. */
 static Status ask_for_plan(Execution *execution)
 {
     Daemon *daemon = execution->daemon;
     const Invocation *invocation = &execution->invocation;
     const Station *station;
-    if (invocation->home)
-        TRY(hold_kept_inputs(execution));
-    TRY(fleet_choose(&daemon->fleet, invocation->device, invocation->soft_placement, &station,
-                     &execution->devices));
-    rpc_call_set_owner(execution->call, execution, on_cancel);
-    if (invocation->timeout) {
-        execution->timeout = alarm_create(&daemon->loop, on_timeout, execution);
-        alarm_set(execution->timeout, invocation->timeout);
-    }
+    TRY(fleet_choose(&daemon->fleet, invocation->placement, &station, &execution->devices));
     execution->query = (PlanQuery){
         .arena = rpc_call_arena(execution->call),
         .function = invocation->function,
-        .task = invocation_task(invocation, station->backend, &station->info.target),
+        .task = invocation_task(invocation, station->info.backend, &station->info.target),
         .done = on_planned,
         .owner = execution,
     };
     plan_cache_acquire(&daemon->plans, &execution->query);
     return OK;
+}
+
+static Status begin(Execution *execution)
+{
+    const Invocation *invocation = &execution->invocation;
+    if (invocation->home)
+        TRY(hold_kept_inputs(execution));
+    rpc_call_set_owner(execution->call, execution, on_cancel);
+    if (invocation->timeout) {
+        execution->timeout = alarm_create(&execution->daemon->loop, on_timeout, execution);
+        alarm_set(execution->timeout, invocation->timeout);
+    }
+    return ask_for_plan(execution);
 }
 
 void execution_start(Execution *execution, const RpcMessage *request)
@@ -313,5 +367,5 @@ void execution_start(Execution *execution, const RpcMessage *request)
         invocation_read(execution->daemon, execution->call, request, DATA_REQUIRED, &execution->invocation);
     if (!failure || execution->invocation.function)
         function_retain(execution->invocation.function);
-    end_if_failed(execution, failure ? failure : ask_for_plan(execution));
+    end_if_failed(execution, failure ? failure : begin(execution));
 }

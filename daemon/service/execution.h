@@ -23,6 +23,8 @@ struct Execution {
     /* NULL, or in the same order, each tensor that is kept, of which it has a use; NULL for the others. */
     KeptTensor **kept;
     int kept_count;
+    int repeats;
+    bool profile;
     Run run;
     Alarm *timeout;
     int64_t arrived_at, input_time, held_time;

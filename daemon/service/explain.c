@@ -42,22 +42,38 @@ static Status read_stage(Compute__V1__ExplainRequest__Stage stage, ExplainStage 
     }
 }
 
-/* A target that is only a back end's name means a device of ours, as none does. */
+static Status task_for_device(Fleet *fleet, const Invocation *invocation, Placement placement,
+                              CompileTask *out_task)
+{
+    const Station *station;
+    DeviceSet alike;
+    TRY(fleet_choose(fleet, placement, &station, &alike));
+    *out_task = invocation_task(invocation, station->info.backend, &station->info.target);
+    return OK;
+}
+
+/* A target that is only a back end's name means a device of that kind: the one that the call would run on, or
+ * else one of ours, or else a usual one. */
 static Status make_task(Fleet *fleet, const Invocation *invocation, const char *target_name,
                         CompileTask *out_task)
 {
-    if (target_name[0] && !backend_find(target_name)) {
-        const Backend *backend;
-        Target target;
-        TRY(backend_parse_target(target_name, &backend, &target));
-        *out_task = invocation_task(invocation, backend->name, &target);
-        return OK;
+    if (!target_name[0])
+        return task_for_device(fleet, invocation, invocation->placement, out_task);
+    const Backend *backend;
+    Target target;
+    TRY(backend_parse_target(target_name, &backend, &target));
+    if (backend_find(target_name)) {
+        if (invocation->placement.name) {
+            TRY(task_for_device(fleet, invocation, invocation->placement, out_task));
+            if (out_task->request.target.kind == target.kind)
+                return OK;
+        }
+        Status none = task_for_device(fleet, invocation, (Placement){.name = target_name}, out_task);
+        if (!none)
+            return OK;
+        status_free(none);
     }
-    const char *device = invocation->device || !target_name[0] ? invocation->device : target_name;
-    const Station *station;
-    DeviceSet alike;
-    TRY(fleet_choose(fleet, device, invocation->soft_placement, &station, &alike));
-    *out_task = invocation_task(invocation, station->backend, &station->info.target);
+    *out_task = invocation_task(invocation, backend->name, &target);
     return OK;
 }
 

@@ -12,7 +12,7 @@ static bool asks_to_keep(const Invocation *invocation)
 static Status choose_home(Fleet *fleet, const Invocation *invocation, Station **out_home)
 {
     if (invocation->handles.count == 0)
-        return fleet_choose_home(fleet, invocation->device, invocation->soft_placement, out_home);
+        return fleet_choose_home(fleet, invocation->placement, out_home);
     const InputHandle *first = invocation->handles.items;
     Station *home = first->tensor->station;
     FOR_EACH (other, invocation->handles)
@@ -20,8 +20,9 @@ static Status choose_home(Fleet *fleet, const Invocation *invocation, Station **
             return status_error(STATUS_INVALID_ARGUMENT,
                                 "input \"%s\" is kept on %s, and input \"%s\" on %s; put them on one device",
                                 first->input, home->name, other->input, other->tensor->station->name);
-    if (invocation->device && !invocation->soft_placement)
-        TRY(status_context(fleet_check_name(fleet, invocation->device, home), "input \"%s\"", first->input));
+    if (invocation->placement.name && !invocation->placement.soft)
+        TRY(status_context(fleet_check_name(fleet, invocation->placement.name, home), "input \"%s\"",
+                           first->input));
     *out_home = home;
     return OK;
 }
@@ -34,7 +35,7 @@ Status invocation_find_handles(Fleet *fleet, uid_t client, Invocation *invocatio
         TRY(status_context(kept_look_up(&fleet->kept, client, given->handle, &given->tensor),
                            "input \"%s\" of %s", given->input, invocation->function->signature.name));
     TRY(choose_home(fleet, invocation, &invocation->home));
-    invocation->device = invocation->home->name;
-    invocation->soft_placement = false;
+    invocation->placement.name = invocation->home->name;
+    invocation->placement.soft = false;
     return OK;
 }

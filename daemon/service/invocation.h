@@ -38,8 +38,8 @@ typedef struct {
     LIST(KeepChoice) keeps;
     Station *home; /* the device that holds or will hold its kept tensors; NULL if it has none */
 
-    const char *device; /* NULL for any */
-    bool soft_placement, fuse, automatic_schedule;
+    Placement placement;
+    bool fuse, automatic_schedule;
     SourceFile schedule;
     SourceFiles stored_schedules;
     int64_t timeout; /* 0 for none */

@@ -60,13 +60,13 @@ static Status read_device(const Value *value, Invocation *invocation)
 {
     const char *name = "";
     TRY(read_string(value, &name));
-    invocation->device = name[0] ? name : NULL;
+    invocation->placement.name = name[0] ? name : NULL;
     return OK;
 }
 
 static Status read_soft_placement(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->soft_placement);
+    return read_bool(value, &invocation->placement.soft);
 }
 
 static Status read_fuse(const Value *value, Invocation *invocation)

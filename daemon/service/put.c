@@ -148,7 +148,8 @@ static Status begin(Put *put, const RpcMessage *request)
     Tensor type = {0};
     Station *station;
     TRY(read_type(first, &type));
-    TRY(fleet_choose_home(put->fleet, first->device[0] ? first->device : NULL, false, &station));
+    TRY(fleet_choose_home(put->fleet, (Placement){.name = first->device[0] ? first->device : NULL},
+                          &station));
     TRY(kept_create(&put->fleet->kept, rpc_call_caller(put->call)->uid, station, &type, &put->tensor));
     put->window_bytes = choose_window_bytes(put);
     TRY(region_take(&put->fleet->regions, put->window_bytes, &put->window));

@@ -92,13 +92,13 @@ Status handle_get_status(void *context, RpcCall *call, const RpcMessage *request
 static void describe_device(Arena *arena, const Station *station, Compute__V1__Device *device)
 {
     device->name = wire_text(station->name);
-    device->backend = wire_text(station->backend);
+    device->backend = wire_text(station->info.backend);
     device->state = station->down_reason ? "down" : "ready";
     device->reason = wire_reason(arena, station->down_reason);
     device->description = utf8_for_reply(arena, station->info.description);
     device->memory_total = (uint64_t)station->info.memory;
     device->memory_used = (uint64_t)station->memory_used;
-    device->pid = station->replies ? station->worker.process.pid : 0;
+    device->pid = station->watch && station->state != STATION_ENDING ? station->worker.process.pid : 0;
 }
 
 Status handle_list_devices(void *context, RpcCall *call, const RpcMessage *request)
