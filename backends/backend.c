@@ -5,8 +5,9 @@
 #include <strings.h>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 
-static const Backend *const backends[] = {&cpu_backend};
+static const Backend *const backends[] = {&cpu_backend, &cuda_backend};
 
 static const Backend *find_by_prefix(const char *name, size_t length)
 {

@@ -5,6 +5,8 @@
 
 #include "backends/cuda/driver.h"
 
+#define CUBLASLT_BUILT_AGAINST "13.1.0"
+
 typedef unsigned LtResult;
 typedef struct cublasLtContext *LtHandle;
 typedef struct LtOperationRecord *LtOperation;
