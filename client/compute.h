@@ -112,8 +112,8 @@ COMPUTE_API const void *compute_tensor_data(const ComputeTensor *tensor);
 
 enum { COMPUTE_HANDLE_SIZE = 64 }; /* room for any handle, and its NUL */
 
-/* `device` is such as "cpu:1", or NULL for the first that is up. The rest is as for an input, of any size.
- * After a failure the handle is empty. */
+/* `device` is such as "cuda:1", or NULL for the first GPU, or else CPU, that is up. The rest is as for an
+ * input, of any size. After a failure the handle is empty. */
 COMPUTE_CHECKED ComputeError *compute_put_tensor(ComputeClient *client, const char *device, const char *type,
                                                  int rank, const int64_t *shape, const void *data,
                                                  char out_handle[COMPUTE_HANDLE_SIZE]);

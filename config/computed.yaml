@@ -22,11 +22,18 @@ limits:
   shutdown_grace: 30s # to finish accepted work after SIGTERM
   max_compile_time: 10m
   max_compile_memory: 8GiB
+  max_start_time: 60s # for a driver to list its cards, and for a device to open
   tensor_lease: 10m # that a kept tensor lasts after its latest use or renewal
 
-# Devices are numbered in this order: cpu:0, cpu:1, ...
-devices:
-  - backend: cpu
-    # cores: 0-3    # or [0, 2]; when absent, all that the daemon may use
-    # memory: 4GiB  # when absent, three quarters of the machine's
-    # isa: avx2     # auto, avx512, avx2, neon or generic
+# With no list, there is one cpu device with all cores, and each GPU once. A list serves only what it names,
+# numbered in its order within each back end.
+# devices:
+#   - backend: cpu      # cpu:0
+#     cores: 0-3        # or [0, 2]; when absent, all that the daemon may use
+#     memory: 4GiB      # when absent, three quarters of the machine's
+#     isa: avx2         # auto, avx512, avx2, neon or generic
+#   - backend: cuda     # cuda:0 and cuda:1
+#     cards: [0, 1]     # indices in PCI order, or UUIDs; when absent, every card
+#     memory: 20GiB     # of each card; when absent, nine tenths of it
+#     preallocate: true # take that memory at the start, and not as it is needed
+#   - backend: opencl   # takes the same settings as cuda

@@ -11,9 +11,9 @@
     X(RUNS, "-n", "--runs", "COUNT", "how many runs to time (default 400)")                                  \
     X(PROFILE, NULL, "--profile", NULL, "also time each launch")                                             \
     X(STAGE, NULL, "--stage", "STAGE", "graph, schedule (the default), loops or source")                     \
-    X(TARGET, NULL, "--target", "TARGET", "plan for cpu:avx512, cpu:avx2, cpu:neon or cpu:generic")          \
+    X(TARGET, NULL, "--target", "TARGET", "what to plan for, such as cpu:avx2, cuda:sm_90 or opencl")        \
     X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \
-    X(DEVICE, NULL, "--device", "DEVICE", "where to run, such as cpu:1")                                     \
+    X(DEVICE, NULL, "--device", "DEVICE", "where to run, such as cpu:1, cuda:0 or cuda")                     \
     X(SCHEDULE, NULL, "--schedule", "FILE", "use the schedules in FILE")                                     \
     X(NO_AUTO_SCHEDULE, NULL, "--no-auto-schedule", NULL, "run stages that have no schedule as plain loops") \
     X(NO_FUSE, NULL, "--no-fuse", NULL, "run op by op")                                                      \

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "client/computectl/commands.h"
+#include "client/computectl/device_tables.h"
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
 
@@ -43,14 +44,9 @@ Status command_status(Session *session)
     add_counters(&summary, report);
     table_print(&summary, stdout);
 
-    Table libraries = {.arena = session->arena};
-    table_add(&libraries, "LIBRARY\tBUILT AGAINST\tLOADED");
-    const json_t *library;
-    FOR_EACH_JSON (library, report, "libraries")
-        table_add(&libraries, "%s\t%s\t%s", field_text(library, "name"), field_text(library, "built_against"),
-                  field_text(library, "loaded"));
     putchar('\n');
-    table_print(&libraries, stdout);
+    device_table_print(session->arena, report);
+    library_table_print(session->arena, report);
     return OK;
 }
 
@@ -60,19 +56,8 @@ Status command_devices(Session *session)
     TRY(fetch(session, compute_list_devices, &report));
     if (session_print_json(session, json_object_get(report, "devices")))
         return OK;
-    Arena *arena = session->arena;
-    Table table = {.arena = arena};
-    table_add(&table, "NAME\tSTATE\tMEMORY\tPID\tDESCRIPTION");
-    const json_t *device;
-    FOR_EACH_JSON (device, report, "devices") {
-        double pid = field_number(device, "pid");
-        table_add(&table, "%s\t%s\t%s of %s\t%s\t%s", field_text(device, "name"), field_text(device, "state"),
-                  format_bytes(arena, field_number(device, "memory_used")),
-                  format_bytes(arena, field_number(device, "memory_total")),
-                  pid > 0 ? arena_format(arena, "%.0f", pid) : "-",
-                  field_text(device, *field_text(device, "reason") ? "reason" : "description"));
-    }
-    table_print(&table, stdout);
+    device_table_print(session->arena, report);
+    library_table_print(session->arena, report);
     return OK;
 }
 

@@ -47,6 +47,34 @@ Status handle_server_metadata(void *context, RpcCall *call, const RpcMessage *re
     return OK;
 }
 
+static void describe_library(Arena *arena, const char *name, const char *built_against, const char *loaded,
+                             Compute__V1__GetStatusResponse__Library *library)
+{
+    library->name = utf8_for_reply(arena, name);
+    library->built_against = utf8_for_reply(arena, built_against);
+    library->loaded = utf8_for_reply(arena, loaded);
+}
+
+static void describe_device(Arena *arena, const Station *station, Compute__V1__Device *device)
+{
+    device->name = wire_text(station->name);
+    device->backend = wire_text(station->info.backend);
+    device->state = station->down_reason ? "down" : "ready";
+    device->reason = wire_reason(arena, station->down_reason);
+    device->description = utf8_for_reply(arena, station->info.description);
+    device->memory_total = (uint64_t)station->info.memory;
+    device->memory_used = (uint64_t)station->memory_used;
+    device->pid = station->watch && station->state != STATION_ENDING ? station->worker.process.pid : 0;
+    device->uuid = utf8_for_reply(arena, station->info.uuid);
+    WIRE_REPEAT(arena, device, libraries, &compute__v1__get_status_response__library__descriptor,
+                station->info.component_count);
+    for (int i = 0; i < station->info.component_count; i++) {
+        const Component *component = &station->info.components[i];
+        describe_library(arena, component->name, component->built_against, component->loaded,
+                         device->libraries[i]);
+    }
+}
+
 static void add_libraries(Arena *arena, Compute__V1__GetStatusResponse *response)
 {
     const struct {
@@ -61,44 +89,34 @@ static void add_libraries(Arena *arena, Compute__V1__GetStatusResponse *response
     };
     WIRE_REPEAT(arena, response, libraries, &compute__v1__get_status_response__library__descriptor,
                 COUNT_OF(libraries));
-    for (int i = 0; i < COUNT_OF(libraries); i++) {
-        response->libraries[i]->name = wire_text(libraries[i].name);
-        response->libraries[i]->built_against = wire_text(libraries[i].built_against);
-        response->libraries[i]->loaded = wire_text(libraries[i].loaded);
-    }
+    for (int i = 0; i < COUNT_OF(libraries); i++)
+        describe_library(arena, libraries[i].name, libraries[i].built_against, libraries[i].loaded,
+                         response->libraries[i]);
 }
 
 Status handle_get_status(void *context, RpcCall *call, const RpcMessage *request)
 {
     (void)request;
     const Daemon *daemon = context;
+    Arena *arena = rpc_call_arena(call);
     Compute__V1__GetStatusResponse response = COMPUTE__V1__GET_STATUS_RESPONSE__INIT;
     response.version = COMPUTED_VERSION;
     response.ready = daemon_is_ready(daemon);
     response.uptime_seconds = (double)(clock_now() - daemon->started_at) / SECOND;
-    add_libraries(rpc_call_arena(call), &response);
+    add_libraries(arena, &response);
     response.kernels_compiled = (uint64_t)daemon->compiles.counts.kernels_compiled;
     response.cache_hits = (uint64_t)daemon->compiles.counts.cache_hits;
     response.plans_compiled = daemon->plans.plans_compiled;
     response.plan_hits = daemon->plans.hits;
     response.requests_succeeded = daemon->requests_succeeded;
     response.requests_failed = daemon->requests_failed;
-    for (int i = 0; i < daemon->fleet.count; i++)
+    WIRE_REPEAT(arena, &response, devices, &compute__v1__device__descriptor, daemon->fleet.count);
+    for (int i = 0; i < daemon->fleet.count; i++) {
+        describe_device(arena, &daemon->fleet.stations[i], response.devices[i]);
         response.worker_restarts += daemon->fleet.stations[i].restarts;
+    }
     rpc_reply(call, &response.base);
     return OK;
-}
-
-static void describe_device(Arena *arena, const Station *station, Compute__V1__Device *device)
-{
-    device->name = wire_text(station->name);
-    device->backend = wire_text(station->info.backend);
-    device->state = station->down_reason ? "down" : "ready";
-    device->reason = wire_reason(arena, station->down_reason);
-    device->description = utf8_for_reply(arena, station->info.description);
-    device->memory_total = (uint64_t)station->info.memory;
-    device->memory_used = (uint64_t)station->memory_used;
-    device->pid = station->watch && station->state != STATION_ENDING ? station->worker.process.pid : 0;
 }
 
 Status handle_list_devices(void *context, RpcCall *call, const RpcMessage *request)

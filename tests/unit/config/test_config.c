@@ -33,7 +33,8 @@ TEST(the_example_file_shows_the_defaults)
     assert_int_equal(example.cache_max_size, defaults.cache_max_size);
     assert_int_equal(defaults.listeners.count, 1);
     assert_int_equal(defaults.devices.count, 1);
-    assert_string_equal(defaults.devices.items[0].name, example.devices.items[0].name);
+    assert_string_equal(defaults.devices.items[0].name, "cpu:0");
+    assert_true(defaults.finds_gpus && example.finds_gpus);
     assert_null(defaults.model_dir);
 }
 
@@ -76,6 +77,58 @@ TEST(devices_know_whether_they_share_cores)
     for (int i = 0; i < 3; i++)
         assert_int_equal(config.devices.items[i].shares_cores, i != 1);
     assert_true(load("devices: [{backend: cpu, cores: [5]}, cpu]").devices.items[0].shares_cores);
+}
+
+#define SOME_UUID "GPU-0b9d3a52-77c1-4f0e-9a3c-5e1d2f6a8b40"
+
+TEST(each_card_is_a_device_numbered_within_its_back_end)
+{
+    Config config = load("devices:\n"
+                         "- {backend: CUDA, cards: [3, 0-1], memory: 2GiB, preallocate: Yes}\n"
+                         "- cpu\n"
+                         "- {backend: opencl, cards: all, preallocate: off}\n"
+                         "- {backend: cuda, cards: " SOME_UUID "}\n");
+    const DeviceSpec *devices = config.devices.items;
+    const char *names[] = {"cuda:0", "cuda:1", "cuda:2", "cpu:0", "opencl:0", "cuda:3"};
+    CardChoice choices[] = {CARD_BY_INDEX, CARD_BY_INDEX, CARD_BY_INDEX, CARD_NONE, CARD_EVERY, CARD_BY_UUID};
+    assert_false(config.finds_gpus);
+    assert_int_equal(config.devices.count, COUNT_OF(names));
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        assert_string_equal(devices[i].name, names[i]);
+        assert_int_equal(devices[i].card.choice, choices[i]);
+        assert_int_equal(devices[i].preallocate, i < 3);
+        assert_int_equal(devices[i].memory, i < 3 ? INT64_C(2) << 30 : 0);
+        assert_false(devices[i].shares_cores);
+    }
+    assert_int_equal(devices[0].card.index, 3);
+    assert_int_equal(devices[2].card.index, 1);
+    assert_string_equal(devices[5].card.uuid, SOME_UUID);
+    assert_int_equal(
+        load("devices: [{backend: cuda, cards: [0]}, {backend: opencl, cards: [0]}]").devices.count, 2);
+}
+
+TEST(a_mistake_in_the_cards_is_located_and_explained)
+{
+    assert_refused("devices:\n- cores: [0]\n  backend: cuda",
+                   "c.yaml:2: \"cores\" does not apply to the back end cuda");
+    assert_refused("devices:\n- backend: opencl\n  isa: avx2", "c.yaml:3: \"isa\" does not apply");
+    assert_refused("devices:\n- backend: cpu\n  cards: [0]", "c.yaml:3: \"cards\" does not apply");
+    assert_refused("devices:\n- backend: cpu\n  preallocate: no", "which has cores, isa and memory");
+    assert_refused("devices:\n- {backend: cuda, card: [0]}", "did you mean \"cards\"");
+    assert_refused("devices:\n- {backend: cuda, cards: [0]}\n- {cards: [0]}",
+                   "c.yaml:3: this device needs a back end");
+    assert_refused("devices: {backend: cuda, preallocate: 90%}", "expected true or false");
+    assert_refused("devices: {backend: cuda, cards: 2}", "a count or a card");
+    assert_refused("devices: {backend: cuda, cards: []}", "is empty");
+    assert_refused("devices: {backend: cuda, cards: [-1]}", "cannot read \"-1\"");
+    assert_refused("devices: {backend: cuda, cards: [GPU-0b9d3a52]}", "whole UUIDs");
+    assert_refused("devices: {backend: cuda, cards: 0-64}", "at most 64 devices");
+    assert_refused("devices:\n- {backend: cuda, cards: 0-1}\n- {backend: cuda, cards: [1]}",
+                   "c.yaml:3: cards: card 1 is listed twice");
+    assert_refused("devices: {backend: cuda, cards: [" SOME_UUID ", 0B9D3A5277C14F0E9A3C5E1D2F6A8B40]}",
+                   "listed twice");
+    assert_refused("devices:\n- cuda\n- {backend: cuda, cards: [1]}",
+                   "c.yaml:3: an entry with no `cards` takes every");
 }
 
 TEST(sizes_and_times_have_units)
@@ -151,6 +204,8 @@ int main(void)
         SCRATCH_TEST(a_file_from_windows_is_read),
         SCRATCH_TEST(merged_keys_yield_to_written_ones),
         SCRATCH_TEST(devices_know_whether_they_share_cores),
+        SCRATCH_TEST(each_card_is_a_device_numbered_within_its_back_end),
+        SCRATCH_TEST(a_mistake_in_the_cards_is_located_and_explained),
         SCRATCH_TEST(sizes_and_times_have_units),
         SCRATCH_TEST(a_mistake_is_located_and_explained),
         SCRATCH_TEST(broken_yaml_is_located),
