@@ -159,6 +159,12 @@ static Status syntax_error(const Reader *reader, const yaml_parser_t *parser, By
     }
     if (line_starts_with_tab(text, place.line))
         return node_error(&place, "YAML does not allow tabs here; indent with spaces");
+    /* It joins its line to the next, which is where the parser objects. */
+    const char *pasted = memmem(text.data, text.size, ":\u00a0", strlen(":\u00a0"));
+    Node cause = place;
+    cause.line = pasted ? line_of_offset(text, (size_t)(pasted - (const char *)text.data)) : 0;
+    if (pasted && cause.line <= place.line)
+        return node_error(&cause, "a no-break space follows the colon; type a plain space there");
     if (!parser->context)
         return node_error(&place, "not valid YAML: %s", problem);
     return node_error(&place, "not valid YAML: %s, %s that starts on line %d", problem, parser->context,

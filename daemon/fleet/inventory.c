@@ -5,14 +5,13 @@
 
 #include "common/log.h"
 #include "common/uuid.h"
-#include "daemon/fleet/survey.h"
 
 /* A card that two of them list goes to the first. */
 static const char *const gpu_backends[] = {"cuda", "opencl"};
 
 typedef struct {
     Arena *arena;
-    LIST(Survey) surveys;
+    Surveys surveys;
     Inventory found;
 } Stocktaking;
 
@@ -132,6 +131,19 @@ static void add_unlisted(Stocktaking *stock, const Survey *survey)
                                  : "it lists only CPUs, or cards that are served already");
 }
 
+Inventory inventory_match(Arena *arena, const Config *config, Surveys surveys)
+{
+    Stocktaking stock = {.arena = arena, .surveys = surveys};
+    FOR_EACH (spec, config->devices)
+        add_listed(&stock, spec);
+    if (config->finds_gpus)
+        FOR_EACH (survey, surveys)
+            add_unlisted(&stock, survey);
+    return stock.found;
+}
+
+/* ---- Asking the drivers ---- */
+
 static bool may_use(const Config *config, const char *backend)
 {
     FOR_EACH (spec, config->devices)
@@ -142,19 +154,14 @@ static bool may_use(const Config *config, const char *backend)
 
 Inventory inventory_take(Arena *arena, const Config *config)
 {
-    Stocktaking stock = {.arena = arena};
+    Surveys surveys = {0};
     for (int i = 0; i < COUNT_OF(gpu_backends); i++)
         if (may_use(config, gpu_backends[i]))
-            LIST_PUSH(arena, stock.surveys, survey_start(gpu_backends[i]));
-    FOR_EACH (survey, stock.surveys)
+            LIST_PUSH(arena, surveys, survey_start(gpu_backends[i]));
+    FOR_EACH (survey, surveys)
         survey_finish(arena, survey, config->limits.max_start_time);
-
-    FOR_EACH (spec, config->devices)
-        add_listed(&stock, spec);
-    FOR_EACH (survey, stock.surveys) {
-        if (config->finds_gpus)
-            add_unlisted(&stock, survey);
+    Inventory found = inventory_match(arena, config, surveys);
+    FOR_EACH (survey, surveys)
         status_free(survey->failure);
-    }
-    return stock.found;
+    return found;
 }

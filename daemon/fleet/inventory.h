@@ -1,8 +1,8 @@
 /* Matches the devices that the configuration asks for with the hardware that the machine has. */
 #pragma once
 
-#include "backends/backend.h"
 #include "config/config.h"
+#include "daemon/fleet/survey.h"
 
 typedef struct {
     const char *name;
@@ -11,7 +11,11 @@ typedef struct {
 } FoundDevice;
 
 typedef LIST(FoundDevice) Inventory;
+typedef LIST(Survey) Surveys;
 
 /* From 1 to MAX_DEVICES, in the configuration's order. If there may be GPUs it waits for their drivers, for
  * up to `limits.max_start_time`. */
 Inventory inventory_take(Arena *arena, const Config *config);
+
+/* The same, given a finished survey of each GPU back end that the configuration may use. */
+Inventory inventory_match(Arena *arena, const Config *config, Surveys surveys);

@@ -178,6 +178,7 @@ TEST(broken_yaml_is_located)
     assert_refused("devices: [cpu\nstate_dir: a", "that starts on line 1");
     assert_refused("state_dir: a\n---\nmodel_dir: b", "c.yaml:3: a second YAML document");
     assert_refused("listen:\n- unix:\u00a0/s", "c.yaml:2: a no-break space");
+    assert_refused("state_dir:\u00a0a\ndevices: cuda", "c.yaml:1: a no-break space");
     assert_refused("limits: &self {<<: *self}", "contains itself");
 }
 
