@@ -1,14 +1,14 @@
 #include "tests/unit/compiler/plan_runner.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "backends/cpu/toolchain.h"
+#include "tests/unit/compiler/plan_buffers.h"
 
-enum { NAN_BYTE = 0xff, MARGIN_BYTE = 0xfe, LONGEST_OPTIMISED = 4000 };
+enum { LONGEST_OPTIMISED = 4000 };
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -34,11 +34,6 @@ typedef struct {
     void **buffers;
     unsigned char *slab; /* NULL where each of its buffers is fenced by itself */
 } Run;
-
-static void keep_binary(void *binaries, int index, Bytes binary)
-{
-    ((Bytes *)binaries)[index] = binary;
-}
 
 /* Short kernels are built as the daemon builds them. Optimising a long one can take gcc ten seconds, which
  * are better spent on more cases. */
@@ -118,35 +113,20 @@ __attribute__((no_sanitize_address)) static Status check_margins(const Run *run)
 
 static Status place_buffer(Run *run, const PlanBuffer *buffer, const Tensor *inputs, void **out_memory)
 {
-    const Plan *plan = run->runner->plan;
-    int64_t bytes = run->sizes[buffer->bytes];
-    const void *contents = NULL;
-    if (buffer->home == BUFFER_INPUT && bytes != tensor_bytes(&inputs[buffer->index]))
-        return status_error(STATUS_INTERNAL, "a buffer is not among the inputs given");
-    if (buffer->home == BUFFER_INPUT)
-        contents = inputs[buffer->index].data;
-    if (buffer->home == BUFFER_SOURCE)
-        contents = run->runner->file.bytes + buffer->index;
-    if (buffer->home == BUFFER_LITERAL)
-        contents = (const char *)plan->literals + buffer->index;
-    if (buffer->home != BUFFER_SLAB || !run->slab) {
-        *out_memory = allocate_fenced(run, bytes, 1, contents);
-        return OK;
-    }
-    *out_memory = run->slab + run->sizes[buffer->slab_offset];
-    if (!buffer_fits(run->sizes[buffer->slab_offset], bytes, run->sizes[plan->slab_bytes]))
-        return status_error(STATUS_INTERNAL, "a buffer lies outside the slab");
+    const void *contents;
+    TRY(buffer_contents(run->runner->plan, run->runner->file, buffer, inputs, run->sizes, &contents));
+    *out_memory = buffer->home == BUFFER_SLAB && run->slab
+                      ? run->slab + run->sizes[buffer->slab_offset]
+                      : allocate_fenced(run, run->sizes[buffer->bytes], 1, contents);
     return OK;
 }
 
 static Status run_launch(Run *run, const PlanLaunch *launch)
 {
     void **buffers = NEW_ARRAY(run->arena, void *, launch->buffers.count);
-    int64_t *sizes = NEW_ARRAY(run->arena, int64_t, launch->sizes.count);
+    const int64_t *sizes = launch_sizes(run->arena, launch, run->sizes);
     for (int i = 0; i < launch->buffers.count; i++)
         buffers[i] = run->buffers[launch->buffers.items[i]];
-    for (int i = 0; i < launch->sizes.count; i++)
-        sizes[i] = run->sizes[launch->sizes.items[i]];
     int64_t scratch_bytes = run->sizes[launch->scratch_bytes];
     void *scratch = allocate_fenced(run, scratch_bytes, BUFFER_ALIGNMENT, NULL);
     KernelFunction *kernel = run->runner->libraries[launch->kernel].function;
@@ -155,9 +135,7 @@ static Status run_launch(Run *run, const PlanLaunch *launch)
         memset(scratch, NAN_BYTE, (size_t)scratch_bytes);
         KernelFault fault;
         if (kernel(buffers, sizes, first, last, scratch, &fault))
-            return status_error(STATUS_INVALID_ARGUMENT,
-                                "index %" PRId64 " is out of range for a size of %" PRId64, fault.index,
-                                fault.size);
+            return describe_fault(fault);
     }
     return check_margins(run);
 }
@@ -172,13 +150,7 @@ static Status run_launches(Run *run, PlanLaunches launches)
 static Status collect_output(const Run *run, const PlanBuffer *buffer, Tensor *out_tensor)
 {
     const Plan *plan = run->runner->plan;
-    const PlanTensor *output = &plan->outputs.items[buffer->index];
-    *out_tensor = (Tensor){.name = output->name, .type = output->type, .rank = output->rank};
-    for (int axis = 0; axis < output->rank; axis++)
-        out_tensor->shape[axis] = run->sizes[output->shape[axis]];
-    if (tensor_bytes(out_tensor) != run->sizes[buffer->bytes])
-        return status_error(STATUS_INTERNAL, "the buffer of \"%s\" is not the size of its shape",
-                            output->name);
+    TRY(describe_output(plan, buffer, run->sizes, out_tensor));
     out_tensor->data =
         arena_copy(run->arena, run->buffers[buffer - plan->buffers.items], (size_t)tensor_bytes(out_tensor));
     return OK;

@@ -8,6 +8,7 @@ enum { MOST_UNROLLED = 16 };
 typedef struct {
     Arena *arena;
     Random *random;
+    const Target *target;
     ScheduleBlock *block;
     RandomLoops loops;
     int names_made;
@@ -100,17 +101,51 @@ static void vectorize(Nest *nest)
     }
 }
 
-static void mark_the_rest(Nest *nest, bool is_guest)
+static void bind(Nest *nest, const RandomLoop *loop, const char *level, int axis)
+{
+    block_add(nest->arena, nest->block, DIRECTIVE_BIND, loop->name,
+              arena_format(nest->arena, "%s.%c", level, "xyz"[axis]), NULL);
+}
+
+/* A loop of unknown extent is seldom bound to threads, since there may not be enough. */
+static void bind_loops(Nest *nest, bool may_bind_blocks)
+{
+    enum { LIKELY_EXTENT = 16 };
+    Random *random = nest->random;
+    const GpuTarget *gpu = &nest->target->gpu;
+    int thread_axes[3], block_axes[3], threads_bound = 0, blocks_bound = 0;
+    random_order(random, 3, thread_axes);
+    random_order(random, 3, block_axes);
+    int64_t threads = 1;
+    for (int place = nest->loops.count - 1; place >= 0; place--) {
+        RandomLoop *loop = &nest->loops.items[place];
+        if (loop->is_vector || loop->role == RUNS_OVER_TERMS)
+            continue;
+        int64_t extent = loop->extent == ANY_SIZE ? LIKELY_EXTENT : loop->extent;
+        if (threads_bound < 3 && threads * extent <= gpu->block_threads &&
+            extent <= gpu->block_limits[thread_axes[threads_bound]] &&
+            random_percent(random, loop->extent == ANY_SIZE ? 25 : 65)) {
+            threads *= extent;
+            loop->is_thread = true;
+            bind(nest, loop, "thread", thread_axes[threads_bound++]);
+        } else if (may_bind_blocks && blocks_bound < 3 && random_percent(random, 55)) {
+            loop->is_parallel = true;
+            bind(nest, loop, "block", block_axes[blocks_bound++]);
+        }
+    }
+}
+
+static void mark_the_rest(Nest *nest, bool may_be_parallel)
 {
     int64_t unrolled = 1;
     FOR_EACH (loop, nest->loops) {
-        if (loop->is_vector)
+        if (loop->is_vector || loop->is_parallel || loop->is_thread)
             continue;
         if (loop->extent != ANY_SIZE && loop->extent * unrolled <= MOST_UNROLLED &&
             random_percent(nest->random, 45)) {
             unrolled *= loop->extent ? loop->extent : 1;
             block_add(nest->arena, nest->block, DIRECTIVE_UNROLL, loop->name, NULL);
-        } else if (!is_guest && loop->role != RUNS_OVER_TERMS && random_percent(nest->random, 25)) {
+        } else if (may_be_parallel && loop->role != RUNS_OVER_TERMS && random_percent(nest->random, 25)) {
             loop->is_parallel = true;
             block_add(nest->arena, nest->block, DIRECTIVE_PARALLEL, loop->name, NULL);
         }
@@ -124,21 +159,25 @@ static void add_loop(Nest *nest, const Expr *var, RunsOver role, bool keeps_exte
     LIST_PUSH(nest->arena, nest->loops, (RandomLoop){var->name, role, .extent = extent});
 }
 
-RandomLoops random_loops(Random *random, const Stage *stage, bool is_guest, ScheduleBlock *block)
+RandomLoops random_loops(Random *random, const Target *target, const Stage *stage, Standing standing,
+                         ScheduleBlock *block)
 {
     static void (*const changes[])(Nest *) = {split, split, split, fuse, reorder, reorder};
-    Nest nest = {.arena = expr_arena(stage->body), .random = random, .block = block};
+    Nest nest = {.arena = expr_arena(stage->body), .random = random, .target = target, .block = block};
+    bool is_guest = standing != STANDS_AT_ROOT, is_gpu = target_is_gpu(target);
     const Expr *reduction = stage_reduction(stage);
     for (int axis = 0; axis < stage->rank; axis++) /* a guest covers only what one turn of its host reads */
         add_loop(&nest, stage->axes[axis], RUNS_OVER_POINTS, !is_guest);
     for (int i = 1; reduction && i < reduction->count; i++)
         add_loop(&nest, reduction->args[i], RUNS_OVER_TERMS, true);
 
-    for (int count = random_below(random, 7); count > 0 && nest.loops.count; count--)
+    for (int count = random_between(random, is_gpu, 6); count > 0 && nest.loops.count; count--)
         RANDOM_PICK(random, changes)(&nest);
-    if (random_percent(random, 75))
+    if (random_percent(random, is_gpu ? 35 : 75))
         vectorize(&nest);
-    mark_the_rest(&nest, is_guest);
+    if (is_gpu && (!is_guest || (standing == STANDS_IN_BLOCK && random_percent(random, 60))))
+        bind_loops(&nest, !is_guest);
+    mark_the_rest(&nest, !is_guest && !is_gpu);
 
     RandomLoops running = {0};
     for (int pass = 0; pass < 2; pass++) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/graph/graph.h"
+#include "compiler/plan/target.h"
 #include "compiler/schedule/directive.h"
 #include "tests/unit/compiler/random.h"
 
@@ -10,8 +11,9 @@ typedef enum { RUNS_OVER_POINTS, RUNS_OVER_TERMS, RUNS_OVER_PARTIALS } RunsOver;
 typedef struct {
     const char *name;
     RunsOver role;
-    int64_t extent; /* or ANY_SIZE */
-    bool is_vector, is_parallel;
+    int64_t extent;              /* or ANY_SIZE */
+    bool is_vector, is_parallel; /* on a GPU, a parallel loop is one that is bound to blocks */
+    bool is_thread;
 } RandomLoop;
 
 typedef LIST(RandomLoop) RandomLoops;
@@ -19,6 +21,13 @@ typedef LIST(RandomLoop) RandomLoops;
 /* Appends a directive with the names that follow, up to a NULL. */
 __attribute__((sentinel)) Directive *block_add(Arena *arena, ScheduleBlock *block, DirectiveKind kind, ...);
 
+typedef enum {
+    STANDS_AT_ROOT,
+    STANDS_IN_BLOCK,  /* at another stage's loop, which all the threads of a GPU's block reach together */
+    STANDS_IN_THREAD, /* at any other loop of another stage */
+} Standing;
+
 /* Returns the loops that the directives leave, other than the vectorised one, in the order that they run:
- * parallel ones first. A guest is a stage that is computed at another's loop. */
-RandomLoops random_loops(Random *random, const Stage *stage, bool is_guest, ScheduleBlock *block);
+ * parallel ones first. */
+RandomLoops random_loops(Random *random, const Target *target, const Stage *stage, Standing standing,
+                         ScheduleBlock *block);

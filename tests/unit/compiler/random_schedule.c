@@ -21,6 +21,7 @@ typedef struct {
     Arena *arena;
     Random *random;
     Graph *graph;
+    const Target *target;
     Choices *choices; /* by stage id */
 } Scheduler;
 
@@ -156,20 +157,88 @@ static void add_layout(Scheduler *scheduler, Choices *choices, const Stage *tens
     scheduler->choices[tensor->id].layouts++;
 }
 
+/* Whether the stage is a sum of products, one of whose factors reads the tensor and nothing else. */
+static bool is_factor(const Stage *stage, const Stage *tensor)
+{
+    const Expr *sum = stage_reduction(stage);
+    if (!sum || sum->combiner != EXPR_ADD || sum->args[0]->kind != EXPR_MUL ||
+        loads_of(stage->body, tensor).count != 1)
+        return false;
+    const Expr *const *factors = sum->args[0]->args;
+    bool is_left = loads_of(factors[0], tensor).count, is_right = loads_of(factors[1], tensor).count;
+    return is_left != is_right && expr_find(factors[is_right], EXPR_LOAD).count == 1;
+}
+
+/* Whether all the threads of a GPU's block work on the stage together. */
+static bool is_cooperative(const Choices *choices)
+{
+    bool binds_threads = false;
+    FOR_EACH (loop, choices->loops)
+        binds_threads |= loop->is_thread;
+    return !choices->host || binds_threads;
+}
+
+static void add_copy(Scheduler *scheduler, Choices *choices, const Stage *operand, int depth, bool in_shared)
+{
+    Directive *copy = block_add(scheduler->arena, &choices->block, DIRECTIVE_STAGE, operand->name,
+                                choices->loops.items[depth].name, NULL);
+    copy->in_shared = in_shared;
+    copy->double_buffered = random_percent(scheduler->random, 35);
+    copy->packed = random_percent(scheduler->random, 50);
+    copy->gathered = is_factor(choices->stage, operand) && random_percent(scheduler->random, 50);
+}
+
 static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Stage *operand)
 {
     Random *random = scheduler->random;
+    bool is_gpu = target_is_gpu(scheduler->target);
     if (operand->rank && random_percent(random, 15))
         add_layout(scheduler, choices, operand);
     int count = loops_around_reads(choices, operand);
-    if (!count || !random_percent(random, 20))
+    if (!count || !random_percent(random, is_factor(choices->stage, operand) ? 60 : is_gpu ? 30 : 20))
         return;
-    const char *loop = choices->loops.items[random_below(random, count)].name;
-    DirectiveKind kind = random_percent(random, 70) ? DIRECTIVE_STAGE : DIRECTIVE_PREFETCH;
-    Directive *directive = block_add(scheduler->arena, &choices->block, kind, operand->name, loop, NULL);
-    directive->packed = random_percent(random, 50);
-    directive->factor = random_between(random, 1, 8);
     scheduler->choices[operand->id].needs_root = true;
+    int depth = random_below(random, count);
+    if (random_percent(random, is_gpu ? 10 : 30)) {
+        block_add(scheduler->arena, &choices->block, DIRECTIVE_PREFETCH, operand->name,
+                  choices->loops.items[depth].name, NULL)
+            ->factor = random_between(random, 1, 8);
+        return;
+    }
+    add_copy(scheduler, choices, operand, depth,
+             is_gpu && is_cooperative(choices) && random_percent(random, 70));
+    if (random_percent(random, 25))
+        add_copy(scheduler, choices, operand, random_between(random, depth, count - 1), false);
+}
+
+static const Expr *without_cast(const Expr *expr)
+{
+    return expr->kind == EXPR_CAST ? expr->args[0] : expr;
+}
+
+static bool is_matrix_read(const Expr *factor, const Expr *outer, const Expr *depth)
+{
+    const Expr *load = without_cast(factor);
+    return load->kind == EXPR_LOAD && load->count == 2 && dtype_is_float(load->stage->type) &&
+           dtype_widened(load->stage->type) == factor->type &&
+           ((load->args[0] == outer && load->args[1] == depth) ||
+            (load->args[0] == depth && load->args[1] == outer));
+}
+
+static bool choose_library_call(Scheduler *scheduler, Choices *choices)
+{
+    const Stage *stage = choices->stage;
+    const Expr *sum = stage_reduction(stage);
+    if (!(scheduler->target->gpu.features & GPU_HAS_GEMM) || stage->rank != 2 || choices->layouts ||
+        sum != without_cast(stage->body) || sum->combiner != EXPR_ADD || sum->count != 2 ||
+        sum->args[0]->kind != EXPR_MUL)
+        return false;
+    const Expr *const *factors = sum->args[0]->args;
+    if (!is_matrix_read(factors[0], stage->axes[0], sum->args[1]) ||
+        !is_matrix_read(factors[1], stage->axes[1], sum->args[1]) || !random_percent(scheduler->random, 50))
+        return false;
+    block_add(scheduler->arena, &choices->block, DIRECTIVE_CALL, "cublaslt", NULL);
+    return true;
 }
 
 static void choose_loops_and_storage(Scheduler *scheduler, Choices *choices)
@@ -178,7 +247,10 @@ static void choose_loops_and_storage(Scheduler *scheduler, Choices *choices)
     if (stage->rank && random_percent(scheduler->random, 20))
         add_layout(scheduler, choices, stage);
     choose_place(scheduler, choices);
-    choices->loops = random_loops(scheduler->random, stage, choices->host, &choices->block);
+    Standing standing = !choices->host                  ? STANDS_AT_ROOT
+                        : is_cooperative(choices->host) ? STANDS_IN_BLOCK
+                                                        : STANDS_IN_THREAD;
+    choices->loops = random_loops(scheduler->random, scheduler->target, stage, standing, &choices->block);
     FOR_EACH (operand, scheduler->graph->stages) {
         if (loads_of(stage->body, *operand).count)
             choose_for_operand(scheduler, choices, *operand);
@@ -186,13 +258,13 @@ static void choose_loops_and_storage(Scheduler *scheduler, Choices *choices)
 }
 
 /* A condition on one of the graph's sizes, which has that value in this request. */
-static const char *random_when(const Scheduler *scheduler, bool holds)
+static const char *random_when(const Scheduler *scheduler, const char *target, bool holds)
 {
     const NamedSize *named = &RANDOM_ITEM(scheduler->random, scheduler->graph->sizes);
     int64_t value = graph_value(named->size);
     if (named->size->type == DTYPE_BOOL)
-        return arena_format(scheduler->arena, "cpu when %s%s", value == holds ? "" : "!", named->name);
-    return arena_format(scheduler->arena, "cpu when %s %s %" PRId64, named->name, holds ? "<=" : ">",
+        return arena_format(scheduler->arena, "%s when %s%s", target, value == holds ? "" : "!", named->name);
+    return arena_format(scheduler->arena, "%s when %s %s %" PRId64, target, named->name, holds ? "<=" : ">",
                         value + random_between(scheduler->random, 0, 6));
 }
 
@@ -200,23 +272,28 @@ static const char *random_when(const Scheduler *scheduler, bool holds)
 static void print_block(const Scheduler *scheduler, Text *text, const ScheduleBlock *block)
 {
     const Graph *graph = scheduler->graph;
+    const char *target = target_is_gpu(scheduler->target) && random_percent(scheduler->random, 70)
+                             ? "gpu"
+                             : target_kind_name(scheduler->target->kind);
     bool has_sizes = graph->sizes.count > 0;
     if (random_percent(scheduler->random, 15)) {
         ScheduleBlock decoy = {.stage = block->stage};
         block_add(scheduler->arena, &decoy, DIRECTIVE_BIND, "absent", "thread.x", NULL);
         if (has_sizes && random_percent(scheduler->random, 70))
-            schedule_block_print(text, graph->name, random_when(scheduler, false), &decoy);
+            schedule_block_print(text, graph->name, random_when(scheduler, target, false), &decoy);
         else
-            schedule_block_print(text, "other", "cpu", &decoy);
+            schedule_block_print(text, "other", target, &decoy);
     }
     schedule_block_print(
         text, graph->name,
-        has_sizes && random_percent(scheduler->random, 15) ? random_when(scheduler, true) : "cpu", block);
+        has_sizes && random_percent(scheduler->random, 15) ? random_when(scheduler, target, true) : target,
+        block);
 }
 
-const char *random_schedule(Random *random, Graph *graph)
+const char *random_schedule(Random *random, Graph *graph, const Target *target)
 {
-    Scheduler scheduler = {graph->arena, random, graph, NEW_ARRAY(graph->arena, Choices, graph->stage_ids)};
+    Scheduler scheduler = {graph->arena, random, graph, target,
+                           NEW_ARRAY(graph->arena, Choices, graph->stage_ids)};
     LIST(Choices *) needed = {0};
     for (int i = graph->stages.count - 1; i >= 0; i--) {
         Choices *choices = &scheduler.choices[graph->stages.items[i]->id];
@@ -230,7 +307,7 @@ const char *random_schedule(Random *random, Graph *graph)
     Text text = {.arena = graph->arena};
     FOR_EACH (choices, needed) {
         bool is_inlined = (*choices)->block.directives.count > 0;
-        if (!is_inlined)
+        if (!is_inlined && !choose_library_call(&scheduler, *choices))
             choose_loops_and_storage(&scheduler, *choices);
         print_block(&scheduler, &text, &(*choices)->block);
     }

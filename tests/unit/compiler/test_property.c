@@ -1,7 +1,8 @@
 /* Random ops, under random schedules, at ragged sizes, must compute what the reference interpreter does.
  *
  * PROPERTY_SEED=N PROPERTY_CASES=1 repeats one case. With PROPERTY_EXPLAIN set to graph, schedule, loops or
- * source, a failure also prints that. */
+ * source, a failure also prints that. PROPERTY_BACKEND=cuda or opencl runs the cases on that back end's first
+ * device. */
 #include "tests/unit/compiler/checks.h"
 
 #include <inttypes.h>
@@ -13,6 +14,7 @@
 #include "compiler/compile.h"
 #include "compiler/graph/scalar.h"
 #include "compiler/onnx/onnx.h"
+#include "tests/unit/compiler/device_runner.h"
 #include "tests/unit/compiler/onnx_writer.h"
 #include "tests/unit/compiler/op_calls.h"
 #include "tests/unit/compiler/plan_runner.h"
@@ -28,7 +30,10 @@ typedef struct {
     RandomOp op;
     FunctionCall call;      /* of the op, with its first inputs */
     CompileRequest request; /* for that call, or for a model that makes it */
+    bool has_schedule;
+    const Plan *plan;
     PlanRunner runner;
+    DeviceRunner device_runner;
     const Tensor *inputs; /* the op's, in the run in progress */
 } Case;
 
@@ -40,8 +45,14 @@ static struct {
 /* Outside the test's frame, so that it can still be shown after a kernel has crashed. */
 static Case current;
 
+static TestDevice gpu; /* not open if the cases run on the CPU */
+
 static Status choose_target(Random *random, Target *out_target)
 {
+    if (gpu.device) {
+        *out_target = test_device_random_target(&gpu, random);
+        return OK;
+    }
     const Backend *backend;
     TRY(backend_parse_target("cpu", &backend, out_target));
     if (random_percent(random, 45)) { /* the C compiler can do any width on any machine */
@@ -75,12 +86,14 @@ static Status choose_schedule(Case *test)
     Graph *graph = graph_new(&test->arena, request->call.name);
     TRY(request->call.kind == FUNCTION_OP
             ? lang_import(graph, &request->call)
-            : onnx_import(graph, &request->call, &(OpSchedules){.target = "cpu"}));
-    const char *schedule = random_schedule(&test->random, graph);
+            : onnx_import(graph, &request->call,
+                          &(OpSchedules){.target = target_kind_name(request->target.kind)}));
+    const char *schedule = random_schedule(&test->random, graph, &request->target);
     if (request->call.kind == FUNCTION_OP && random_percent(&test->random, 25))
         request->call.file = source_of(arena_format(&test->arena, "%s%s", test->op.source, schedule));
     else
         request->schedule = source_of(schedule);
+    test->has_schedule = true;
     request->no_automatic_schedule = random_percent(&test->random, 50);
     return OK;
 }
@@ -100,7 +113,7 @@ static Status choose_request(Case *test)
     request->call =
         random_percent(&test->random, test->op.is_dense ? 50 : 20) ? call_through_model(test) : test->call;
     TRY(choose_target(&test->random, &request->target));
-    if (!random_percent(&test->random, test->op.is_dense ? 85 : 35))
+    if (!random_percent(&test->random, test->op.is_dense ? 65 : 35))
         return choose_schedule(test);
     request->op_by_op = random_percent(&test->random, 25);
     return OK;
@@ -170,8 +183,9 @@ static const Tensor *without_weights(Case *test, const Tensor *inputs)
 static Status run_and_compare(Case *test, const Tensor *inputs, const int64_t *sizes, const Tensor *wanted)
 {
     Tensor *got = NEW_ARRAY(&test->arena, Tensor, test->op.outputs.count);
-    TRY(plan_runner_run(&test->arena, &test->random, &test->runner, without_weights(test, inputs), sizes,
-                        got));
+    inputs = without_weights(test, inputs);
+    TRY(gpu.device ? device_runner_run(&test->arena, &test->random, &test->device_runner, inputs, sizes, got)
+                   : plan_runner_run(&test->arena, &test->random, &test->runner, inputs, sizes, got));
     for (int i = 0; i < test->op.outputs.count; i++)
         TRY(compare(&got[i], &wanted[i], test->op.outputs.items[i]->error));
     return OK;
@@ -216,10 +230,32 @@ static Status check_other_shape(Case *test, int64_t *sizes)
         if (test->op.inputs.items[i]->is_weight)
             inputs[i] = test->call.inputs[i];
     test->inputs = inputs;
-    if (!plan_bind(test->runner.plan, without_weights(test, inputs), sizes))
+    if (!plan_bind(test->plan, without_weights(test, inputs), sizes))
         return OK;
     seen.reuses++;
     return check_inputs(test, &nearby, sizes);
+}
+
+/* A random schedule cannot know beforehand that it passes one of these limits. */
+static bool is_oversized(const Case *test, Status refusal)
+{
+    static const char *const gpu_limits[] = {"threads", "shared memory", "local memory"};
+    const char *message = status_message(refusal);
+    for (int i = 0; gpu.device && test->has_schedule && i < COUNT_OF(gpu_limits); i++) {
+        if (status_code(refusal) == STATUS_INVALID_ARGUMENT && strstr(message, gpu_limits[i]))
+            return true;
+    }
+    return strstr(message, "is too large once unrolled");
+}
+
+static Status load_plan(Case *test, const Plan *plan)
+{
+    const CompileRequest *request = &test->request;
+    test->plan = plan;
+    if (!gpu.device)
+        return plan_runner_open(&test->arena, plan, request->call.file, &request->target, &test->runner);
+    test->device_runner = (DeviceRunner){&gpu, &request->target, plan, .file = request->call.file};
+    return device_runner_open(&test->arena, &test->device_runner);
 }
 
 static Status run_case(Case *test)
@@ -227,15 +263,15 @@ static Status run_case(Case *test)
     Plan *plan;
     TRY(choose_request(test));
     Status refusal = compile_function(&test->arena, &test->request, &plan);
-    if (refusal && strstr(status_message(refusal), "is too large once unrolled")) {
-        seen.oversized++; /* a random schedule cannot know beforehand that it passes this limit */
+    if (refusal && is_oversized(test, refusal)) {
+        seen.oversized++;
         status_free(refusal);
         return OK;
     }
     TRY(refusal);
     TRY(check_handing_back(test));
     seen.prepared += plan->prepare.count > 0;
-    TRY(plan_runner_open(&test->arena, plan, test->request.call.file, &test->request.target, &test->runner));
+    TRY(load_plan(test, plan));
     int64_t *sizes = NEW_ARRAY(&test->arena, int64_t, plan->sizes.count);
     if (!plan_bind(plan, test->request.call.inputs, sizes))
         return status_error(STATUS_INTERNAL, "the plan does not serve the request that it was made for");
@@ -258,14 +294,26 @@ static void print_inputs(Text *text, const char *title, const Case *test, const 
     text_format(text, "\n");
 }
 
+static void print_target(Text *text, const Target *target)
+{
+    const GpuTarget *limits = &target->gpu;
+    if (target_is_gpu(target))
+        text_format(
+            text, "%s with %d units, warps of %d, blocks of %d, %d shared bytes, %d registers, features %#x",
+            target_kind_name(target->kind), limits->units, limits->warp, limits->block_threads,
+            limits->shared_bytes, limits->thread_registers, limits->features);
+    else
+        text_format(text, "%s with %d lanes", isa_name(target->isa), target->vector_lanes);
+}
+
 static void print_case(Case *test)
 {
     static const char *const stages[] = {"graph", "schedule", "loops", "source"};
     const CompileRequest *request = &test->request;
     Text text = {.arena = &test->arena};
-    text_format(&text, "# PROPERTY_SEED=%" PRId64 ": %s with %d lanes%s%s\n", test->seed,
-                isa_name(request->target.isa), request->target.vector_lanes,
-                request->op_by_op ? ", op by op" : "",
+    text_format(&text, "# PROPERTY_SEED=%" PRId64 ": ", test->seed);
+    print_target(&text, &request->target);
+    text_format(&text, "%s%s\n", request->op_by_op ? ", op by op" : "",
                 request->no_automatic_schedule ? ", no automatic schedule" : "");
     print_inputs(&text, request->call.kind == FUNCTION_OP ? "compiled for" : "compiled in a model for", test,
                  test->call.inputs);
@@ -287,6 +335,7 @@ static void print_case(Case *test)
 static void end_case(Case *test)
 {
     plan_runner_close(&test->runner);
+    device_runner_close(&test->device_runner);
     arena_free(&test->arena);
     *test = (Case){0};
 }
@@ -296,18 +345,24 @@ static int show_crashed_case(__attribute__((unused)) void **state)
     if (current.op.source)
         print_case(&current);
     end_case(&current);
+    test_device_close(&gpu);
     return 0;
 }
 
 TEST(kernels_agree_with_the_interpreter)
 {
     Seeds seeds = seeds_from_environment(USUAL_CASES);
+    const char *backend = getenv("PROPERTY_BACKEND");
+    if (backend && strcmp(backend, "cpu") != 0)
+        assert_ok(test_device_open(backend, &gpu));
     int64_t failures = 0;
-    for (int64_t seed = seeds.first; seed < seeds.end && failures < MOST_FAILURES; seed++) {
+    bool is_lost = false;
+    for (int64_t seed = seeds.first; seed < seeds.end && failures < MOST_FAILURES && !is_lost; seed++) {
         current = (Case){.seed = seed, .random = {(uint64_t)seed}};
         Status status = run_case(&current);
         if (status) {
             failures++;
+            is_lost = status_code(status) == STATUS_DATA_LOSS;
             print_case(&current);
             fprintf(stderr, "# seed %" PRId64 " failed: %s\n\n", seed, status_message(status));
             status_free(status);
@@ -318,9 +373,9 @@ TEST(kernels_agree_with_the_interpreter)
     int64_t cases = seeds.end - seeds.first;
     if (cases >= USUAL_CASES) {
         assert_true(seen.reuses > cases); /* plans are meant to be general */
-        assert_true(seen.prepared > cases / 50);
+        assert_true(gpu.device || seen.prepared > cases / 50);
         assert_true(seen.faults > cases / 50);
-        assert_true(seen.oversized <= cases / 100);
+        assert_true(seen.oversized <= cases / (gpu.device ? 10 : 100));
     }
 }
 
