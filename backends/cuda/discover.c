@@ -8,7 +8,6 @@
 #include "backends/cuda/nvrtc.h"
 
 enum { OLDEST_ARCHITECTURE = 50, USUAL_ARCHITECTURE = 80 };
-enum { USUAL_PERCENT_OF_MEMORY = 90 }; /* the context, kernels and libraries need the rest */
 
 typedef struct {
     CudaDevice handle;
@@ -104,9 +103,7 @@ static Status describe_card(const Driver *driver, const Card *card, const Device
     size_t total;
     TRY(measure_target(driver, card->handle, &info->target));
     TRY(driver_check(driver, driver->cuDeviceTotalMem_v2(&total, card->handle), "read a card's memory"));
-    info->memory = spec->memory ? spec->memory : (int64_t)total / 100 * USUAL_PERCENT_OF_MEMORY;
-    if (info->memory > (int64_t)total)
-        info->memory = (int64_t)total;
+    info->memory = spec->memory > 0 && spec->memory < (int64_t)total ? spec->memory : (int64_t)total;
     info->preallocate = spec->preallocate;
     snprintf(info->description, sizeof info->description, "%s, sm_%hu", card->name,
              (unsigned short)info->target.gpu.architecture);

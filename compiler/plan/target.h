@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/dtype.h"
+
 typedef enum { TARGET_CPU, TARGET_CUDA, TARGET_OPENCL } TargetKind;
 
 typedef enum { ISA_GENERIC, ISA_NEON, ISA_AVX2, ISA_AVX512 } Isa;
@@ -48,6 +50,12 @@ Target target_for_opencl(void);
 static inline bool target_is_gpu(const Target *target)
 {
     return target->kind != TARGET_CPU;
+}
+
+/* Whether VENDOR_GEMM can take operands of this float type. cuBLASLt has no bf16 before sm_80. */
+static inline bool target_has_gemm_for(const Target *target, DType type)
+{
+    return (target->gpu.features & GPU_HAS_GEMM) && (type != DTYPE_BF16 || target->gpu.architecture >= 80);
 }
 
 /* "cpu", "cuda" or "opencl", as schedules and back ends have it. */
