@@ -27,11 +27,12 @@ demo: programs
 
 # Benchmarks are built here too, so that they keep compiling.
 test: setup-test programs
-	+@$(SUBMAKE) bench-programs $(UNIT_TESTS)
+	+@$(SUBMAKE) bench-programs mock-cuda $(UNIT_TESTS)
 	+@$(SUBMAKE) unit-tests
 	$(PYTHON) -m pytest $(ARGS)
 
 test-gpu: setup-test programs
+	+@$(SUBMAKE) mock-cuda $(UNIT_TESTS)
 	$(PYTHON) -m pytest -m gpu $(ARGS)
 
 test-models: programs

@@ -11,3 +11,5 @@ bench-programs: $(BUILD)/bench/echo_server $(BUILD)/bench/round_trip
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.so,$^) $(LINK_LIBCOMPUTE) $(LIBS) -o $@
+
+include tests/mock_cuda/build.mk
