@@ -116,8 +116,8 @@ class Daemon:
         self.close()
 
     def configure(self, **settings: Any) -> None:
-        """Changes top-level keys in the configuration file, for the next start or reload."""
-        self.settings.update(settings)
+        """Changes top-level keys in the configuration file, for the next start or reload. None removes one."""
+        self.settings = {key: value for key, value in (self.settings | settings).items() if value is not None}
         self.config_path.write_text(yaml.safe_dump(self.settings))
 
     def write(self, name: str, content: FileContent) -> Path:
