@@ -103,7 +103,8 @@ typedef struct {
     Status (*open)(DeviceInfo *info, Device **out_device);
     void (*close)(Device *device);
 
-    /* Memory is aligned to BUFFER_ALIGNMENT. Releasing waits for any work that still uses it. */
+    /* Memory is aligned to BUFFER_ALIGNMENT. Releasing waits for any work that still uses it. The worker pools
+     * it, so these may be slow. */
     Status (*allocate)(Device *device, int64_t bytes, void **out_memory);
     void (*release)(Device *device, void *memory, int64_t bytes);
     Status (*load)(Device *device, Bytes binary, DeviceKernel **out_kernel);

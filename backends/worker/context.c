@@ -3,6 +3,37 @@
 /* A workspace that one large request left behind is given up once many have done without it. */
 enum { OVERSIZED_FACTOR = 4, OVERSIZED_FROM = 16 << 20, OVERSIZED_RUNS = 100 };
 
+Status context_open(DeviceInfo *info, const atomic_bool *stop, DeviceContext *out_context)
+{
+    const Backend *backend = backend_find(info->backend);
+    if (!backend)
+        return status_error(STATUS_INTERNAL, "no back end \"%s\"", info->backend);
+    Device *device;
+    TRY(backend->open(info, &device));
+    int64_t largest = info->largest_allocation ? info->largest_allocation : info->memory;
+    *out_context = (DeviceContext){
+        .backend = backend,
+        .device = device,
+        .target = info->target,
+        .stop = stop,
+        .memory_limit = info->memory,
+        .largest_allocation = largest,
+        .pool = {backend, device, info->memory, .largest_chunk = largest},
+    };
+    Status status = info->preallocate ? memory_pool_preallocate(&out_context->pool) : OK;
+    if (status)
+        context_close(out_context);
+    return status_context(status,
+                          "cannot take the device's `memory` at once; lower it, or unset `preallocate`");
+}
+
+void context_close(DeviceContext *context)
+{
+    context_release(context, &context->workspace);
+    memory_pool_close(&context->pool);
+    context->backend->close(context->device);
+}
+
 static double mebibytes(int64_t bytes)
 {
     return (double)bytes / (1 << 20);
@@ -21,10 +52,24 @@ static Status admit(const DeviceContext *context, int64_t bytes)
 
 void context_release(DeviceContext *context, DeviceMemory *memory)
 {
-    if (memory->data)
-        context->backend->release(context->device, memory->data, memory->bytes);
+    if (memory->piece)
+        memory_pool_give_back(&context->pool, memory->piece);
+    else if (memory->address.memory)
+        context->backend->release(context->device, memory->address.memory, memory->bytes);
     context->memory_used -= memory->bytes;
     *memory = (DeviceMemory){0};
+}
+
+/* The host's own memory is not pooled unless it must be, since the rest of the machine has a use for it. */
+static Status take(DeviceContext *context, DeviceMemory *memory)
+{
+    if (memory->bytes > context->largest_allocation)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "it allocates at most %.1f MiB at once",
+                            mebibytes(context->largest_allocation));
+    if (context->backend->shares_host_memory && !context->pool.is_fixed)
+        return context->backend->allocate(context->device, memory->bytes, &memory->address.memory);
+    return memory->bytes ? memory_pool_take(&context->pool, memory->bytes, &memory->piece, &memory->address)
+                         : OK;
 }
 
 Status context_allocate(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory)
@@ -32,9 +77,9 @@ Status context_allocate(DeviceContext *context, int64_t bytes, DeviceMemory *out
     if (bytes > context->memory_limit - context->memory_used)
         context_release(context, &context->workspace);
     TRY(admit(context, bytes));
-    void *data;
-    TRY(context->backend->allocate(context->device, bytes, &data));
-    *out_memory = (DeviceMemory){data, bytes};
+    DeviceMemory memory = {.bytes = bytes};
+    TRY(status_context(take(context, &memory), "cannot get %.1f MiB of device memory", mebibytes(bytes)));
+    *out_memory = memory;
     context->memory_used += bytes;
     return OK;
 }
@@ -44,7 +89,7 @@ Status context_reserve(DeviceContext *context, int64_t bytes, int64_t tensor_byt
     DeviceMemory *workspace = &context->workspace;
     bool oversized = workspace->bytes > OVERSIZED_FROM && workspace->bytes / OVERSIZED_FACTOR > bytes;
     context->oversized_runs = oversized ? context->oversized_runs + 1 : 0;
-    if (workspace->data && workspace->bytes >= bytes && context->oversized_runs < OVERSIZED_RUNS &&
+    if (workspace->bytes >= bytes && context->oversized_runs < OVERSIZED_RUNS &&
         tensor_bytes <= context->memory_limit - context->memory_used)
         return OK;
 
@@ -53,4 +98,21 @@ Status context_reserve(DeviceContext *context, int64_t bytes, int64_t tensor_byt
     buffer_place(&total, tensor_bytes);
     TRY(admit(context, total));
     return context_allocate(context, bytes, workspace);
+}
+
+bool context_shrink(DeviceContext *context)
+{
+    bool had_workspace = context->workspace.bytes > 0;
+    context_release(context, &context->workspace);
+    return memory_pool_trim(&context->pool) || had_workspace;
+}
+
+Status context_copy_in(DeviceContext *context, DeviceAddress to, const void *from, int64_t bytes)
+{
+    return bytes ? context->backend->copy_in(context->device, to, from, bytes) : OK;
+}
+
+Status context_copy_out(DeviceContext *context, void *to, DeviceAddress from, int64_t bytes)
+{
+    return bytes ? context->backend->copy_out(context->device, to, from, bytes) : OK;
 }

@@ -17,28 +17,19 @@ struct Executor {
     DeviceContext context;
     Store store;
     KeptBuffers kept;
-    LoadedPlan *plans;            /* the most recently used first */
-    const LoadedPlan *slab_owner; /* whose run the workspace holds */
+    LoadedPlan *plans;      /* the most recently used first */
+    LoadedPlan *unfinished; /* whose run has more parts to come, and so still needs the workspace */
     MappedRegion regions[2 * MAX_IDLE_REGIONS];
     uint64_t runs;
 };
 
 Status executor_open(DeviceInfo *device, const atomic_bool *stop, Executor **out_executor)
 {
-    const Backend *backend = backend_find(device->backend);
-    if (!backend)
-        return status_error(STATUS_INTERNAL, "no back end \"%s\"", device->backend);
     Executor *executor = calloc(1, sizeof *executor);
     if (!executor)
         return status_from_errno(ENOMEM, "cannot open the device");
-    executor->context = (DeviceContext){
-        .backend = backend,
-        .threads = device->target.threads,
-        .memory_limit = device->memory,
-        .stop = stop,
-    };
     executor->store.context = executor->kept.context = &executor->context;
-    Status status = backend->open(device, &executor->context.device);
+    Status status = context_open(device, stop, &executor->context);
     if (status)
         free(executor);
     else
@@ -64,21 +55,28 @@ static LoadedPlan *remove_plan(Executor *executor, uint64_t id)
     return loaded;
 }
 
-/* The workspace goes too, since it may have been sized for this plan. */
+static void end_run(Executor *executor)
+{
+    if (executor->unfinished)
+        loaded_plan_unstage(&executor->context, executor->unfinished);
+    executor->unfinished = NULL;
+}
+
+/* The workspace and the idle memory go too, since they may have been sized for this plan. */
 static void drop_plan(Executor *executor, uint64_t id)
 {
     LoadedPlan *loaded = remove_plan(executor, id);
     if (!loaded)
         return;
+    end_run(executor);
     loaded_plan_destroy(&executor->store, loaded);
-    context_release(&executor->context, &executor->context.workspace);
-    executor->slab_owner = NULL;
+    context_shrink(&executor->context);
 }
 
 static Status load_plan(Executor *executor, uint64_t id, const LoadCommand *command)
 {
     drop_plan(executor, id);
-    executor->slab_owner = NULL;
+    end_run(executor);
     LoadedPlan *loaded;
     TRY(loaded_plan_create(&executor->store, command, &loaded));
     loaded->id = id;
@@ -109,13 +107,17 @@ static Status run_command(Executor *executor, Arena *arena, const WorkerCommand 
     if (!loaded)
         return status_error(STATUS_INTERNAL, "plan %" PRIu64 " is not loaded", command->plan);
     add_plan(executor, loaded);
-    if (command->run.first > 0 && executor->slab_owner != loaded)
+    if (command->run.first == 0)
+        end_run(executor);
+    else if (executor->unfinished != loaded)
         return status_error(STATUS_INTERNAL, "the run to be continued has lost its slab");
 
     const SharedMemory *region;
     TRY(map_region(executor, command->run.region, &region));
     Status status = run_plan(arena, &executor->kept, loaded, &command->run, region, reply);
-    executor->slab_owner = status ? NULL : loaded;
+    executor->unfinished = loaded;
+    if (status || command->run.last == loaded->plan->launches.count)
+        end_run(executor);
     return status;
 }
 
@@ -132,16 +134,37 @@ static void free_command(Executor *executor, const FreeCommand *command)
         kept_buffers_free(&executor->kept, command->ids[i]);
 }
 
-WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerCommand *command)
+static WorkerReply attempt(Executor *executor, Arena *arena, const WorkerCommand *command)
 {
     WorkerReply reply = {0};
-    int64_t began = clock_now();
     switch (command->kind) {
     case COMMAND_LOAD: reply.status = load_plan(executor, command->plan, &command->load); break;
     case COMMAND_RUN: reply.status = run_command(executor, arena, command, &reply); break;
     case COMMAND_COPY: reply.status = copy_command(executor, &command->copy); break;
     case COMMAND_FREE: free_command(executor, &command->free); break;
     case COMMAND_DROP: drop_plan(executor, command->plan); break;
+    }
+    return reply;
+}
+
+/* What we hold only for speed may be what the driver lacks, whether for a buffer, a kernel or a launch. If
+ * that is not enough, the daemon drops other plans and asks again. */
+static bool make_room(Executor *executor, const WorkerCommand *command)
+{
+    bool continues_a_run = command->kind == COMMAND_RUN && command->run.first > 0;
+    if (continues_a_run)
+        return false;
+    end_run(executor);
+    return context_shrink(&executor->context);
+}
+
+WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerCommand *command)
+{
+    int64_t began = clock_now();
+    WorkerReply reply = attempt(executor, arena, command);
+    if (status_code(reply.status) == STATUS_RESOURCE_EXHAUSTED && make_room(executor, command)) {
+        status_free(reply.status);
+        reply = attempt(executor, arena, command);
     }
     if (executor->context.backend->rest && status_code(reply.status) != STATUS_DATA_LOSS)
         executor->context.backend->rest(executor->context.device);
@@ -157,7 +180,6 @@ void executor_close(Executor *executor)
     for (int i = 0; i < COUNT_OF(executor->regions); i++)
         shared_memory_close(&executor->regions[i].memory);
     kept_buffers_free_all(&executor->kept);
-    context_release(&executor->context, &executor->context.workspace);
-    executor->context.backend->close(executor->context.device);
+    context_close(&executor->context);
     free(executor);
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/file.h"
 
@@ -32,7 +31,7 @@ Status kept_buffers_find(const KeptBuffers *buffers, KeptBuffer name, DeviceMemo
                             "a kept tensor was lost with its device's worker; put or compute it again");
     if (!buffer_fits(0, name.bytes, entry->memory.bytes))
         return status_error(STATUS_INTERNAL, "a kept buffer is smaller than its tensor");
-    *out_memory = (DeviceMemory){entry->memory.data, name.bytes};
+    *out_memory = (DeviceMemory){entry->memory.address, .bytes = name.bytes};
     return OK;
 }
 
@@ -78,10 +77,8 @@ Status kept_buffers_copy(KeptBuffers *buffers, const CopyCommand *command, const
         TRY(kept_buffers_create(buffers, command->buffer));
     DeviceMemory memory;
     TRY(kept_buffers_find(buffers, command->buffer, &memory));
-    char *part = (char *)memory.data + command->offset;
+    DeviceAddress part = device_address_plus(memory.address, command->offset);
     if (command->to_device)
-        memcpy(part, region->data, (size_t)command->bytes);
-    else
-        memcpy(region->data, part, (size_t)command->bytes);
-    return OK;
+        return context_copy_in(buffers->context, part, region->data, command->bytes);
+    return context_copy_out(buffers->context, region->data, part, command->bytes);
 }

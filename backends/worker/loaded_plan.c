@@ -1,7 +1,5 @@
 #include "backends/worker/loaded_plan.h"
 
-#include <inttypes.h>
-
 #include "backends/executable.h"
 #include "backends/worker/prepare.h"
 
@@ -24,9 +22,10 @@ static Status decode(LoadedPlan *loaded, Bytes encoded, Executable *out_executab
     int arguments = most_arguments(&plan->prepare) + most_arguments(&plan->launches);
     loaded->kernels = NEW_ARRAY(arena, Held *, plan->kernels.count);
     loaded->constants = NEW_ARRAY(arena, Held *, plan->buffers.count);
-    loaded->addresses = NEW_ARRAY(arena, void *, plan->buffers.count);
+    loaded->addresses = NEW_ARRAY(arena, DeviceAddress, plan->buffers.count);
     loaded->argument_buffers = NEW_ARRAY(arena, DeviceAddress, arguments);
     loaded->argument_sizes = NEW_ARRAY(arena, int64_t, arguments);
+    loaded->staged = NEW_ARRAY(arena, DeviceMemory, plan->inputs.count + plan->outputs.count);
     return OK;
 }
 
@@ -65,45 +64,8 @@ void loaded_plan_destroy(Store *store, LoadedPlan *loaded)
     arena_free(&arena);
 }
 
-int64_t loaded_plan_scratch_bytes(const DeviceContext *context, const PlanLaunches *launches,
-                                  const int64_t *sizes)
+void loaded_plan_unstage(DeviceContext *context, LoadedPlan *loaded)
 {
-    int64_t most = 0, total;
-    FOR_EACH (launch, *launches)
-        if (buffer_align(sizes[launch->scratch_bytes]) > most)
-            most = buffer_align(sizes[launch->scratch_bytes]);
-    return __builtin_mul_overflow(most, context->threads, &total) ? INT64_MAX : total;
-}
-
-Status loaded_plan_launch(DeviceContext *context, LoadedPlan *loaded, const PlanLaunch *launch,
-                          const int64_t *sizes, void *scratch)
-{
-    DeviceLaunch bound = {
-        .kernel = loaded->kernels[launch->kernel]->kernel,
-        .buffers = loaded->argument_buffers,
-        .sizes = loaded->argument_sizes,
-        .tasks = sizes[launch->tasks],
-        .scratch = {scratch, 0},
-        .buffer_count = launch->buffers.count,
-        .size_count = launch->sizes.count,
-        .tag = 1,
-        .scratch_stride = buffer_align(sizes[launch->scratch_bytes]),
-        .stop = context->stop,
-    };
-    for (int i = 0; i < launch->buffers.count; i++) {
-        int32_t buffer = launch->buffers.items[i];
-        loaded->argument_buffers[i] = (DeviceAddress){loaded->addresses[buffer], 0};
-        bound.bytes += sizes[loaded->plan->buffers.items[buffer].bytes];
-    }
-    for (int i = 0; i < launch->sizes.count; i++)
-        loaded->argument_sizes[i] = sizes[launch->sizes.items[i]];
-
-    GpuFault found;
-    TRY(status_context(context->backend->launch(context->device, &bound), "%s", launch->stage));
-    TRY(context->backend->wait(context->device, &found));
-    if (!found.tag)
-        return OK;
-    return status_error(STATUS_INVALID_ARGUMENT,
-                        "%s: the index %" PRId64 " is out of range for an axis of size %" PRId64,
-                        launch->stage, found.fault.index, found.fault.size);
+    for (int i = 0; i < loaded->plan->inputs.count + loaded->plan->outputs.count; i++)
+        context_release(context, &loaded->staged[i]);
 }

@@ -2,9 +2,9 @@
  * bytes are mapped only meanwhile, so that a worker ends up holding each weight once: packed, or copied. */
 #include "backends/worker/prepare.h"
 
-#include <string.h>
+#include "backends/worker/launcher.h"
 
-typedef enum { UNUSED, KEPT, TEMPORARY, READ_IN_PLACE } Use;
+typedef enum { UNUSED, KEPT, TEMPORARY, READ_FROM_SOURCE } Use;
 
 typedef struct {
     Arena arena;
@@ -79,7 +79,7 @@ static void find_uses(Preparation *preparation)
             !store_find(preparation->store, key_of(preparation, &plan->buffers.items[result]));
         FOR_EACH (id, launch->buffers)
             if (preparation->to_run[i] && uses[*id] == UNUSED)
-                uses[*id] = plan->buffers.items[*id].home == BUFFER_SOURCE ? READ_IN_PLACE : TEMPORARY;
+                uses[*id] = plan->buffers.items[*id].home == BUFFER_SOURCE ? READ_FROM_SOURCE : TEMPORARY;
     }
 }
 
@@ -91,9 +91,9 @@ static Status hold_buffers(Preparation *preparation, Use use, Held **held)
     for (int i = 0; i < plan->buffers.count; i++) {
         const PlanBuffer *buffer = &plan->buffers.items[i];
         if (preparation->uses[i] == use)
-            LIST_PUSH(
-                &preparation->arena, requests,
-                (ConstantRequest){key_of(preparation, buffer), preparation->sizes[buffer->bytes], &held[i]});
+            LIST_PUSH(&preparation->arena, requests,
+                      (ConstantRequest){key_of(preparation, buffer), preparation->sizes[buffer->bytes],
+                                        .out_held = &held[i]});
     }
     TRY(store_hold_constants(preparation->store, requests.items, requests.count));
 
@@ -101,30 +101,57 @@ static Status hold_buffers(Preparation *preparation, Use use, Held **held)
         const PlanBuffer *buffer = &plan->buffers.items[i];
         if (!held[i])
             continue;
-        preparation->loaded->addresses[i] = held[i]->data;
+        preparation->loaded->addresses[i] = held[i]->address;
         if (buffer->home != BUFFER_PREPARED && !held[i]->filled) {
             Bytes contents = contents_of(preparation, buffer);
-            memcpy(held[i]->data, contents.data, contents.size);
+            TRY(context_copy_in(preparation->store->context, held[i]->address, contents.data,
+                                (int64_t)contents.size));
             held[i]->filled = true;
         }
     }
     return OK;
 }
 
+/* A device that cannot address the source gets a copy for just one launch, so it never holds all twice. */
+static Status lend_source(Preparation *preparation, int32_t buffer, DeviceMemory *out_copy)
+{
+    DeviceContext *context = preparation->store->context;
+    Bytes contents = contents_of(preparation, &preparation->plan->buffers.items[buffer]);
+    if (context->backend->shares_host_memory) {
+        preparation->loaded->addresses[buffer] = (DeviceAddress){(void *)contents.data, 0};
+        return OK;
+    }
+    TRY(context_allocate(context, (int64_t)contents.size, out_copy));
+    preparation->loaded->addresses[buffer] = out_copy->address;
+    return context_copy_in(context, out_copy->address, contents.data, out_copy->bytes);
+}
+
+static Status send_launch(Preparation *preparation, Launcher *launcher, int index)
+{
+    const PlanLaunch *launch = &preparation->plan->prepare.items[index];
+    DeviceMemory *copies = NEW_ARRAY(&preparation->arena, DeviceMemory, launch->buffers.count);
+    Status status = OK;
+    for (int i = 0; i < launch->buffers.count && !status; i++)
+        if (preparation->uses[launch->buffers.items[i]] == READ_FROM_SOURCE)
+            status = lend_source(preparation, launch->buffers.items[i], &copies[i]);
+    if (!status)
+        status = launcher_send(launcher, index);
+    for (int i = 0; i < launch->buffers.count; i++)
+        context_release(launcher->context, &copies[i]);
+    return status;
+}
+
 static Status run_launches(Preparation *preparation)
 {
-    const Plan *plan = preparation->plan;
+    const PlanLaunches *launches = &preparation->plan->prepare;
     DeviceContext *context = preparation->store->context;
-    for (int i = 0; i < plan->buffers.count; i++)
-        if (preparation->uses[i] == READ_IN_PLACE)
-            preparation->loaded->addresses[i] =
-                (void *)contents_of(preparation, &plan->buffers.items[i]).data;
-    TRY(context_reserve(context, loaded_plan_scratch_bytes(context, &plan->prepare, preparation->sizes), 0));
-    for (int i = 0; i < plan->prepare.count; i++)
+    Launcher launcher = {context, preparation->loaded, launches, .sizes = preparation->sizes};
+    Status status = context_reserve(context, launcher_scratch_bytes(&launcher), 0);
+    launcher.scratch = context->workspace.address;
+    for (int i = 0; i < launches->count && !status; i++)
         if (preparation->to_run[i])
-            TRY(loaded_plan_launch(context, preparation->loaded, &plan->prepare.items[i], preparation->sizes,
-                                   context->workspace.data));
-    return OK;
+            status = send_launch(preparation, &launcher, i);
+    return launcher_finish(&launcher, status);
 }
 
 static Status prepare(Preparation *preparation, int source)

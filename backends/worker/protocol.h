@@ -31,7 +31,8 @@ typedef struct {
     const Region *region;
     const int64_t *offsets; /* in the region, from `region_place`: the plan's inputs, then its outputs */
     int offset_count;
-    /* Launches [first, last). A run that starts past 0 goes on from the worker's previous run. */
+    /* Launches [first, last). A run that starts past 0 goes on from the worker's previous run. Only the
+     * part that reaches the plan's end is sure to put the outputs in the region. */
     int first, last;
     int repeats;        /* if not 0, runs that many times, and reports each time */
     bool profile;       /* reports each launch's time */

@@ -1,11 +1,6 @@
 #include "backends/worker/run.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/clock.h"
-
-enum { MAX_SAMPLES = 255 }; /* of each launch's time; the latest are kept */
+#include "backends/worker/timing.h"
 
 typedef struct {
     DeviceContext *context;
@@ -13,9 +8,8 @@ typedef struct {
     const RunCommand *command;
     KeptBuffers *kept;
     const SharedMemory *region;
-    void *scratch;
-    int64_t *samples; /* `sample_count` for each launch, or NULL */
-    int sample_count;
+    Launcher launcher;
+    DeviceMemory *tensors; /* where the kernels find each of the command's tensors */
 } Run;
 
 static Status mismatch(const char *what)
@@ -45,9 +39,27 @@ static int64_t tensor_place(const Run *run, const PlanBuffer *buffer)
     return buffer->index + (buffer->home == BUFFER_OUTPUT ? run->loaded->plan->inputs.count : 0);
 }
 
-static bool is_kept(const Run *run, int64_t place)
+static bool is_kept(const Run *run, int place)
 {
     return run->command->kept && run->command->kept[place].id;
+}
+
+static bool is_last_part(const Run *run)
+{
+    return run->command->last == run->loaded->plan->launches.count;
+}
+
+/* A tensor is as large as the most that any buffer needs of it. */
+static void measure_tensors(const Run *run)
+{
+    FOR_EACH (buffer, run->loaded->plan->buffers) {
+        if (!is_tensor(buffer))
+            continue;
+        DeviceMemory *tensor = &run->tensors[tensor_place(run, buffer)];
+        int64_t bytes = run->command->sizes[buffer->bytes];
+        if (bytes < 0 || bytes > tensor->bytes)
+            tensor->bytes = bytes < 0 ? INT64_MAX : bytes;
+    }
 }
 
 static Status create_kept_outputs(const Run *run)
@@ -58,58 +70,63 @@ static Status create_kept_outputs(const Run *run)
     return OK;
 }
 
-static Status copy_kept_outputs(const Run *run)
-{
-    const RunCommand *command = run->command;
-    for (int place = run->loaded->plan->inputs.count; place < command->offset_count; place++) {
-        int64_t offset = command->offsets[place];
-        if (!is_kept(run, place) || offset == NOT_IN_REGION)
-            continue;
-        DeviceMemory output;
-        TRY(kept_buffers_find(run->kept, command->kept[place], &output));
-        if (!buffer_fits(offset, output.bytes, (int64_t)run->region->size))
-            return mismatch("an output's copy lies outside its region");
-        memcpy((char *)run->region->data + offset, output.data, (size_t)output.bytes);
-    }
-    return OK;
-}
-
 /* Kept tensors are in the device's account already. */
 static Status reserve_workspace(Run *run)
 {
-    const Plan *plan = run->loaded->plan;
-    const int64_t *sizes = run->command->sizes;
     int64_t tensor_bytes = 0, end = 0;
-    FOR_EACH (buffer, plan->buffers)
-        if (is_tensor(buffer) && !is_kept(run, tensor_place(run, buffer)))
-            buffer_place(&tensor_bytes, sizes[buffer->bytes]);
-    buffer_place(&end, sizes[plan->slab_bytes]);
-    int64_t scratch = buffer_place(&end, loaded_plan_scratch_bytes(run->context, &plan->launches, sizes));
+    for (int place = 0; place < run->command->offset_count; place++)
+        if (!is_kept(run, place))
+            buffer_place(&tensor_bytes, run->tensors[place].bytes);
+    buffer_place(&end, run->command->sizes[run->loaded->plan->slab_bytes]);
+    int64_t scratch = buffer_place(&end, launcher_scratch_bytes(&run->launcher));
 
     if (run->command->first == 0)
         TRY(context_reserve(run->context, end, tensor_bytes));
     else if (end > run->context->workspace.bytes)
         return mismatch("its sizes are not those of the run that it continues");
-    run->scratch = (char *)run->context->workspace.data + scratch;
+    run->launcher.scratch = device_address_plus(run->context->workspace.address, scratch);
     return OK;
 }
 
-static Status place_in(const Run *run, int index, DeviceMemory home, int64_t offset, const char *complaint)
+static Status find_in_region(const Run *run, int place, char **out_data)
 {
-    if (!buffer_fits(offset, run->command->sizes[run->loaded->plan->buffers.items[index].bytes], home.bytes))
-        return mismatch(complaint);
-    run->loaded->addresses[index] = (char *)home.data + offset;
+    int64_t offset = run->command->offsets[place];
+    if (!buffer_fits(offset, run->tensors[place].bytes, (int64_t)run->region->size))
+        return mismatch("a tensor lies outside its region");
+    *out_data = (char *)run->region->data + offset;
     return OK;
 }
 
-static Status place_tensor(const Run *run, int index)
+/* Gives the tensor a copy on the device, which the later parts of the run find there. The account has room
+ * for it beside the workspace, so that stays. */
+static Status stage_tensor(const Run *run, int place, const char *data)
 {
-    int64_t place = tensor_place(run, &run->loaded->plan->buffers.items[index]);
-    DeviceMemory home = {run->region->data, (int64_t)run->region->size};
-    if (!is_kept(run, place))
-        return place_in(run, index, home, run->command->offsets[place], "a tensor lies outside its region");
-    TRY(kept_buffers_find(run->kept, run->command->kept[place], &home));
-    return place_in(run, index, home, 0, "a tensor lies outside its kept buffer");
+    DeviceMemory *tensor = &run->tensors[place], *staged = &run->loaded->staged[place];
+    if (run->command->first == 0) {
+        TRY(context_allocate(run->context, tensor->bytes, staged));
+        if (place < run->loaded->plan->inputs.count)
+            TRY(context_copy_in(run->context, staged->address, data, tensor->bytes));
+    }
+    if (staged->bytes != tensor->bytes)
+        return mismatch("its tensors are not those of the run that it continues");
+    tensor->address = staged->address;
+    return OK;
+}
+
+static Status place_tensor(const Run *run, int place)
+{
+    DeviceMemory *tensor = &run->tensors[place];
+    if (is_kept(run, place)) {
+        int64_t needed = tensor->bytes;
+        TRY(kept_buffers_find(run->kept, run->command->kept[place], tensor));
+        return needed > tensor->bytes ? mismatch("a tensor lies outside its kept buffer") : OK;
+    }
+    char *data;
+    TRY(find_in_region(run, place, &data));
+    if (!run->context->backend->shares_host_memory)
+        return stage_tensor(run, place, data);
+    tensor->address = (DeviceAddress){data, 0};
+    return OK;
 }
 
 /* Constants were placed when the plan was loaded. */
@@ -117,76 +134,58 @@ static Status place_buffers(const Run *run)
 {
     const Plan *plan = run->loaded->plan;
     const int64_t *sizes = run->command->sizes;
-    DeviceMemory slab = {run->context->workspace.data, sizes[plan->slab_bytes]};
     for (int i = 0; i < plan->buffers.count; i++) {
         const PlanBuffer *buffer = &plan->buffers.items[i];
-        if (is_tensor(buffer))
-            TRY(place_tensor(run, i));
-        else if (buffer->home == BUFFER_SLAB)
-            TRY(place_in(run, i, slab, sizes[buffer->slab_offset], "a buffer lies outside the slab"));
+        if (is_tensor(buffer)) {
+            run->loaded->addresses[i] = run->tensors[tensor_place(run, buffer)].address;
+        } else if (buffer->home == BUFFER_SLAB) {
+            int64_t offset = sizes[buffer->slab_offset];
+            if (!buffer_fits(offset, sizes[buffer->bytes], sizes[plan->slab_bytes]))
+                return mismatch("a buffer lies outside the slab");
+            run->loaded->addresses[i] = device_address_plus(run->context->workspace.address, offset);
+        }
     }
     return OK;
 }
 
-static Status run_once(const Run *run, int repeat)
+static Status copy_outputs(const Run *run)
 {
-    const RunCommand *command = run->command;
-    if (atomic_load(run->context->stop))
-        return status_error(STATUS_CANCELLED, "stopped");
-    for (int i = command->first; i < command->last; i++) {
-        int64_t began = run->samples ? clock_now() : 0;
-        TRY(loaded_plan_launch(run->context, run->loaded, &run->loaded->plan->launches.items[i],
-                               command->sizes, run->scratch));
-        if (run->samples)
-            run->samples[(i - command->first) * run->sample_count + repeat % run->sample_count] =
-                clock_now() - began;
+    for (int place = run->loaded->plan->inputs.count; place < run->command->offset_count; place++) {
+        bool is_wanted = is_kept(run, place) ? run->command->offsets[place] != NOT_IN_REGION
+                                             : !run->context->backend->shares_host_memory;
+        if (!is_wanted)
+            continue;
+        char *data;
+        TRY(find_in_region(run, place, &data));
+        TRY(context_copy_out(run->context, data, run->tensors[place].address, run->tensors[place].bytes));
     }
     return OK;
 }
 
-static Status run_repeatedly(Arena *arena, const Run *run, WorkerReply *reply)
+static Status send_run(Arena *arena, Run *run, WorkerReply *reply)
 {
-    for (int repeat = 0; repeat < run->command->repeats; repeat++) {
-        int64_t began = clock_now();
-        TRY(run_once(run, repeat));
-        int64_t time = clock_now() - began, limit = run->command->time_limit;
-        if (limit && time > limit)
-            return status_error(STATUS_DEADLINE_EXCEEDED,
-                                "one run took %.3g s, and limits.max_run_time is %.3g s",
-                                (double)time / SECOND, (double)limit / SECOND);
-        LIST_PUSH(arena, reply->repeat_times, time);
-    }
-    return OK;
-}
-
-static int compare_times(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
-static int64_t median(int64_t *times, int count)
-{
-    qsort(times, (size_t)count, sizeof *times, compare_times);
-    return times[count / 2];
+    measure_tensors(run);
+    TRY(create_kept_outputs(run));
+    TRY(reserve_workspace(run));
+    for (int place = 0; place < run->command->offset_count; place++)
+        TRY(place_tensor(run, place));
+    TRY(place_buffers(run));
+    return timing_send_run(arena, &run->launcher, run->command, reply);
 }
 
 Status run_plan(Arena *arena, KeptBuffers *kept, LoadedPlan *loaded, const RunCommand *command,
                 const SharedMemory *region, WorkerReply *reply)
 {
-    Run run = {kept->context, loaded, command, kept, region, .sample_count = 1};
     TRY(check_command(loaded->plan, command));
-    TRY(create_kept_outputs(&run));
-    TRY(reserve_workspace(&run));
-    TRY(place_buffers(&run));
-
-    int64_t launches = command->last - command->first;
-    if (command->repeats)
-        run.sample_count = command->repeats < MAX_SAMPLES ? command->repeats : MAX_SAMPLES;
-    if (command->profile)
-        run.samples = NEW_ARRAY(arena, int64_t, launches * run.sample_count);
-    TRY(command->repeats ? run_repeatedly(arena, &run, reply) : run_once(&run, 0));
-    for (int64_t i = 0; run.samples && i < launches; i++)
-        LIST_PUSH(arena, reply->launch_times, median(&run.samples[i * run.sample_count], run.sample_count));
-    return copy_kept_outputs(&run);
+    Run run = {
+        .context = kept->context,
+        .loaded = loaded,
+        .command = command,
+        .kept = kept,
+        .region = region,
+        .launcher = {kept->context, loaded, &loaded->plan->launches, .sizes = command->sizes},
+        .tensors = NEW_ARRAY(arena, DeviceMemory, command->offset_count),
+    };
+    TRY(launcher_finish(&run.launcher, send_run(arena, &run, reply)));
+    return is_last_part(&run) ? copy_outputs(&run) : OK;
 }

@@ -69,32 +69,47 @@ static Status make_block(Store *store, int64_t bytes, Block **out_block)
     return OK;
 }
 
-Status store_hold_constants(Store *store, const ConstantRequest *requests, int count)
+/* Makes one block for the first request, and for as many of the later ones that lack a place as will fit. */
+static Status place_constants(Store *store, const ConstantRequest *requests, int count)
 {
-    int64_t total = 0;
+    int64_t total = 0, end = 0;
+    int fitting = 0;
+    for (; fitting < count; fitting++) {
+        if (!requests[fitting].is_new)
+            continue;
+        int64_t longer = total;
+        buffer_place(&longer, requests[fitting].bytes);
+        if (fitting > 0 && longer > store->context->largest_allocation)
+            break;
+        total = longer;
+    }
+    Block *block;
+    TRY(make_block(store, total, &block));
+    for (int i = 0; i < fitting; i++) {
+        Held *held = *requests[i].out_held;
+        if (!requests[i].is_new)
+            continue;
+        held->block = block;
+        held->address = device_address_plus(block->memory.address, buffer_place(&end, held->bytes));
+        block->users++;
+    }
+    return OK;
+}
+
+Status store_hold_constants(Store *store, ConstantRequest *requests, int count)
+{
     for (int i = 0; i < count; i++) {
         TRY(hold(store, requests[i].key, requests[i].out_held));
         Held *held = *requests[i].out_held;
-        if (held->users == 1) {
+        requests[i].is_new = held->users == 1;
+        if (requests[i].is_new)
             held->bytes = requests[i].bytes;
-            buffer_place(&total, held->bytes);
-        } else if (held->bytes != requests[i].bytes) {
+        else if (held->bytes != requests[i].bytes)
             return status_error(STATUS_INTERNAL, "two constants of different sizes have the same key");
-        }
     }
-
-    Block *block = NULL;
-    int64_t end = 0;
-    for (int i = 0; i < count; i++) {
-        Held *held = *requests[i].out_held;
-        if (held->block)
-            continue;
-        if (!block)
-            TRY(make_block(store, total, &block));
-        held->block = block;
-        held->data = (char *)block->memory.data + buffer_place(&end, held->bytes);
-        block->users++;
-    }
+    for (int i = 0; i < count; i++)
+        if (!(*requests[i].out_held)->block)
+            TRY(place_constants(store, requests + i, count - i));
     return OK;
 }
 

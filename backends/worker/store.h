@@ -11,7 +11,7 @@ typedef struct Held {
 
     DeviceKernel *kernel; /* or else it is a constant */
     struct Block *block;
-    void *data;
+    DeviceAddress address;
     int64_t bytes;
     bool filled; /* for those that are copied in */
 } Held;
@@ -29,6 +29,7 @@ typedef struct {
     Hash key;
     int64_t bytes;
     Held **out_held;
+    bool is_new; /* set by the store */
 } ConstantRequest;
 
 /* NULL if it is not held. */
@@ -37,9 +38,9 @@ Held *store_find(const Store *store, Hash key);
 /* After a failure of either of these, the caller still releases whatever was set. */
 MUST_USE Status store_hold_kernel(Store *store, Hash key, Bytes binary, Held **out_held);
 
-/* Those that are new lie side by side in one allocation, which can use huge pages and
- * goes with the last of them. */
-MUST_USE Status store_hold_constants(Store *store, const ConstantRequest *requests, int count);
+/* Those that are new lie side by side in as few allocations as the device allows. Such a one can use huge
+ * pages, and goes with the last of its constants. */
+MUST_USE Status store_hold_constants(Store *store, ConstantRequest *requests, int count);
 
 /* Harmless to NULL. */
 void store_release(Store *store, Held *held);

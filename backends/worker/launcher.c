@@ -1,0 +1,119 @@
+#include "backends/worker/launcher.h"
+
+#include <inttypes.h>
+
+/* A group ends at either limit. Its buffers' bytes stand for how long it will take. */
+enum { GROUP_LAUNCHES = 8, GROUP_BYTES = 64 << 20 };
+
+int64_t launcher_scratch_bytes(const Launcher *launcher)
+{
+    int64_t most = 0, total;
+    FOR_EACH (launch, *launcher->launches)
+        if (buffer_align(launcher->sizes[launch->scratch_bytes]) > most)
+            most = buffer_align(launcher->sizes[launch->scratch_bytes]);
+    return __builtin_mul_overflow(most, launcher->context->target.threads, &total) ? INT64_MAX : total;
+}
+
+static int64_t bytes_of(const Launcher *launcher, int32_t buffer)
+{
+    return launcher->sizes[launcher->loaded->plan->buffers.items[buffer].bytes];
+}
+
+static DeviceLaunch bind_launch(const Launcher *launcher, int index)
+{
+    const PlanLaunch *launch = &launcher->launches->items[index];
+    const int64_t *sizes = launcher->sizes;
+    LoadedPlan *loaded = launcher->loaded;
+    DeviceLaunch bound = {
+        .kernel = loaded->kernels[launch->kernel]->kernel,
+        .buffers = loaded->argument_buffers,
+        .sizes = loaded->argument_sizes,
+        .buffer_count = launch->buffers.count,
+        .size_count = launch->sizes.count,
+        .tag = index + 1,
+        .tasks = sizes[launch->tasks],
+        .scratch = launcher->scratch,
+        .scratch_stride = buffer_align(sizes[launch->scratch_bytes]),
+        .stop = launcher->context->stop,
+    };
+    for (int i = 0; i < launch->buffers.count; i++) {
+        loaded->argument_buffers[i] = loaded->addresses[launch->buffers.items[i]];
+        bound.bytes += bytes_of(launcher, launch->buffers.items[i]);
+    }
+    for (int i = 0; i < launch->sizes.count; i++)
+        loaded->argument_sizes[i] = sizes[launch->sizes.items[i]];
+    for (int axis = 0; axis < 3; axis++) {
+        bound.grid[axis] = sizes[launch->grid[axis]];
+        bound.block[axis] = sizes[launch->block[axis]];
+    }
+    return bound;
+}
+
+/* What a hand-written kernel leaves unwritten must not show another request's data. A CPU's clears its own.
+ */
+static Status clear_results(const Launcher *launcher, const PlanLaunch *launch)
+{
+    DeviceContext *context = launcher->context;
+    for (int i = 0; i < launch->result_count; i++) {
+        int32_t result = launch->buffers.items[i];
+        if (bytes_of(launcher, result) > 0)
+            TRY(context->backend->fill(context->device, launcher->loaded->addresses[result], 0,
+                                       bytes_of(launcher, result)));
+    }
+    return OK;
+}
+
+/* At the end of each group it waits for the group before, so the device has this one to go on with. */
+static Status keep_pace(Launcher *launcher, int64_t bytes)
+{
+    DeviceContext *context = launcher->context;
+    launcher->group_bytes += bytes;
+    if (++launcher->group_launches < GROUP_LAUNCHES && launcher->group_bytes < GROUP_BYTES)
+        return OK;
+    launcher->group_launches = launcher->group_bytes = 0;
+    TRY(context->backend->mark(context->device, (int)(launcher->groups++ % LAUNCHER_MARKS)));
+    int earlier = (int)(launcher->groups % LAUNCHER_MARKS);
+    int64_t unused;
+    return launcher->groups > 1 ? context->backend->elapsed(context->device, earlier, earlier, &unused) : OK;
+}
+
+Status launcher_send(Launcher *launcher, int index)
+{
+    DeviceContext *context = launcher->context;
+    const PlanLaunch *launch = &launcher->launches->items[index];
+    bool is_gpu = target_is_gpu(&context->target);
+    if (atomic_load(context->stop))
+        return status_error(STATUS_CANCELLED, "%s: stopped", launch->stage);
+    if (is_gpu && launcher->loaded->plan->kernels.items[launch->kernel].is_hand_written)
+        TRY(clear_results(launcher, launch));
+    DeviceLaunch bound = bind_launch(launcher, index);
+    if (bound.tasks <= 0)
+        return OK;
+    TRY(status_context(context->backend->launch(context->device, &bound), "%s", launch->stage));
+    return is_gpu ? keep_pace(launcher, bound.bytes) : OK;
+}
+
+/* The record lies in device memory, where a hand-written kernel may have spoiled it. */
+static Status describe_fault(const Launcher *launcher, GpuFault found)
+{
+    if (found.tag < 1 || found.tag > launcher->launches->count)
+        return status_error(STATUS_DATA_LOSS, "a kernel wrote outside its buffers");
+    return status_error(STATUS_INVALID_ARGUMENT,
+                        "%s: the index %" PRId64 " is out of range for an axis of size %" PRId64,
+                        launcher->launches->items[found.tag - 1].stage, found.fault.index, found.fault.size);
+}
+
+Status launcher_finish(Launcher *launcher, Status so_far)
+{
+    if (status_code(so_far) == STATUS_DATA_LOSS)
+        return so_far;
+    DeviceContext *context = launcher->context;
+    GpuFault found = {0};
+    Status status = context->backend->wait(context->device, &found);
+    launcher->groups = launcher->group_launches = launcher->group_bytes = 0;
+    if (!status && found.tag)
+        status = describe_fault(launcher, found);
+    bool comes_first = !so_far || status_code(status) == STATUS_DATA_LOSS;
+    status_free(comes_first ? so_far : status);
+    return comes_first ? status : so_far;
+}

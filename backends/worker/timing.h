@@ -1,0 +1,8 @@
+/* Sends a run's launches as often as its command asks, and times them by the device's own clock. */
+#pragma once
+
+#include "backends/worker/launcher.h"
+
+/* Adds the times that the command asks for, if any, to `reply`. `launcher_finish` must follow. */
+MUST_USE Status timing_send_run(Arena *arena, Launcher *launcher, const RunCommand *command,
+                                WorkerReply *reply);
