@@ -6,8 +6,9 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
+#include "backends/opencl/opencl.h"
 
-static const Backend *const backends[] = {&cpu_backend, &cuda_backend};
+static const Backend *const backends[] = {&cpu_backend, &cuda_backend, &opencl_backend};
 
 static const Backend *find_by_prefix(const char *name, size_t length)
 {
