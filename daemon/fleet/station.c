@@ -7,7 +7,9 @@
 
 enum { MAX_FAILED_STARTS = 3 };
 
-#define RETRY_WHILE_DOWN (10 * SECOND)
+/* Each try of a card costs a context and a self-test, so the waits between them double. */
+#define FIRST_RETRY (10 * SECOND)
+#define LONGEST_RETRY (300 * SECOND)
 
 static void on_reply(void *context);
 
@@ -26,7 +28,9 @@ static void go_down(Station *station, Status reason)
 static void give_up_for_now(Station *station, Status reason)
 {
     station->state = STATION_DOWN;
-    alarm_set(station->alarm, RETRY_WHILE_DOWN);
+    int64_t wait = station->retry_wait ? 2 * station->retry_wait : FIRST_RETRY;
+    station->retry_wait = wait < LONGEST_RETRY ? wait : LONGEST_RETRY;
+    alarm_set(station->alarm, station->retry_wait);
     go_down(station, reason);
 }
 
@@ -52,6 +56,7 @@ static void on_opened(Station *station, const DeviceInfo *info)
     station->down_reason = OK;
     station->has_opened = station->worker_opened = true;
     station->failed_starts = 0;
+    station->retry_wait = 0;
     scheduler_set_up(station->scheduler, station->index, true);
 }
 

@@ -34,6 +34,7 @@ typedef struct {
     Status down_reason;
     bool has_opened;
     int failed_starts;
+    int64_t retry_wait; /* the latest, while it is down */
     uint64_t restarts;
     int64_t memory_used;
 
