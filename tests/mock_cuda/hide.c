@@ -13,12 +13,12 @@ EXPORT unsigned la_version(unsigned version)
 /* The list is like "libnvrtc. libcublasLt.". */
 EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
-    (void)cookie, (void)flag;
+    (void)cookie;
     const char *hidden = getenv("MOCK_CUDA_WITHOUT"), *file = basename(name);
     bool is_hidden = hidden && memmem(hidden, strlen(hidden), file, strcspn(file, ".") + 1);
-    if (!is_hidden)
+    if (!is_hidden || (flag == LA_SER_ORIG && file == name))
         return (char *)name;
-    /* A path with no such file gives the loader's usual message. */
+    /* Each path that it tries then leads nowhere, which gives the loader's usual message. */
     static char absent[256];
     snprintf(absent, sizeof absent, "/absent/%s", file);
     return absent;
