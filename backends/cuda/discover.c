@@ -13,6 +13,7 @@ typedef struct {
     CudaDevice handle;
     char name[80], uuid[48];
     int ordinal, domain, bus, slot;
+    Status trouble; /* with reading the rest */
 } Card;
 
 typedef LIST(Card) Cards;
@@ -44,17 +45,19 @@ static void format_uuid(const CudaUuid *uuid, Card *card)
 
 static Status identify_card(const Driver *driver, int ordinal, Card *card)
 {
+    /* One whose place cannot be read goes last. */
+    *card = (Card){.ordinal = ordinal, .domain = -1};
+    const Question place[] = {{CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, &card->domain},
+                              {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, &card->bus},
+                              {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, &card->slot}};
     CudaUuid uuid;
-    card->ordinal = ordinal;
     TRY(driver_check(driver, driver->cuDeviceGet(&card->handle, ordinal), "find a card"));
+    TRY(ask(driver, card->handle, place, COUNT_OF(place)));
     TRY(driver_check(driver, driver->cuDeviceGetName(card->name, sizeof card->name - 1, card->handle),
                      "read a card's name"));
     TRY(driver_check(driver, driver->cuDeviceGetUuid_v2(&uuid, card->handle), "read a card's UUID"));
     format_uuid(&uuid, card);
-    const Question questions[] = {{CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, &card->domain},
-                                  {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, &card->bus},
-                                  {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, &card->slot}};
-    return ask(driver, card->handle, questions, COUNT_OF(questions));
+    return OK;
 }
 
 static int compare_places(const void *first, const void *second)
@@ -74,7 +77,7 @@ static Status list_cards(Arena *arena, const Driver *driver, Cards *cards)
     TRY(driver_check(driver, driver->cuDeviceGetCount(&count), "count the cards"));
     *cards = (Cards){NEW_ARRAY(arena, Card, count), count, count};
     for (int i = 0; i < count; i++)
-        TRY(identify_card(driver, i, &cards->items[i]));
+        cards->items[i].trouble = identify_card(driver, i, &cards->items[i]);
     qsort(cards->items, (size_t)count, sizeof(Card), compare_places);
     return OK;
 }
@@ -150,42 +153,48 @@ static Status find_components(const Driver *driver, DeviceInfo *info)
     return OK;
 }
 
-/* A card that cannot be used keeps its place among those that can, and says why when it is opened. */
-static Status require_any_compiler(const Driver *driver, DeviceInfos *infos)
+/* Consumes the card's trouble. A card that cannot be read is left with no UUID, and the reason as its
+ * description. */
+static Status survey_card(const Driver *driver, const Card *card, const DeviceSpec *spec, DeviceInfo *info)
 {
-    Status last_failure = OK;
-    bool any = false;
-    FOR_EACH (info, *infos) {
-        status_free(last_failure);
-        last_failure = find_components(driver, info);
-        any |= !last_failure;
-    }
-    if (!any)
-        return last_failure;
-    status_free(last_failure);
-    return OK;
+    Status trouble = card->trouble ? card->trouble : describe_card(driver, card, spec, info);
+    if (!trouble)
+        return find_components(driver, info);
+    info->target = target_for_cuda(USUAL_ARCHITECTURE);
+    snprintf(info->description, sizeof info->description, "%s", status_message(trouble));
+    return trouble;
 }
 
+/* A card that cannot be used keeps its place among those that can, and says why when it is opened. */
 Status cuda_discover(Arena *arena, const DeviceSpec *spec, DeviceInfos *out_infos)
 {
     Driver driver;
     Cards cards;
     TRY(driver_open(&driver));
     TRY(list_cards(arena, &driver, &cards));
+    Status last_failure = OK;
+    bool any_is_usable = false;
     for (int i = 0; i < cards.count; i++) {
         DeviceInfo info = {.unit_count = 1, .units = {i}};
-        TRY(describe_card(&driver, &cards.items[i], spec, &info));
+        status_free(last_failure);
+        last_failure = survey_card(&driver, &cards.items[i], spec, &info);
+        any_is_usable |= !last_failure;
         LIST_PUSH(arena, *out_infos, info);
     }
-    return require_any_compiler(&driver, out_infos);
+    if (!any_is_usable)
+        return last_failure;
+    status_free(last_failure);
+    return OK;
 }
 
 Status cuda_find_card(const Driver *driver, const DeviceInfo *info, CudaDevice *out_card)
 {
+    if (!*info->uuid)
+        return status_error(STATUS_UNAVAILABLE, "%s", info->description);
     int count = 0;
     TRY(driver_check(driver, driver->cuDeviceGetCount(&count), "count the cards"));
     for (int i = 0; i < count; i++) {
-        Card card = {0};
+        Card card;
         /* Another card's trouble is not this one's. */
         status_free(identify_card(driver, i, &card));
         if (strcmp(card.uuid, info->uuid) == 0) {
