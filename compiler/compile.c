@@ -13,7 +13,7 @@
 typedef struct {
     Arena *arena;
     const CompileRequest *request;
-    const char *gpu; /* set if this only checks the blocks for that kind of GPU */
+
     Graph *graph;
     OpSchedules op_schedules;
     Schedule schedule;
@@ -26,8 +26,8 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     const FunctionCall *call = &job->request->call;
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
-    job->graph->kernel_target = job->gpu ? NULL : "cpu";
-    job->op_schedules = given_sources(job->arena, job->request, job->gpu ? job->gpu : "cpu");
+    job->graph->kernel_target = target_kind_name(job->request->target.kind);
+    job->op_schedules = given_sources(job->arena, job->request, job->graph->kernel_target);
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules)
                                     : lang_import(job->graph, call));
     settle_outputs(job->graph);
@@ -42,42 +42,33 @@ static Status import_function(Compilation *job)
     return fixed_dims.count ? import_with(job, fixed_dims) : OK;
 }
 
-static Status arrange_stages(Compilation *job)
+static Status schedule_stages(Compilation *job)
 {
     job->schedule = (Schedule){.graph = job->graph,
                                .target = &job->request->target,
                                .is_automatic = !job->request->no_automatic_schedule,
-                               .op_by_op = job->request->op_by_op,
-                               .is_for_gpu = job->gpu};
+                               .op_by_op = job->request->op_by_op};
     TRY(given_blocks(job->graph, job->request, &job->op_schedules, &job->schedule.given));
     TRY(rewrite_stages(&job->schedule));
     TRY(inline_stages(&job->schedule));
     TRY(arrange_storage(&job->schedule));
-    return schedule_check_blocks(&job->schedule);
-}
-
-/* No GPU runs these blocks yet, but their author hears of a mistake now. */
-static Status check_gpu_blocks(const Compilation *job, const char *gpu)
-{
-    ScheduleBlocks blocks = {0};
-    OpSchedules sources = given_sources(job->arena, job->request, gpu);
-    TRY(given_blocks(job->graph, job->request, &sources, &blocks));
-    if (!blocks.count)
-        return OK;
-    Compilation trial = {.arena = job->arena, .request = job->request, .gpu = gpu};
-    TRY(import_function(&trial));
-    TRY(arrange_stages(&trial));
-    return check_loops(&trial.schedule);
-}
-
-static Status schedule_stages(Compilation *job)
-{
-    TRY(check_gpu_blocks(job, "cuda"));
-    TRY(check_gpu_blocks(job, "opencl"));
-    TRY(arrange_stages(job));
+    TRY(schedule_check_blocks(&job->schedule));
     choose_loops(&job->schedule);
     TRY(graph_verify(job->graph));
     return lower_stages(&job->schedule, &job->kernels);
+}
+
+static void refine_for_cpu(Compilation *job, Kernel *kernel)
+{
+    kernel->body = unroll_loops(kernel->body);
+    kernel->body = hoist_addresses(job->arena, kernel->body);
+    kernel->body = vectorize_loops(kernel->body, job->request->target.vector_lanes);
+}
+
+static void refine_for_gpu(Compilation *job, Kernel *kernel)
+{
+    kernel->has_narrow_indices = indices_fit_32_bits(job->graph, kernel->body);
+    kernel->body = widen_accesses(kernel->body, job->request->target.vector_lanes);
 }
 
 static Status write_kernels(Compilation *job)
@@ -87,11 +78,10 @@ static Status write_kernels(Compilation *job)
     for (int i = 0; i < job->kernels.count; i++) {
         Kernel kernel = job->kernels.items[i];
         kernel.body = flatten_addresses(kernel.body);
-        kernel.body = split_edges(job->arena, kernel.body);
+        if (!target_is_gpu(target))
+            kernel.body = split_edges(job->arena, kernel.body);
         TRY(check_unrolled_size(&kernel));
-        kernel.body = unroll_loops(kernel.body);
-        kernel.body = hoist_addresses(job->arena, kernel.body);
-        kernel.body = vectorize_loops(kernel.body, target->vector_lanes);
+        (target_is_gpu(target) ? refine_for_gpu : refine_for_cpu)(job, &kernel);
         sources[i] = emit_kernel(job->arena, &kernel, target);
         TRY(check_source_size(&kernel, sources[i].text));
     }

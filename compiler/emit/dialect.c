@@ -34,10 +34,10 @@ static const char *expand(const Support *support, const char *pattern, const cha
     return text_string(&text);
 }
 
-static const char *find_routine(const Support *support, const char *name)
+static const char *find_routine(const Support *support, const Routine *rows, const char *name)
 {
     const char *suffix = strrchr(name, '_');
-    for (const Routine *row = support->dialect->routines; row->name; row++) {
+    for (const Routine *row = rows; row->name; row++) {
         const char *variable = strchr(row->name, '$');
         bool is_named = variable ? suffix && variable - row->name == suffix + 1 - name &&
                                        strncmp(row->name, name, (size_t)(variable - row->name)) == 0
@@ -66,13 +66,15 @@ static void print_routines_called(Support *support, const char *code)
             start--;
         if (start == end || !see(support, start, (size_t)(end - start)))
             continue;
-        const char *routine = find_routine(support, support->seen.items[support->seen.count - 1]);
-        if (routine) {
-            print_routines_called(support, routine);
-            bool has_attribute = strncmp(routine, "__attribute__", strlen("__attribute__")) == 0;
-            text_format(support->text, "static %s%s\n",
-                        has_attribute ? "" : "inline __attribute__((always_inline)) ", routine);
-        }
+        const char *name = support->seen.items[support->seen.count - 1];
+        const char *routine = find_routine(support, support->dialect->routines, name);
+        routine = routine ? routine : find_routine(support, portable_routines, name);
+        if (!routine)
+            continue;
+        print_routines_called(support, routine);
+        bool has_attribute = strncmp(routine, "__attribute__", strlen("__attribute__")) == 0;
+        const char *before = *routine == '#' ? "" : has_attribute ? "static " : support->dialect->inlined;
+        text_format(support->text, "%s%s\n", before, routine);
     }
 }
 
@@ -81,4 +83,11 @@ void dialect_print_support(Text *text, const Dialect *dialect, const Target *tar
     Support support = {.text = text, .dialect = dialect, .target = target};
     text_format(text, "%s", expand(&support, dialect->preamble, ""));
     print_routines_called(&support, code);
+}
+
+const Dialect *dialect_for(const Target *target)
+{
+    static const Dialect *const dialects[] = {
+        [TARGET_CPU] = &dialect_c, [TARGET_CUDA] = &dialect_cuda, [TARGET_OPENCL] = &dialect_opencl};
+    return dialects[target->kind];
 }

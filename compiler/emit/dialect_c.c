@@ -20,9 +20,6 @@ enum { AVX2 = 1 << ISA_AVX2, AVX512 = 1 << ISA_AVX512 };
      "  { vec w = {$P(2)}; v = " combine "; }\n" \
      "  { vec w = {$P(1)}; v = " combine "; }\n" \
      "  return v[0];\n}"}
-#define FLOAT_REMAINDER(type, fmod) \
-    {"mod_" type, 0, type " mod_" type "(" type " a, " type " b) { " type " r = __builtin_" fmod "(a, b); " \
-     "return r != 0 && (r < 0) != (b < 0) ? r + b : r; }"}
 
 static const Routine routines[] = {
     /* Memory. The first n lanes take part, and the others are neither read nor written. */
@@ -54,8 +51,6 @@ static const Routine routines[] = {
     {"lesser", 0, "vec lesser(vec a, vec b) { return blend(a < b, a, b); }"},
     {"max_vec", 0, "vec max_vec(vec a, vec b) { return (vec)((mask)greater(b, a) | (b != b)); }"},
     {"min_vec", 0, "vec min_vec(vec a, vec b) { return (vec)((mask)lesser(b, a) | (b != b)); }"},
-    {"max_$T", 0, "$T max_$T($T a, $T b) { return a > b || a != a ? a : b; }"},
-    {"min_$T", 0, "$T min_$T($T a, $T b) { return a < b || a != a ? a : b; }"},
     ACROSS("add", "v + w"),
     ACROSS("mul", "v * w"),
     ACROSS("max", "max_vec(v, w)"),
@@ -101,23 +96,13 @@ static const Routine routines[] = {
     {"pow_f32", 0, "f32 pow_f32(f32 a, f32 b) { return __builtin_powf(a, b); }"},
     {"pow_f64", 0, "f64 pow_f64(f64 a, f64 b) { return __builtin_pow(a, b); }"},
     BY_LANE_PAIR("pow"),
-    FLOAT_REMAINDER("f32", "fmodf"),
-    FLOAT_REMAINDER("f64", "fmod"),
+    {"fmod_f32", 0, "f32 fmod_f32(f32 a, f32 b) { return __builtin_fmodf(a, b); }"},
+    {"fmod_f64", 0, "f64 fmod_f64(f64 a, f64 b) { return __builtin_fmod(a, b); }"},
     BY_LANE_PAIR("mod"),
-
-    /* Integers. Division rounds down, and never traps. */
-    {"abs_$T", 0, "$T abs_$T($T a) { return a < 0 ? -a : a; }"},
-    {"div_$T", 0, "$T div_$T($T a, $T b) { return !b ? 0 : b < 0 && b == -1 ? -a : a / b - (a % b && (a < 0) != (b < 0)); }"},
-    {"mod_$T", 0, "$T mod_$T($T a, $T b) { return b ? a - b * div_$T(a, b) : 0; }"},
-    {"saturate_$T", 0, "$T saturate_$T(f64 a) {\n"
-     "  $T least = ($T)-1 < 0 ? ($T)((u64)1 << (8 * sizeof($T) - 1)) : 0, most = ~least;\n"
-     "  return a != a ? 0 : a <= least ? least : a >= most ? most : ($T)a;\n}"},
 
     /* Sixteen-bit floats, which are stored as their bits. */
     {"to_bits", 0, "u32 to_bits(f32 a) { return (union { f32 value; u32 bits; }){.value = a}.bits; }"},
     {"from_bits", 0, "f32 from_bits(u32 a) { return (union { f32 value; u32 bits; }){.bits = a}.value; }"},
-    {"widen_bf16", 0, "f32 widen_bf16(bf16 a) { return from_bits((u32)a << 16); }"},
-    {"narrow_bf16", 0, "bf16 narrow_bf16(f32 a) { u32 b = to_bits(a); return a != a ? b >> 16 | 0x40 : (b + 0x7fff + (b >> 16 & 1)) >> 16; }"},
     {"widen_f16", AVX2 | AVX512, "f32 widen_f16(f16 a) { return __builtin_ia32_vcvtph2ps((eight_halves){a})[0]; }"},
     {"narrow_f16", AVX2 | AVX512, "f16 narrow_f16(f32 a) { return __builtin_ia32_vcvtps2ph((four_floats){a}, 0)[0]; }"},
     {"widen_f16", 0, "f32 widen_f16(f16 a) {\n"
@@ -148,6 +133,8 @@ const Dialect dialect_c = {
         "typedef u16 halves __attribute__((vector_size(2 * $N), aligned(1)));\n"
         "typedef i16 eight_halves __attribute__((vector_size(16))); typedef f32 four_floats __attribute__((vector_size(16)));\n"
         "typedef i32 mask __attribute__((vector_size(4 * $N)));\n",
+    .inlined = "static inline __attribute__((always_inline)) ",
+    .unroll = "#pragma GCC unroll",
     .routines = routines,
 };
 // clang-format on

@@ -1,11 +1,9 @@
-/* Prints statements, and the function around them. */
+/* Prints statements. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/emit/dialect.h"
 #include "compiler/emit/printer.h"
 #include "compiler/emit/routine.h"
-#include "compiler/plan/plan.h"
 
 static void print_stmt(Printer *printer, const Stmt *stmt);
 
@@ -39,8 +37,9 @@ const char *printer_buffer(Printer *printer, Buffer *buffer)
 {
     Buffers *lists[] = {[STORAGE_ARGUMENT] = &printer->source.arguments,
                         [STORAGE_SCRATCH] = &printer->scratch,
-                        [STORAGE_REGISTERS] = &printer->registers};
-    return arena_format(printer->arena, "%c%d", "bsr"[buffer->storage],
+                        [STORAGE_REGISTERS] = &printer->registers,
+                        [STORAGE_SHARED] = &printer->in_shared};
+    return arena_format(printer->arena, "%c%d", "bsrm"[buffer->storage],
                         buffer_number(printer->arena, lists[buffer->storage], buffer));
 }
 
@@ -77,9 +76,20 @@ bool printer_unrolls_lanes(Printer *printer, Exprs nodes, const Expr *extent)
 void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bool is_unrolled)
 {
     const char *limit = printer_value(printer, extent), *name = printer_var(printer, var);
-    if (extent->kind == EXPR_CONSTANT)
-        printer_line(printer, "#pragma GCC unroll %" PRId64, is_unrolled ? extent->value.integer : 1);
-    printer_line(printer, "for (i64 %s = 0; %s < %s; %s++) {", name, name, limit, name);
+    if (extent->kind == EXPR_CONSTANT && (is_unrolled || !printer->dialect->gpu))
+        printer_line(printer, "%s %" PRId64, printer->dialect->unroll,
+                     is_unrolled ? extent->value.integer : 1);
+    printer_line(printer, "for (%s %s = 0; %s < %s; %s++) {", dtype_name(printer->index_type), name, name,
+                 limit, name);
+}
+
+/* On a GPU a vector is only moved, between memory and registers. */
+static void print_move(Printer *printer, const Stmt *stmt)
+{
+    const char *from = printer_element(printer, stmt->value->buffer, stmt->value->args[0], 1);
+    printer_line(printer, "%s%d_%s(&%s, &%s);", stmt->buffer->storage == STORAGE_REGISTERS ? "load" : "store",
+                 stmt->value->lanes, printer_type(stmt->buffer->type, 1),
+                 printer_element(printer, stmt->buffer, stmt->index, 1), from);
 }
 
 static void print_store(Printer *printer, const Stmt *stmt)
@@ -103,8 +113,9 @@ static void print_for(Printer *printer, const Stmt *stmt)
     } else {
         printer_open_loop(
             printer, stmt->var, stmt->value,
-            stmt->mode == LOOP_LANES &&
-                printer_unrolls_lanes(printer, stmt_exprs(printer->arena, stmt->body), stmt->value));
+            stmt->mode == LOOP_UNROLLED ||
+                (stmt->mode == LOOP_LANES &&
+                 printer_unrolls_lanes(printer, stmt_exprs(printer->arena, stmt->body), stmt->value)));
     }
     print_stmt(printer, stmt->body);
     printer_close(printer);
@@ -121,15 +132,22 @@ static void print_if(Printer *printer, const Stmt *stmt)
     printer_close(printer);
 }
 
+const char *printer_array(Printer *printer, Buffer *buffer)
+{
+    int64_t length = buffer->count->value.integer / (buffer->lanes ? buffer->lanes : 1);
+    return arena_format(printer->arena, "%s %s[%" PRId64 "]", printer_type(buffer->type, buffer->lanes),
+                        printer_buffer(printer, buffer), length > 0 ? length : 1);
+}
+
 static void print_declaration(Printer *printer, const Stmt *stmt)
 {
     const Buffer *buffer = stmt->buffer;
     if (stmt->kind == STMT_LET)
-        printer_line(printer, "i64 %s = %s;", printer_var(printer, stmt->var),
+        printer_line(printer, "%s %s = %s;", dtype_name(printer->index_type), printer_var(printer, stmt->var),
                      printer_value(printer, stmt->value));
-    else if (buffer->storage == STORAGE_REGISTERS)
-        printer_line(printer, "%s %s[%" PRId64 "];", printer_type(buffer->type, buffer->lanes),
-                     printer_buffer(printer, stmt->buffer), buffer->count->value.integer / buffer->lanes);
+    else if (buffer->storage == STORAGE_REGISTERS ||
+             (buffer->storage == STORAGE_SCRATCH && printer->dialect->gpu))
+        printer_line(printer, "%s;", printer_array(printer, stmt->buffer));
     print_stmt(printer, stmt->body);
 }
 
@@ -155,7 +173,11 @@ static void print_stmt(Printer *printer, const Stmt *stmt)
     case STMT_IF: print_if(printer, stmt); break;
     case STMT_LET:
     case STMT_ALLOCATE: print_declaration(printer, stmt); break;
-    case STMT_STORE: print_store(printer, stmt); break;
+    case STMT_STORE:
+        (printer->dialect->gpu && stmt->value->lanes > 1 ? print_move : print_store)(printer, stmt);
+        break;
+    case STMT_BARRIER: printer_line(printer, "%s;", printer->dialect->gpu->barrier); break;
+    case STMT_TOGETHER: print_stmt(printer, stmt->body); break;
     case STMT_PREFETCH:
         printer_line(printer, "__builtin_prefetch(&%s);",
                      printer_element(printer, stmt->buffer, stmt->index, 1));
@@ -163,51 +185,33 @@ static void print_stmt(Printer *printer, const Stmt *stmt)
     }
 }
 
-/* The work is a function of its own, since compilers trust `restrict` only on parameters. */
-static const char *print_functions(Printer *printer, const char *body)
+static KernelSource emit_vendor_call(const VendorCall *call)
 {
-    Text parameters = {.arena = printer->arena}, arguments = {.arena = printer->arena};
-    for (int i = 0; i < printer->source.arguments.count; i++) {
-        text_format(&parameters, "%s%s *restrict b%d, ", i ? "const " : "",
-                    printer_type(printer->source.arguments.items[i]->type, 1), i);
-        text_format(&arguments, "buffers[%d], ", i);
-    }
-    printer->text = (Text){.arena = printer->arena};
-    for (int i = 0; i < printer->scratch.count; i++) {
-        const Buffer *buffer = printer->scratch.items[i];
-        printer_begin(printer, &buffer->offset, 1);
-        text_format(&parameters, "%s *restrict s%d, ", printer_type(buffer->type, 1), i);
-        text_format(&arguments, "(void *)(scratch + %s), ", printer_value(printer, buffer->offset));
-    }
-    Text sizes = {.arena = printer->arena};
-    for (int i = 0; i < printer->source.dims.count; i++) {
-        text_format(&parameters, "i64 n%d, ", i);
-        text_format(&arguments, "n%d, ", i);
-        text_format(&sizes, "  i64 n%d = sizes[%d];\n", i, i);
-    }
-    return arena_format(
-        printer->arena,
-        "\nstatic __attribute__((noinline)) int run(%si64 first, i64 last, i64 *fault)\n{\n%s  return "
-        "0;\n}\n\n"
-        "int " KERNEL_SYMBOL
-        "(void *const *buffers, const i64 *sizes, i64 first, i64 last, char *scratch, i64 *fault)\n{\n"
-        "%s%s  return run(%sfirst, last, fault);\n}\n",
-        text_string(&parameters), body, text_string(&sizes), text_string(&printer->text),
-        text_string(&arguments));
+    return (KernelSource){"/* A matrix product, by the vendor's library. */\n", call->arguments, 1,
+                          call->sizes};
 }
 
 KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *target)
 {
     if (kernel->call)
         return emit_routine(arena, kernel->call, target);
-    Printer printer = {
-        .arena = arena, .text.arena = arena, .names.arena = arena, .indent = 1, .source.result_count = 1};
+    if (kernel->vendor)
+        return emit_vendor_call(kernel->vendor);
+    Printer printer = {.arena = arena,
+                       .dialect = dialect_for(target),
+                       .index_type = kernel->has_narrow_indices ? DTYPE_I32 : DTYPE_I64,
+                       .text.arena = arena,
+                       .names.arena = arena,
+                       .indent = 1,
+                       .source.result_count = 1};
     printer_buffer(&printer, kernel->result);
     if (kernel->body)
         print_stmt(&printer, kernel->body);
-    const char *functions = print_functions(&printer, text_string(&printer.text));
+    const char *body = text_string(&printer.text);
+    const char *functions =
+        printer.dialect->gpu ? printer_gpu_frame(&printer, kernel, body) : printer_cpu_frame(&printer, body);
     Text text = {.arena = arena};
-    dialect_print_support(&text, &dialect_c, target, functions);
+    dialect_print_support(&text, printer.dialect, target, functions);
     text_format(&text, "%s", functions);
     printer.source.text = text_string(&text);
     return printer.source;

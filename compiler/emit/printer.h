@@ -1,15 +1,18 @@
-/* What the two halves of the source printer share. */
+/* What the parts of the source printer share. */
 #pragma once
 
+#include "compiler/emit/dialect.h"
 #include "compiler/emit/emit.h"
 #include "compiler/graph/walk.h"
 
 typedef struct {
     Arena *arena;
+    const Dialect *dialect;
+    DType index_type;
     Text text;
     int indent;
     KernelSource source;
-    Buffers scratch, registers;
+    Buffers scratch, registers, in_shared;
     ExprMap names; /* of variables and dimensions */
     int name_count;
 
@@ -24,6 +27,9 @@ void printer_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
 const char *printer_type(DType type, int lanes);
 const char *printer_buffer(Printer *printer, Buffer *buffer);
 const char *printer_var(Printer *printer, const Expr *var);
+
+/* The declarator of a buffer whose size is a constant. */
+const char *printer_array(Printer *printer, Buffer *buffer);
 
 /* Starts a statement that evaluates these expressions, of which any may be NULL. */
 void printer_begin(Printer *printer, const Expr *const *exprs, int count);
@@ -40,3 +46,7 @@ void printer_open_loop(Printer *printer, const Expr *var, const Expr *extent, bo
 /* Whether the C compiler is to unroll a loop over lanes that holds these nodes. */
 bool printer_unrolls_lanes(Printer *printer, Exprs nodes, const Expr *extent);
 void printer_close(Printer *printer);
+
+/* frame.c: the function around a body that has been printed. */
+const char *printer_cpu_frame(Printer *printer, const char *body);
+const char *printer_gpu_frame(Printer *printer, const Kernel *kernel, const char *body);

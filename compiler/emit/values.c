@@ -37,12 +37,21 @@ void printer_begin(Printer *printer, const Expr *const *exprs, int count)
             find_shared(printer, &seen, exprs[i]);
 }
 
-static const char *new_temporary(Printer *printer, const Expr *expr, const char *value)
+static DType type_of(const Printer *printer, const Expr *expr)
+{
+    return expr->is_index ? printer->index_type : expr->type;
+}
+
+static const char *declare(Printer *printer, const char *type, const char *value)
 {
     const char *name = FORMAT("t%d", printer->name_count++);
-    printer_line(printer, "%s %s%s%s;", printer_type(expr->type, expr->lanes), name, value ? " = " : "",
-                 value ? value : "");
+    printer_line(printer, "%s %s%s%s;", type, name, value ? " = " : "", value ? value : "");
     return name;
+}
+
+static const char *new_temporary(Printer *printer, const Expr *expr, const char *value)
+{
+    return declare(printer, printer_type(type_of(printer, expr), expr->lanes), value);
 }
 
 /* Assigns a value inside a block that is already open, and forgets the temporaries that it made there. */
@@ -66,9 +75,9 @@ static const char *print_constant(Printer *printer, const Expr *expr)
     }
     const char *suffix = expr->type == DTYPE_F32 ? "f" : "";
     if (isnan(value.real))
-        return FORMAT("__builtin_nan%s(\"\")", suffix);
+        return FORMAT("(%s)not_a_number()", dtype_name(expr->type));
     if (isinf(value.real))
-        return FORMAT("%s__builtin_inf%s()", value.real < 0 ? "-" : "", suffix);
+        return FORMAT("(%s)%sinfinity()", dtype_name(expr->type), value.real < 0 ? "-" : "");
     const char *digits = FORMAT("%.*g", expr->type == DTYPE_F32 ? 9 : 17, value.real);
     return FORMAT("%s%s%s", digits, strpbrk(digits, ".e") ? "" : ".0", suffix);
 }
@@ -108,17 +117,32 @@ static const char *print_choice(Printer *printer, const Expr *expr)
     return name;
 }
 
+/* A GPU's thread may have barriers ahead, so it goes on with the index 0. */
 static const char *print_checked(Printer *printer, const Expr *expr)
 {
-    const char *given = new_temporary(printer, expr, printer_value(printer, expr->args[0]));
+    const char *given = declare(printer, "i64", printer_value(printer, expr->args[0]));
     const char *size = printer_value(printer, expr->args[1]);
     const char *index =
-        expr->from_end
-            ? new_temporary(printer, expr, FORMAT("%s < 0 ? %s + %s : %s", given, given, size, given))
-            : given;
-    printer_line(printer, "if ((u64)%s >= (u64)%s) return fault[0] = %s, fault[1] = %s, 1;", index, size,
-                 given, size);
-    return index;
+        expr->from_end ? declare(printer, "i64", FORMAT("%s < 0 ? %s + %s : %s", given, given, size, given))
+                       : given;
+    if (!printer->dialect->gpu) {
+        printer_line(printer, "if ((u64)%s >= (u64)%s) return fault[0] = %s, fault[1] = %s, 1;", index, size,
+                     given, size);
+        return index;
+    }
+    printer_line(printer, "if ((u64)%s >= (u64)%s) report(fault, tag, %s, %s), %s = 0;", index, size, given,
+                 size, index);
+    return FORMAT("(%s)%s", dtype_name(printer->index_type), index);
+}
+
+/* Even the index 0 is out of range on an empty axis. */
+static const char *unless_axis_is_empty(Printer *printer, const Expr *read, const char *element)
+{
+    Exprs checks = read->args[0]->is_total ? (Exprs){0} : expr_find(read->args[0], EXPR_CHECKED);
+    FOR_EACH (check, checks)
+        if ((*check)->args[1]->range.low <= 0)
+            element = FORMAT("(%s > 0 ? %s : 0)", printer_value(printer, (*check)->args[1]), element);
+    return element;
 }
 
 static const char *print_per_lane(Printer *printer, const Expr *expr)
@@ -147,6 +171,8 @@ const char *printer_element(Printer *printer, Buffer *buffer, const Expr *index,
 static const char *print_read(Printer *printer, const Expr *expr)
 {
     const char *element = printer_element(printer, expr->buffer, expr->args[0], expr->lanes);
+    if (printer->dialect->gpu)
+        element = unless_axis_is_empty(printer, expr, element);
     if (expr->type == DTYPE_BOOL)
         return FORMAT("(%s != 0)", element);
     if (expr->lanes == 1 || expr->buffer->storage == STORAGE_REGISTERS)
@@ -183,6 +209,23 @@ static const char *print_sum(Printer *printer, const Expr *sum)
     return FORMAT("%s + %s", earlier, printer_value(printer, sum->args[1]));
 }
 
+/* Signed arithmetic that overflows is undefined in every dialect, and narrow types are promoted to signed. */
+static bool needs_wrapping(const Expr *expr)
+{
+    bool can_overflow =
+        expr->kind == EXPR_ADD || expr->kind == EXPR_SUB || expr->kind == EXPR_MUL || expr->kind == EXPR_NEG;
+    return can_overflow && !expr->is_index && expr->type != DTYPE_BOOL && !dtype_is_float(expr->type);
+}
+
+static const char *print_across(Printer *printer, const Expr *expr)
+{
+    const char *combiner = routine_name(expr->combiner), *value = printer_value(printer, expr->args[0]);
+    if (expr->count == 1)
+        return FORMAT("across_%s(%s)", combiner, value);
+    return FORMAT("warp_%s_%s(%s, %s)", combiner, dtype_name(expr->type), value,
+                  printer_value(printer, expr->args[1]));
+}
+
 static const char *print_operator(Printer *printer, const Expr *expr)
 {
     ExprKind kind = expr->kind;
@@ -190,10 +233,16 @@ static const char *print_operator(Printer *printer, const Expr *expr)
     if (kind == EXPR_ADD && expr->is_index)
         return FORMAT("(%s)", print_sum(printer, expr));
     const char *a = printer_value(printer, left), *b = expr->count > 1 ? printer_value(printer, right) : NULL;
-    const char *type = printer_type(left->type, expr->lanes), *spelling = expr_spelling(kind);
+    const char *type = printer_type(expr->is_index ? printer->index_type : left->type, expr->lanes),
+               *spelling = expr_spelling(kind);
     bool is_division = kind == EXPR_MOD || (kind == EXPR_DIV && !dtype_is_float(expr->type));
     if (is_division && expr->is_index && left->range.low >= 0 && right->range.low > 0)
-        return FORMAT("(i64)((u64)%s %s %s)", a, spelling, b);
+        return FORMAT("(%s)((u%s)%s %s %s)", type, type + 1, a, spelling, b);
+    if (needs_wrapping(expr)) {
+        const char *bits = dtype_size(expr->type) == 8 ? "u64" : "u32";
+        return b ? FORMAT("(%s)((%s)%s %s (%s)%s)", type, bits, a, spelling, bits, b)
+                 : FORMAT("negate_%s(%s)", type, a);
+    }
     if ((kind == EXPR_MAX || kind == EXPR_MIN) && (is_number(left) || is_number(right)))
         return FORMAT("%s(%s, %s)", kind == EXPR_MAX ? "greater" : "lesser", is_number(left) ? a : b,
                       is_number(left) ? b : a);
@@ -219,8 +268,7 @@ static const char *print_node(Printer *printer, const Expr *expr)
     case EXPR_CHECKED: return print_checked(printer, expr);
     case EXPR_READ: return print_read(printer, expr);
     case EXPR_PER_LANE: return print_per_lane(printer, expr);
-    case EXPR_ACROSS:
-        return FORMAT("across_%s(%s)", routine_name(expr->combiner), printer_value(printer, expr->args[0]));
+    case EXPR_ACROSS: return print_across(printer, expr);
     case EXPR_BROADCAST:
         return FORMAT(expr->type == DTYPE_BOOL ? "((mask){0} - (i32)%s)" : "splat(%s)",
                       printer_value(printer, expr->args[0]));

@@ -227,7 +227,7 @@ static void print_loop_node(Printer *printer, const Expr *expr)
         break;
     case EXPR_ACROSS:
         text_format(printer->text, "%s", combiner_name(expr->combiner));
-        print_call(printer, "_of_lanes", expr);
+        print_call(printer, expr->count > 1 ? "_of_threads" : "_of_lanes", expr);
         break;
     default: print_call(printer, "broadcast", expr); break;
     }

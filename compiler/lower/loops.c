@@ -6,13 +6,18 @@
 
 static const Stmt *make(const Expr *neighbour, Stmt stmt)
 {
-    return arena_copy(expr_arena(neighbour), &stmt, sizeof stmt);
+    stmt.arena = expr_arena(neighbour);
+    stmt.is_collective =
+        (stmt.body && stmt.body->is_collective) || (stmt.otherwise && stmt.otherwise->is_collective);
+    return arena_copy(stmt.arena, &stmt, sizeof stmt);
 }
 
 const Stmt *stmt_block(Arena *arena, const Stmt *const *parts, int count)
 {
     Stmt *block = NEW(arena, Stmt);
+    block->arena = arena;
     for (int i = 0; i < count; i++) {
+        block->is_collective |= parts[i] && parts[i]->is_collective;
         if (parts[i] && parts[i]->kind == STMT_BLOCK) {
             FOR_EACH (child, parts[i]->children)
                 LIST_PUSH(arena, block->children, *child);
@@ -38,7 +43,8 @@ const Stmt *stmt_for(LoopMode mode, const Expr *var, const Expr *extent, const S
         return NULL;
     if (expr_is(extent, 1) && mode != LOOP_PARALLEL)
         return stmt_replace(body, var, expr_index(var->pool, 0));
-    bool is_guarded = mode == LOOP_SERIAL && body->kind == STMT_IF && !body->otherwise;
+    bool is_guarded =
+        mode == LOOP_SERIAL && body->kind == STMT_IF && !body->otherwise && !body->is_collective;
     const Expr *turns = is_guarded ? turns_allowed(body->value, var) : NULL;
     if (turns)
         return stmt_for(mode, var, expr_min(extent, turns), body->body);
@@ -78,6 +84,21 @@ const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index)
     return make(index, (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index});
 }
 
+const Stmt *stmt_barrier(Arena *arena, bool between_turns)
+{
+    Stmt barrier = {
+        .kind = STMT_BARRIER, .arena = arena, .between_turns = between_turns, .is_collective = true};
+    return arena_copy(arena, &barrier, sizeof barrier);
+}
+
+const Stmt *stmt_together(const Stmt *body)
+{
+    if (!body)
+        return NULL;
+    Stmt together = {.kind = STMT_TOGETHER, .body = body, .arena = body->arena, .is_collective = true};
+    return arena_copy(body->arena, &together, sizeof together);
+}
+
 const Expr *expr_address(Buffer *buffer, const Expr *const *indices)
 {
     Expr pattern = {.kind = EXPR_ADDRESS, .type = DTYPE_I64, .buffer = buffer};
@@ -100,6 +121,12 @@ const Expr *expr_across(ExprKind combiner, const Expr *vector)
 {
     Expr pattern = {.kind = EXPR_ACROSS, .type = vector->type, .lanes = 1, .combiner = combiner};
     return expr_intern(vector->pool, pattern, &vector, 1);
+}
+
+const Expr *expr_across_threads(ExprKind combiner, const Expr *value, int64_t width)
+{
+    Expr pattern = {.kind = EXPR_ACROSS, .type = value->type, .combiner = combiner};
+    return expr_intern(value->pool, pattern, (const Expr *[]){value, expr_index(value->pool, width)}, 2);
 }
 
 static const Stmt *transform_part(const Stmt *part, StmtTransform *transform, void *context)
@@ -127,6 +154,8 @@ static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transf
     case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
     case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
     case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index);
+    case STMT_BARRIER: return stmt_barrier(arena, stmt->between_turns);
+    case STMT_TOGETHER: return stmt_together(body);
     default: break;
     }
     const Stmt **parts = NEW_ARRAY(arena, const Stmt *, stmt->children.count);
@@ -135,16 +164,9 @@ static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transf
     return stmt_block(arena, parts, stmt->children.count);
 }
 
-static Arena *arena_of(const Stmt *stmt)
-{
-    while (stmt->kind == STMT_BLOCK)
-        stmt = stmt->children.items[0];
-    return expr_arena(stmt->buffer ? stmt->buffer->count : stmt->value);
-}
-
 const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context)
 {
-    return stmt ? rebuild(arena_of(stmt), stmt, transform, context) : NULL;
+    return stmt ? rebuild(stmt->arena, stmt, transform, context) : NULL;
 }
 
 static const Stmt *rewrite(const Stmt *stmt, void *walk)

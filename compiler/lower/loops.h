@@ -3,12 +3,14 @@
 
 #include "compiler/graph/stage.h"
 #include "compiler/graph/walk.h"
+#include "compiler/plan/vendor.h"
 #include "compiler/schedule/directive.h"
 
 typedef enum {
     STORAGE_ARGUMENT,  /* a whole stage, passed to the kernel */
-    STORAGE_SCRATCH,   /* part of the thread's scratch memory */
+    STORAGE_SCRATCH,   /* part of the thread's scratch memory; on a GPU, an array of its own */
     STORAGE_REGISTERS, /* accumulators: indices are constants once loops are unrolled */
+    STORAGE_SHARED,    /* one for all the threads of a GPU's block */
 } Storage;
 
 struct Buffer {
@@ -19,7 +21,7 @@ struct Buffer {
     const Expr *address; /* of the element that they name */
     const Expr *count;   /* of elements, spare ones too; a size */
     Stage *stage;        /* ARGUMENT */
-    const Expr *offset;  /* SCRATCH, in bytes; a size */
+    const Expr *offset;  /* a CPU's SCRATCH, in bytes; a size */
     int lanes;           /* REGISTERS: elements to a register */
     bool lanes_combine;  /* lanes hold partial results, so an idle lane must keep its value */
 };
@@ -36,12 +38,14 @@ typedef enum {
 
 typedef enum {
     STMT_BLOCK,    /* children */
-    STMT_FOR,      /* for var in [0, value): body. A kernel's one PARALLEL loop is its outermost. */
+    STMT_FOR,      /* for var in [0, value): body. A CPU's one PARALLEL loop is its outermost. */
     STMT_LET,      /* var = value; body */
     STMT_IF,       /* if value: body, else otherwise (which may be NULL) */
     STMT_ALLOCATE, /* buffer exists within body */
     STMT_STORE,    /* buffer[index] = value; a vector writes `active` elements from there */
     STMT_PREFETCH, /* buffer[index], which need not be in range */
+    STMT_BARRIER,  /* waits for all of the block's threads, and for what they wrote to shared memory */
+    STMT_TOGETHER, /* every thread of the block runs body, whatever tests of its own stand around this */
 } StmtKind;
 
 /* Statements are immutable. NULL is the statement that does nothing. */
@@ -55,12 +59,29 @@ struct Stmt {
     Buffer *buffer;
     const Stmt *body, *otherwise;
     Stmts children;
+    Arena *arena;
+    bool between_turns; /* BARRIER: it only keeps a turn of a loop from overwriting what the last still reads
+                         */
+    bool is_collective; /* it is, or holds, a BARRIER or a TOGETHER */
 };
 
 /* A vectorised loop, and the two that it was cut into to suit the registers. */
 typedef struct {
     const Expr *whole, *vectors, *lane;
 } VectorCut;
+
+/* How a GPU launches a kernel: its blocks, or a block's threads, along x, y and z. */
+typedef struct {
+    const Expr *index[3]; /* variables */
+    const Expr *count[3]; /* sizes; for threads, constants */
+} LaunchLevel;
+
+/* A call of a vendor's routine. */
+typedef struct {
+    VendorRoutine routine;
+    Buffers arguments; /* the result first */
+    Exprs sizes;
+} VendorCall;
 
 typedef struct {
     Buffer *result; /* the one argument that it writes */
@@ -70,7 +91,10 @@ typedef struct {
     bool is_prepared;  /* it reads constants alone */
     const Expr *tasks, *scratch_bytes;
     LIST(VectorCut) cuts;
-    const RoutineCall *call; /* if set, it is the whole kernel, and there is no result or body */
+    const RoutineCall *call;     /* if set, it is the whole kernel, and there is no result or body */
+    const VendorCall *vendor;    /* likewise */
+    LaunchLevel blocks, threads; /* all NULL on a CPU */
+    bool has_narrow_indices;     /* 32 bits hold every one */
 } Kernel;
 
 typedef LIST(Kernel) Kernels;
@@ -83,6 +107,8 @@ const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwi
 const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);
 const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active);
 const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
+const Stmt *stmt_barrier(Arena *arena, bool between_turns);
+const Stmt *stmt_together(const Stmt *body);
 
 #define STMT_SEQUENCE(arena, ...) \
     stmt_block(arena, (const Stmt *[]){__VA_ARGS__}, COUNT_OF(((const Stmt *[]){__VA_ARGS__})))
@@ -92,6 +118,8 @@ const Expr *expr_read(Buffer *buffer, const Expr *index);
 /* A vector is widened to f32 as it is read, and narrowed as it is stored. */
 const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active);
 const Expr *expr_across(ExprKind combiner, const Expr *vector);
+/* `width` is a power of two. Each thread of such a run of neighbours gets the result. */
+const Expr *expr_across_threads(ExprKind combiner, const Expr *value, int64_t width);
 
 /* If `condition` holds for exactly the values of `var` below some limit, that limit. Otherwise NULL. */
 const Expr *turns_allowed(const Expr *condition, const Expr *var);

@@ -7,8 +7,13 @@
 /* The kernels, in the order that they run, with their loops as the schedule wrote them. */
 MUST_USE Status lower_stages(Schedule *schedule, Kernels *out_kernels);
 
-/* Refuses what `lower_stages` would, and writes no statements. */
-MUST_USE Status check_loops(Schedule *schedule);
+/* Parts of that, which hold a kernel to a GPU's limits. */
+MUST_USE Status check_routine_launch(Schedule *schedule, const RoutineCall *call);
+MUST_USE Status check_gpu_memory(Schedule *schedule, const Kernel *kernel);
+MUST_USE Status check_gpu_types(Schedule *schedule, const Kernel *kernel);
+
+/* And the body with every barrier where all of a block's threads reach it. */
+const Stmt *converge_threads(const Kernel *kernel);
 
 /* The passes that make a kernel ready to print as source, in order. */
 
@@ -23,6 +28,10 @@ MUST_USE Status check_source_size(const Kernel *kernel, const char *source);
 const Stmt *unroll_loops(const Stmt *body);
 const Stmt *hoist_addresses(Arena *arena, const Stmt *body);
 const Stmt *vectorize_loops(const Stmt *body, int lanes);
+
+/* A GPU's compiler unrolls and hoists well, and its edges are predicates. It has these passes instead. */
+bool indices_fit_32_bits(Graph *graph, const Stmt *body);
+const Stmt *widen_accesses(const Stmt *body, int lanes);
 
 /* For people, under the names that they gave. */
 void kernel_print(Text *text, const Kernel *kernel);

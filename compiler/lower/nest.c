@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/gather.h"
 
 /* A vector loop of up to this many registers is unrolled. */
 enum { MOST_VECTORS = 16 };
@@ -12,6 +13,7 @@ typedef struct {
     const Expr *var, *value;
     const Expr *parts[2]; /* the variables that replaced it; the second may be NULL */
     LoopRole role;
+    const Directive *directive; /* a `fuse` */
 } Definition;
 
 typedef struct {
@@ -81,7 +83,7 @@ static void split_loop(Builder *builder, int depth, int64_t factor, const char *
     inner.var = expr_var(inner_name, expr_index(whole.var->pool, factor));
     const Expr *value = expr_add(expr_mul_by(outer.var, factor), inner.var);
     LIST_PUSH(builder->arena, builder->definitions,
-              (Definition){whole.var, value, {outer.var, inner.var}, whole.role});
+              (Definition){whole.var, value, {outer.var, inner.var}, whole.role, NULL});
     nest->loops.items[depth] = outer;
     LIST_PUSH(builder->arena, nest->loops, inner);
     move_loop(nest, nest->loops.count - 1, depth + 1);
@@ -133,7 +135,7 @@ static Status apply_fuse(Builder *builder, const Directive *directive)
     for (int i = count - 1; i >= 0; i--) {
         const Expr *value = i ? expr_mod(rest, loops[i].var->extent) : rest;
         LIST_PUSH(builder->arena, builder->definitions,
-                  (Definition){loops[i].var, value, {fused}, loops[i].role});
+                  (Definition){loops[i].var, value, {fused}, loops[i].role, directive});
         rest = expr_div(rest, loops[i].var->extent);
     }
     loops[0].var = fused;
@@ -187,6 +189,8 @@ static Status apply_mark(Builder *builder, const Directive *directive, LoopMode 
         return source_error(directive->place, "this would unroll %.0f points, and the limit is %d", points,
                             MAX_UNROLLED_POINTS);
     marked->mode = mode;
+    if (directive->kind == DIRECTIVE_BIND)
+        marked->binding = directive_binding(directive);
     return OK;
 }
 
@@ -206,8 +210,9 @@ static Status apply_directive(Builder *builder, const Directive *directive)
 }
 
 /* Cuts the vector loop into registers, and makes their lanes the innermost loop. */
-static void fit_vector_loop(Builder *builder, int lanes)
+static void fit_vector_loop(Builder *builder, const Target *target)
 {
+    int lanes = target->vector_lanes;
     Nest *nest = builder->nest;
     int depth = 0;
     while (depth < nest->loops.count && nest->loops.items[depth].mode != LOOP_VECTOR)
@@ -223,14 +228,18 @@ static void fit_vector_loop(Builder *builder, int lanes)
         vectors->mode = is_short ? LOOP_UNROLLED : LOOP_SERIAL;
     }
     move_loop(nest, depth, nest->loops.count - 1);
-    nest->has_vector_sums = reduction && reduction->type == DTYPE_F32 && var->range.high > 0;
+    nest->has_vector_sums =
+        !target_is_gpu(target) && reduction && reduction->type == DTYPE_F32 && var->range.high > 0;
 }
 
 static void lead_with_parallel_loops(Nest *nest)
 {
-    for (int depth = 0, led = 0; depth < nest->loops.count; depth++)
-        if (nest->loops.items[depth].mode == LOOP_PARALLEL)
-            move_loop(nest, depth, led++);
+    int led = 0;
+    for (BindLevel level = BOUND_TO_NOTHING; level <= BOUND_TO_THREADS; level++)
+        for (int depth = led; depth < nest->loops.count; depth++)
+            if (nest->loops.items[depth].mode == LOOP_PARALLEL &&
+                nest->loops.items[depth].binding.level == level)
+                move_loop(nest, depth, led++);
 }
 
 static bool is_tile(const Nest *nest, LoopSet loops)
@@ -286,6 +295,7 @@ static void resolve_definitions(Builder *builder, ExprMap *resolved, bool plain_
                                                  : expr_bool(result.value->pool, true)};
             result.needs |= definition->role == ROLE_SPATIAL ? 0 : reducing & -reducing;
             guard.needs = result.needs;
+            guard.is_spatial = definition->role == ROLE_SPATIAL;
             if (!plain_values && overruns && counts_tiles(builder, definition) &&
                 !is_tile(nest, result.needs)) {
                 guard.value = result.value;
@@ -294,6 +304,28 @@ static void resolve_definitions(Builder *builder, ExprMap *resolved, bool plain_
             LIST_PUSH(builder->arena, nest->guards, guard);
         }
         resolve_as(builder, resolved, definition->var, result);
+    }
+}
+
+/* Digits that are put together again are the fused loop, even where algebra on sizes could not show it. */
+static void name_fused_indices(Builder *builder, const StageSchedule *entry, const Region *region,
+                               const ExprMap *resolved)
+{
+    for (int axis = 0; axis < builder->stage->rank; axis++)
+        if (region->extent[axis] != builder->stage->shape[axis])
+            return;
+    LoopGroups groups = schedule_loop_groups(builder->arena, entry);
+    FOR_EACH (group, groups) {
+        if (!group->fuse || !group->index->has_vars)
+            continue;
+        FOR_EACH (definition, builder->definitions) {
+            if (definition->directive != group->fuse)
+                continue;
+            const Resolved *fused = expr_map_get(resolved, definition->parts[0]);
+            LIST_PUSH(builder->arena, builder->nest->vars, group->index);
+            LIST_PUSH(builder->arena, builder->nest->values, fused->value);
+            break;
+        }
     }
 }
 
@@ -312,12 +344,12 @@ Status nest_build(const Schedule *schedule, const StageSchedule *entry, const Re
         const Expr *var =
             expr_var(names.items[i], is_axis ? region->extent[i] : out_nest->vars.items[i]->extent);
         LIST_PUSH(builder.arena, out_nest->loops,
-                  (Loop){var, LOOP_SERIAL, is_axis ? ROLE_SPATIAL : ROLE_REDUCE});
+                  (Loop){.var = var, .role = is_axis ? ROLE_SPATIAL : ROLE_REDUCE});
         LIST_PUSH(builder.arena, out_nest->values, var);
     }
     FOR_EACH (directive, entry->block.directives)
         TRY(apply_directive(&builder, directive));
-    fit_vector_loop(&builder, schedule->target->vector_lanes);
+    fit_vector_loop(&builder, schedule->target);
     lead_with_parallel_loops(out_nest);
 
     ExprMap resolved = {.arena = builder.arena};
@@ -329,13 +361,17 @@ Status nest_build(const Schedule *schedule, const StageSchedule *entry, const Re
         if (i < stage->rank && region->extent[i] != stage->shape[i]) {
             const Expr *local = expr_add(region->start[i], expr_var("", region->extent[i]));
             Guard low = {.condition = expr_less_equal(expr_index(stage->pool, 0), value),
-                         .needs = result->needs};
-            Guard high = {.condition = expr_less(value, stage->shape[i]), .needs = result->needs};
+                         .needs = result->needs,
+                         .is_spatial = true};
+            Guard high = {
+                .condition = expr_less(value, stage->shape[i]), .needs = result->needs, .is_spatial = true};
             LIST_PUSH(builder.arena, out_nest->guards, low);
             if (!expr_is(expr_less(local, stage->shape[i]), true))
                 LIST_PUSH(builder.arena, out_nest->guards, high);
         }
     }
+    if (schedule_gathers(entry))
+        name_fused_indices(&builder, entry, region, &resolved);
     return OK;
 }
 
@@ -345,6 +381,20 @@ LoopSet nest_loops_with(const Nest *nest, LoopRole role, int first)
     for (int depth = first; depth < nest->loops.count; depth++)
         loops |= nest->loops.items[depth].role == role ? loop_bit(depth) : 0;
     return loops;
+}
+
+LoopSet nest_loops_bound_to(const Nest *nest, BindLevel level)
+{
+    LoopSet loops = 0;
+    for (int depth = 0; depth < nest->loops.count; depth++)
+        loops |= nest->loops.items[depth].binding.level == level ? loop_bit(depth) : 0;
+    return loops;
+}
+
+LoopSet nest_distant_partials(const Nest *nest)
+{
+    return nest_loops_with(nest, ROLE_PARTIAL, 0) & loops_above(nest_reduction_depth(nest)) &
+           ~nest_loops_bound_to(nest, BOUND_TO_THREADS);
 }
 
 int nest_reduction_depth(const Nest *nest)

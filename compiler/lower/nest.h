@@ -14,6 +14,7 @@ typedef struct {
     const Expr *var;
     LoopMode mode;
     LoopRole role;
+    BoundAxis binding; /* on a GPU, of each parallel loop */
 } Loop;
 
 /* A set of a nest's loops, by depth. */
@@ -25,14 +26,18 @@ typedef struct {
     const Expr *condition;
     const Expr *var, *value; /* if set, a name for the index that was tested */
     LoopSet needs;           /* it is tested as soon as all these are entered */
+    bool is_spatial;         /* it picks elements of the result, and not what is added to one */
 } Guard;
 
 typedef struct {
-    /* Outermost first. The parallel loops lead, and a vector loop, at most a register wide, comes last. */
+    /* Outermost first. The parallel loops lead, blocks before threads, and a vector loop, at most a register
+     * wide, comes last. */
     LIST(Loop) loops;
     LIST(Guard) guards; /* each after those whose names it uses */
-    Exprs vars, values; /* the stage's axes and reduction variables, and what each is in terms of the loops */
-    VectorCut cut;      /* empty if the vector loop fits one register */
+    /* The stage's axes and reduction variables, then its fused indices; and what each is in terms of the
+     * loops. */
+    Exprs vars, values;
+    VectorCut cut;        /* empty if the vector loop fits one register */
     bool has_vector_sums; /* its accumulators are vector registers */
 } Nest;
 
@@ -50,6 +55,11 @@ MUST_USE Status nest_find_site(const Nest *nest, const char *name, SourcePlace p
 
 /* The loops from depth `first` on that have the role. */
 LoopSet nest_loops_with(const Nest *nest, LoopRole role, int first);
+
+LoopSet nest_loops_bound_to(const Nest *nest, BindLevel level);
+
+/* The loops whose partial results belong to different tasks or blocks, and so meet only in a later kernel. */
+LoopSet nest_distant_partials(const Nest *nest);
 
 /* The depth of the outermost loop within a task that is not spatial, or the number of loops. */
 int nest_reduction_depth(const Nest *nest);

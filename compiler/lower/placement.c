@@ -46,7 +46,8 @@ static void add_loop_vars(Arena *arena, const Nest *nest, int first, Exprs *vars
         LIST_PUSH(arena, *vars, nest->loops.items[depth].var);
 }
 
-/* The loops that run between the site and a reader. False if the reader is not within the site. */
+/* The loops that run between the site and a reader, and for a shared stage, the threads. False if the reader
+ * is not within the site. */
 static bool find_inner_vars(Arena *arena, const Placed *placed, const Placed *reader, Exprs *out_vars)
 {
     int depth = placed->depth;
@@ -55,6 +56,10 @@ static bool find_inner_vars(Arena *arena, const Placed *placed, const Placed *re
         depth = reader->depth;
     }
     add_loop_vars(arena, &placed->host->nest, placed->depth + 1, out_vars);
+    for (const Placed *outer = placed->host; placed->is_shared && outer; outer = outer->host)
+        FOR_EACH (loop, outer->nest.loops)
+            if (loop->binding.level == BOUND_TO_THREADS)
+                LIST_PUSH(arena, *out_vars, loop->var);
     return reader && depth >= placed->depth;
 }
 
@@ -65,8 +70,7 @@ static bool is_read_after_reduction(const Placed *placed)
     const Expr *reduction = stage_reduction(host);
     const Nest *nest = &placed->host->nest;
     int depth = nest_reduction_depth(nest);
-    bool ends_in_another_kernel = nest_loops_with(nest, ROLE_PARTIAL, 0) & loops_above(depth);
-    if (!reduction || (placed->depth < depth && !ends_in_another_kernel))
+    if (!reduction || (placed->depth < depth && !nest_distant_partials(nest)))
         return false;
     const Expr *unknown = expr_cast(reduction->type, expr_dim(host->pool, "", 0, INT64_MIN));
     return expr_loads_of(expr_replace(host->body, reduction, unknown), placed->entry->stage).count > 0;
@@ -83,16 +87,20 @@ static void widen_span(Span *span, const Expr *index, Exprs inner)
     }
 }
 
-/* The box has one size for all turns. Where no smaller one is found, it is the whole axis. */
+/* The box has one size for all turns. Where no smaller one is found, it is the whole axis; but a gathered
+ * tile stays whole, so that threads past the edge may read it too. */
 static void set_region(Placed *placed, const Span *spans)
 {
     const Stage *stage = placed->entry->stage;
+    bool is_tile = placed->is_shared && placed->entry->staging && placed->entry->staging->gathered;
     for (int axis = 0; axis < stage->rank; axis++) {
         Span span = spans[axis];
         const Expr *extent = span.low && !span.is_unknown
                                  ? bounds_greatest(expr_add_by(expr_sub(span.high, span.low), 1))
                                  : NULL;
-        bool is_part = extent && extent->range.low >= 0 && !bounds_ordered(stage->shape[axis], extent, 0);
+        bool is_part =
+            extent && extent->range.low >= 0 &&
+            ((is_tile && extent->kind == EXPR_CONSTANT) || !bounds_ordered(stage->shape[axis], extent, 0));
         placed->region.start[axis] = is_part ? span.low : expr_index(stage->pool, 0);
         placed->region.extent[axis] = is_part ? extent : stage->shape[axis];
     }
@@ -156,6 +164,7 @@ static Status place_in_host(Schedule *schedule, Placement placement, Placed *pla
     while (placed->depth + 1 < nest->loops.count &&
            nest->loops.items[placed->depth + 1].mode == LOOP_PARALLEL)
         placed->depth++;
+    placed->is_shared = schedule_is_shared(placed->entry);
     if (directive->packed)
         placed->layout = packed_layout(placed);
     return find_region(schedule, placement, placed, directive);
@@ -169,11 +178,25 @@ static bool has_guests(Schedule *schedule, const Stage *stage)
     return false;
 }
 
+/* The next turn's region can be fetched early only from a tensor that exists already. */
+static bool can_double_buffer(Placement placement, const Placed *placed)
+{
+    const Directive *staging = placed->entry->staging;
+    if (!placed->is_shared || !staging || !staging->double_buffered)
+        return false;
+    Exprs loads = expr_find(placed->entry->stage->body, EXPR_LOAD);
+    FOR_EACH (load, loads)
+        if (placement_find(placement, (*load)->stage))
+            return false;
+    Loop loop = placed->host->nest.loops.items[placed->depth];
+    return loop.mode != LOOP_PARALLEL && loop.var->range.high > 0;
+}
+
 Status place_stages(Schedule *schedule, Stage *root, Placement *out_placement)
 {
     Graph *graph = schedule->graph;
     *out_placement = (Placement){0};
-    bool is_shared = has_guests(schedule, root);
+    bool plain_values = target_is_gpu(schedule->target) || has_guests(schedule, root);
     for (int i = graph->stages.count - 1; i >= 0; i--) {
         Stage *stage = graph->stages.items[i];
         StageSchedule *entry = schedule_of(schedule, stage);
@@ -187,9 +210,11 @@ Status place_stages(Schedule *schedule, Stage *root, Placement *out_placement)
             TRY(place_in_host(schedule, *out_placement, placed, directive));
         else
             set_region(placed, (Span[MAX_RANK]){{0}});
-        TRY(nest_build(schedule, entry, &placed->region, is_shared, &placed->nest));
+        TRY(nest_build(schedule, entry, &placed->region, plain_values, &placed->nest));
         placed->body = nest_express(&placed->nest, stage->body);
         LIST_PUSH(graph->arena, *out_placement, placed);
     }
+    FOR_EACH (placed, *out_placement)
+        (*placed)->is_double_buffered = can_double_buffer(*out_placement, *placed);
     return OK;
 }

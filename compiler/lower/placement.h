@@ -10,7 +10,9 @@ struct Placed {
     Placed *host; /* NULL for the root */
     int depth;    /* it is computed at the start of each turn of this loop of its host */
     Region region;
-    Layout layout; /* of the region */
+    Layout layout;           /* of the region */
+    bool is_shared;          /* the whole block computes it, into shared memory */
+    bool is_double_buffered; /* each turn of that loop fetches the next turn's region */
     Nest nest;
     const Expr *body; /* in terms of the loops */
 };

@@ -55,6 +55,8 @@ const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int
 {
     const Expr *var = placed->nest.loops.items[depth].var;
     const Stmt *requests = NULL;
+    if (target_is_gpu(builder->schedule->target))
+        return NULL; /* other warps hide the wait */
     FOR_EACH (directive, placed->entry->block.directives) {
         if (directive->kind != DIRECTIVE_PREFETCH || strcmp(directive->names.items[1], var->name) != 0)
             continue;

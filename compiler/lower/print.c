@@ -1,6 +1,7 @@
 #include "compiler/graph/print.h"
 #include "compiler/graph/routine.h"
 #include "compiler/lower/lower.h"
+#include "compiler/schedule/gemm.h"
 
 static void print_stmt(Text *text, const Stmt *stmt, int depth);
 
@@ -11,7 +12,9 @@ static void print_element(Text *text, const Stmt *stmt)
 
 static void print_allocation(Text *text, const Buffer *buffer)
 {
-    text_format(text, "%s ", buffer->storage == STORAGE_REGISTERS ? "registers" : "local");
+    static const char *const kinds[] = {
+        [STORAGE_SCRATCH] = "local", [STORAGE_REGISTERS] = "registers", [STORAGE_SHARED] = "shared"};
+    text_format(text, "%s ", kinds[buffer->storage]);
     name_print(text, buffer->name);
     text_format(text, ": %s[", dtype_name(buffer->type));
     FOR_EACH (coordinate, buffer->coordinates) {
@@ -60,6 +63,8 @@ static void print_stmt(Text *text, const Stmt *stmt, int depth)
         text_format(text, "let %s = ", stmt->var->name);
         expr_print(text, stmt->value);
         break;
+    case STMT_BARRIER: text_format(text, "barrier"); break;
+    case STMT_TOGETHER: text_format(text, "together"); break;
     case STMT_ALLOCATE: print_allocation(text, stmt->buffer); break;
     case STMT_STORE:
         print_element(text, stmt);
@@ -83,7 +88,7 @@ static const Stmt *as_written(const Stmt *stmt, void *context)
     const Stmt *body = stmt->body;
     if (stmt->kind == STMT_FOR && stmt->mode == LOOP_PARALLEL)
         return as_written(body, context);
-    if (stmt->kind == STMT_LET && expr_uses(stmt->value, kernel->body->var))
+    if (stmt->kind == STMT_LET && !kernel->blocks.count[0] && expr_uses(stmt->value, kernel->body->var))
         return stmt_for(LOOP_PARALLEL, stmt->var, stmt->var->extent, as_written(body, context));
     FOR_EACH (cut, kernel->cuts) {
         if (stmt->kind != STMT_FOR || stmt->var != cut->vectors || body->kind != STMT_FOR ||
@@ -97,12 +102,27 @@ static const Stmt *as_written(const Stmt *stmt, void *context)
     return stmt_map(stmt, as_written, context);
 }
 
+static void print_level(Text *text, const char *name, const LaunchLevel *level)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        text_format(text, "%s", axis ? ", " : name);
+        expr_print(text, level->count[axis]);
+    }
+    text_format(text, ")");
+}
+
 void kernel_print(Text *text, const Kernel *kernel)
 {
     text_format(text, "kernel ");
     name_print(text, kernel->label);
+    if (kernel->blocks.count[0] && !kernel->vendor) {
+        print_level(text, " grid(", &kernel->blocks);
+        print_level(text, " block(", &kernel->threads);
+    }
     text_format(text, "%s", kernel->is_prepared ? " (runs once, on the weights)" : "");
     print_nested(text, kernel->body ? as_written(kernel->body, (void *)kernel) : NULL, 0);
+    if (kernel->vendor)
+        text_format(text, "  call " GEMM_ROUTINE_NAME "\n");
     if (kernel->call)
         routine_print(text, kernel->call);
 }

@@ -82,6 +82,7 @@ static const Stmt *wrap(const Reduction *reduction, LoopSet entered, LoopSet loo
 static const Stmt *with_fresh(const Reduction *reduction, Destination sums, LoopSet loops, const Stmt *body)
 {
     const Stmt *start = wrap(reduction, 0, loops, WRAP_BARE, store_at(sums, reduction->identity));
+    start = reduction->builder->is_cooperative ? stmt_together(start) : start;
     return stmt_allocate(sums.buffer, STMT_SEQUENCE(reduction->builder->arena, start, body));
 }
 
@@ -91,7 +92,9 @@ static const Stmt *finish(const Reduction *reduction, Destination sums, const Ex
 {
     LoopSet spatial = nest_loops_with(reduction->nest, ROLE_SPATIAL, reduction->first);
     LoopSet partial = nest_loops_with(reduction->nest, ROLE_PARTIAL, reduction->first);
-    if (!partial)
+    bool is_spread = nest_loops_with(reduction->nest, ROLE_PARTIAL, 0) &
+                     nest_loops_bound_to(reduction->nest, BOUND_TO_THREADS);
+    if (!partial && !is_spread)
         return wrap(reduction, 0, spatial, WRAP_GUARDED,
                     store_at(destination, expr_replace(value, reduction->node, read_at(sums))));
     Destination total = new_accumulators(reduction, "combined", reduction->vector);
@@ -105,6 +108,13 @@ static const Stmt *finish(const Reduction *reduction, Destination sums, const Ex
                                accumulate(reduction, total, read_at(sums)));
     const Stmt *store = wrap(reduction, outer, spatial & reduction->vector, WRAP_GUARDED,
                              store_at(destination, expr_replace(value, reduction->node, result)));
+    if (is_spread) {
+        const Expr *holds = NULL;
+        combine = STMT_SEQUENCE(reduction->builder->arena, combine,
+                                builder_combine_threads(reduction->builder, reduction->nest,
+                                                        reduction->node->combiner, total, &holds));
+        store = stmt_if(holds, store, NULL);
+    }
     const Stmt *element = with_fresh(reduction, total, reduction->vector,
                                      STMT_SEQUENCE(reduction->builder->arena, combine, store));
     return wrap(reduction, 0, outer, WRAP_GUARDED, element);
@@ -143,8 +153,11 @@ const Stmt *builder_reduction(KernelBuilder *builder, const Placed *placed, cons
     LoopSet between = loops_above(depth) & ~loops_above(reduction.first), tile = points & ~between;
 
     Destination registers = new_accumulators(&reduction, "acc", tile);
-    const Stmt *update = wrap(&reduction, between, all & ~loops_above(depth), WRAP_FULL,
-                              accumulate(&reduction, registers, node->args[0]));
+    bool runs_free = !between && builder_runs_free(placed, builder->placement);
+    const Stmt *update =
+        wrap(&reduction, between, all & ~loops_above(depth), runs_free ? WRAP_FREE : WRAP_FULL,
+             accumulate(&reduction, registers, node->args[0]));
+    update = runs_free ? stmt_together(update) : update;
     if (!between)
         return with_fresh(
             &reduction, registers, tile,

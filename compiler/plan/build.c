@@ -84,9 +84,11 @@ static int32_t add_kernel(Planner *planner, const char *source, const Kernel *ke
     for (int i = 0; i < plan->kernels.count; i++)
         if (strcmp(plan->kernels.items[i].source, source) == 0)
             return i;
-    LIST_PUSH(
-        planner->graph->arena, plan->kernels,
-        (PlanKernel){.source = source, .label = kernel->label, .is_hand_written = kernel->call != NULL});
+    LIST_PUSH(planner->graph->arena, plan->kernels,
+              (PlanKernel){.source = source,
+                           .label = kernel->label,
+                           .is_hand_written = kernel->call != NULL,
+                           .routine = kernel->vendor ? kernel->vendor->routine : VENDOR_NONE});
     return plan->kernels.count - 1;
 }
 
@@ -96,6 +98,8 @@ static Hash prepared_key(const Plan *plan, const PlanLaunch *launch, const Kerne
     const char *source = plan->kernels.items[launch->kernel].source;
     int64_t extents[] = {graph_value(kernel->tasks), graph_value(kernel->result->count)};
     Hash key = hash_extend_string(hash_bytes(extents, sizeof extents), source);
+    for (int i = 0; kernel->vendor && i < kernel->vendor->sizes.count; i++)
+        key = hash_extend(key, &(int64_t){graph_value(kernel->vendor->sizes.items[i])}, sizeof(int64_t));
     for (int i = 1; i < launch->buffers.count; i++)
         key = hash_extend(key, &plan->buffers.items[launch->buffers.items[i]].key, sizeof key);
     return key;
@@ -110,6 +114,10 @@ static void add_launch(Planner *planner, const Kernel *kernel, const KernelSourc
                          .result_count = source->result_count};
     launch.tasks = size_table_add(&planner->sizes, kernel->tasks);
     launch.scratch_bytes = size_table_add(&planner->sizes, kernel->scratch_bytes);
+    for (int axis = 0; axis < 3 && kernel->blocks.count[0]; axis++) {
+        launch.grid[axis] = size_table_add(&planner->sizes, kernel->blocks.count[axis]);
+        launch.block[axis] = size_table_add(&planner->sizes, kernel->threads.count[axis]);
+    }
     FOR_EACH (argument, source->arguments)
         LIST_PUSH(arena, launch.buffers,
                   add_buffer(planner, *argument, launch.buffers.count < launch.result_count ? kernel : NULL));

@@ -1,6 +1,8 @@
 /* Schedules as data. People, heuristics and tuners all produce these, and lowering reads nothing else. */
 #pragma once
 
+#include <string.h>
+
 #include "compiler/function.h"
 
 /* Where something was written. `file` is NULL for what the compiler made. */
@@ -66,6 +68,20 @@ static inline bool directive_names_stage(const Directive *directive)
     DirectiveKind kind = directive->kind;
     return kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_LAYOUT || kind == DIRECTIVE_STAGE ||
            kind == DIRECTIVE_PREFETCH;
+}
+
+/* What `bind` ties a loop to. */
+typedef enum { BOUND_TO_NOTHING, BOUND_TO_BLOCKS, BOUND_TO_THREADS } BindLevel;
+
+typedef struct {
+    BindLevel level;
+    int axis; /* 0 for x */
+} BoundAxis;
+
+static inline BoundAxis directive_binding(const Directive *bind)
+{
+    const char *name = bind->names.items[1];
+    return (BoundAxis){name[0] == 'b' ? BOUND_TO_BLOCKS : BOUND_TO_THREADS, strchr(name, '.')[1] - 'x'};
 }
 
 enum { MAX_FACTOR = 1 << 24 };

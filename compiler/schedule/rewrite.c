@@ -10,6 +10,7 @@ static const struct {
     StageRewrite *apply;
 } rewrites[] = {
     {"plain_operands", rewrite_plain_operands},
+    {"separate_sum", rewrite_separate_sum},
 };
 
 static Status apply_rewrite(Graph *graph, Stage *stage, const Directive *directive, Stages *order)
@@ -26,15 +27,6 @@ static Status apply_rewrite(Graph *graph, Stage *stage, const Directive *directi
                         directive->names.items[0], text_string(&known));
 }
 
-/* A GPU may have rewrites that are not in the table. */
-static bool is_left_to_gpu(const Schedule *schedule, const Directive *directive)
-{
-    for (int i = 0; i < COUNT_OF(rewrites); i++)
-        if (strcmp(rewrites[i].name, directive->names.items[0]) == 0)
-            return false;
-    return schedule->is_for_gpu;
-}
-
 Status rewrite_stages(Schedule *schedule)
 {
     Graph *graph = schedule->graph;
@@ -44,8 +36,7 @@ Status rewrite_stages(Schedule *schedule)
         if ((*stage)->body && entry->is_automatic)
             choose_rewrites(schedule, entry);
         FOR_EACH (directive, entry->block.directives)
-            if (directive->kind == DIRECTIVE_REWRITE && (*stage)->body &&
-                !is_left_to_gpu(schedule, directive))
+            if (directive->kind == DIRECTIVE_REWRITE && (*stage)->body)
                 TRY(apply_rewrite(graph, *stage, directive, &order));
         LIST_PUSH(graph->arena, order, *stage);
     }

@@ -93,13 +93,11 @@ Names schedule_loop_names(Arena *arena, const Stage *stage)
     return names;
 }
 
-/* The compiler names what it adds SOURCE.SUFFIX. Whether it adds one depends on the sizes and on other
- * directives, so a schedule may name one that is not there. */
-static bool is_absent_helper(const Graph *graph, const char *name)
+bool schedule_is_absent_helper(const Graph *graph, const char *name)
 {
     const char *dot = strrchr(name, '.');
     const char *source = dot ? arena_string(graph->arena, name, (size_t)(dot - name)) : NULL;
-    return source && (graph_find(graph, source) || is_absent_helper(graph, source));
+    return source && (graph_find(graph, source) || schedule_is_absent_helper(graph, source));
 }
 
 /* The stage that loads `tensor` on the way to `reader`, or NULL. */
@@ -118,30 +116,42 @@ Stage *schedule_operand(Schedule *schedule, const Stage *reader, const char *nam
     FOR_EACH (load, loads) {
         Stage *source = (*load)->stage;
         while (strcmp(source->name, name) != 0 && schedule_of(schedule, source)->is_copy &&
-               source->body->kind == EXPR_LOAD)
-            source = source->body->stage;
+               source->body->has_loads)
+            source = expr_find(source->body, EXPR_LOAD).items[0]->stage;
         if (strcmp(source->name, name) == 0)
             return (*load)->stage;
     }
     return NULL;
 }
 
+bool schedule_may_be_simplified(const Schedule *schedule, const Stage *reader, const char *name)
+{
+    const Stage *named = graph_find(schedule->graph, name);
+    for (int axis = 0; named && axis < named->rank; axis++)
+        if (named->shape[axis]->range.low <= 1)
+            return true;
+    return !named || expr_is(stage_count(reader, reader->pool), 0);
+}
+
+bool schedule_is_shared(const StageSchedule *entry)
+{
+    return entry->staging
+               ? entry->staging->in_shared
+               : schedule_find(entry, DIRECTIVE_COMPUTE_AT) && schedule_find(entry, DIRECTIVE_BIND);
+}
+
 Status schedule_check_operand(Schedule *schedule, const Stage *reader, const Directive *directive)
 {
     const char *name = directive->names.items[0];
     Stage *named = graph_find(schedule->graph, name);
-    if (!named && is_absent_helper(schedule->graph, name))
+    if (!named && schedule_is_absent_helper(schedule->graph, name))
         return OK;
     if (!named)
         return source_error(directive->place, "%s has no tensor \"%s\"", schedule->graph->name, name);
     if (schedule_of(schedule, named)->is_inlined)
         return source_error(directive->place,
                             "\"%s\" is inlined, so it has no storage; give it `compute_root`", name);
-    for (int axis = 0; axis < named->rank; axis++)
-        if (named->shape[axis]->range.low <= 1)
-            return OK; /* a small size may have simplified the read away, and a schedule must suit every size
-                        */
-    if (schedule_operand(schedule, reader, name))
+    if (schedule_may_be_simplified(schedule, reader, name) || schedule_operand(schedule, reader, name))
         return OK;
     const Stage *between = find_go_between(reader, named);
     if (between)
@@ -158,99 +168,13 @@ const Expr *schedule_address(Schedule *schedule, const Expr *load)
                           load->args);
 }
 
-static Status check_binding(const StageSchedule *entry, const Directive *binding)
-{
-    FOR_EACH (earlier, entry->block.directives)
-        if (earlier < binding && earlier->kind == DIRECTIVE_BIND &&
-            strcmp(earlier->names.items[1], binding->names.items[1]) == 0)
-            return source_error(binding->place, "\"%s\" is bound to %s already; fuse the two loops first",
-                                earlier->names.items[0], binding->names.items[1]);
-    return OK;
-}
-
-static Status check_directive(const Schedule *schedule, const StageSchedule *entry,
-                              const Directive *directive)
-{
-    const char *first = directive->names.count ? directive->names.items[0] : "";
-    switch (directive->kind) {
-    case DIRECTIVE_BIND:
-        if (schedule->is_for_gpu)
-            return check_binding(entry, directive);
-        return source_error(directive->place, "a cpu has no blocks or threads to bind to; use `parallel %s`",
-                            first);
-    case DIRECTIVE_PARALLEL:
-        if (schedule->is_for_gpu)
-            return source_error(directive->place,
-                                "a gpu runs loops in blocks and threads; use `bind %s to block.x`", first);
-        break;
-    case DIRECTIVE_TENSORIZE:
-        return schedule->is_for_gpu
-                   ? OK
-                   : source_error(directive->place, "a cpu has no instruction to tensorize with");
-    case DIRECTIVE_CALL:
-        return schedule->is_for_gpu ? OK
-                                    : source_error(directive->place, "a cpu has no routine \"%s\"", first);
-    case DIRECTIVE_STAGE:
-        if (!schedule->is_for_gpu && directive->in_shared)
-            return source_error(directive->place, "a cpu has no shared memory; stage it `in local`");
-        break;
-    case DIRECTIVE_COMPUTE_AT:
-        if (!graph_find(schedule->graph, first))
-            return source_error(directive->place, "%s has no stage \"%s\"", schedule->graph->name, first);
-        break;
-    default: break;
-    }
-    bool shapes_graph = directive->kind == DIRECTIVE_REWRITE || directive->kind == DIRECTIVE_INLINE ||
-                        directive->kind == DIRECTIVE_LAYOUT || directive->kind == DIRECTIVE_STAGE;
-    if (entry->is_copy && shapes_graph)
-        return source_error(directive->place,
-                            "\"%s\" is a copy that another directive made; only its loops can be scheduled",
-                            entry->stage->name);
-    return OK;
-}
-
-static Status check_block(Schedule *schedule, const ScheduleBlock *block)
-{
-    Stage *stage = graph_find(schedule->graph, block->stage);
-    if (stage && stage->call)
-        return source_error(block->place, "a hand-written kernel computes \"%s\", so it has no schedule",
-                            block->stage);
-    if (!stage && is_absent_helper(schedule->graph, block->stage))
-        return OK;
-    if (!stage || stage->kind != STAGE_COMPUTED)
-        return source_error(block->place,
-                            "%s computes no stage \"%s\"; `explain --stage schedule` lists them",
-                            schedule->graph->name, block->stage);
-    const StageSchedule *entry = schedule_of(schedule, stage);
-    int placements = entry->staging != NULL;
-    FOR_EACH (directive, entry->block.directives) {
-        TRY(check_directive(schedule, entry, directive));
-        DirectiveKind kind = directive->kind;
-        placements +=
-            kind == DIRECTIVE_INLINE || kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_COMPUTE_ROOT;
-        if (placements > 1)
-            return source_error(directive->place, "where \"%s\" is computed has been said already",
-                                stage->name);
-        if (entry->is_inlined && kind != DIRECTIVE_INLINE && kind != DIRECTIVE_REWRITE)
-            return source_error(directive->place,
-                                "\"%s\" is inlined, so it has no loops or storage of its own", stage->name);
-    }
-    return OK;
-}
-
-Status schedule_check_blocks(Schedule *schedule)
-{
-    FOR_EACH (block, schedule->given)
-        TRY(check_block(schedule, block));
-    return OK;
-}
-
 void schedule_print(Text *text, const Schedule *schedule)
 {
     FOR_EACH (entry, schedule->stages) {
         if (!*entry || (*entry)->stage->kind != STAGE_COMPUTED)
             continue;
         text_format(text, "%s", text->length ? "\n" : "");
-        schedule_block_print(text, schedule->graph->name, "cpu", &(*entry)->block);
+        schedule_block_print(text, schedule->graph->name, target_kind_name(schedule->target->kind),
+                             &(*entry)->block);
     }
 }

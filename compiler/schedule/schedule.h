@@ -29,7 +29,7 @@ typedef struct {
     const Target *target;
     ScheduleBlocks given; /* the first for a stage wins */
     bool is_automatic, op_by_op;
-    bool is_for_gpu;              /* it is only checked: no GPU runs it yet */
+
     LIST(StageSchedule *) stages; /* by id */
 } Schedule;
 
@@ -52,6 +52,17 @@ const char *names_add_fresh(Arena *arena, Names *taken, const char *name);
 /* What `reader` loads when it means the tensor `name`: that tensor or a copy of it. NULL if it does not read
  * it. */
 Stage *schedule_operand(Schedule *schedule, const Stage *reader, const char *name);
+
+/* The compiler names what it adds SOURCE.SUFFIX. Whether it adds one depends on the sizes and on other
+ * directives, so a schedule may name one that is not there. */
+bool schedule_is_absent_helper(const Graph *graph, const char *name);
+
+/* Whether a small size may have simplified away the reader's use of that tensor. A schedule must suit every
+ * size, so a directive about it is then passed over. */
+bool schedule_may_be_simplified(const Schedule *schedule, const Stage *reader, const char *name);
+
+/* Whether the stage is one for a GPU's whole block, and not one for each thread. */
+bool schedule_is_shared(const StageSchedule *entry);
 
 /* Refuses a directive whose first name is not a tensor that `reader` could read. */
 MUST_USE Status schedule_check_operand(Schedule *schedule, const Stage *reader, const Directive *directive);

@@ -6,6 +6,7 @@
 #include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/automatic.h"
+#include "compiler/schedule/gather.h"
 #include "compiler/schedule/passes.h"
 
 typedef struct {
@@ -71,15 +72,20 @@ static Status read_layout(const Directive *directive, const Stage *tensor, const
     return OK;
 }
 
-static StageSchedule *add_copy(Arranger *arranger, Stage *source, const char *suffix)
+static StageSchedule *adopt_copy(Arranger *arranger, Stage *copy)
 {
-    Graph *graph = arranger->schedule->graph;
-    Stage *copy = make_copy(graph, source, arena_format(graph->arena, "%s.%s", source->name, suffix));
     StageSchedule *entry = schedule_of(arranger->schedule, copy);
     entry->is_copy = true;
     record_reads(arranger->schedule, copy, copy->body);
-    LIST_PUSH(graph->arena, arranger->order, copy);
+    LIST_PUSH(arranger->schedule->graph->arena, arranger->order, copy);
     return entry;
+}
+
+static StageSchedule *add_copy(Arranger *arranger, Stage *source, const char *suffix)
+{
+    Graph *graph = arranger->schedule->graph;
+    return adopt_copy(arranger,
+                      make_copy(graph, source, arena_format(graph->arena, "%s.%s", source->name, suffix)));
 }
 
 static const Expr *load_from_copy(const Expr *expr, void *context)
@@ -88,16 +94,22 @@ static const Expr *load_from_copy(const Expr *expr, void *context)
     return expr->kind == EXPR_LOAD && expr->stage == pair[0] ? expr_load(pair[1], expr->args) : expr;
 }
 
-static void redirect_reads(Schedule *schedule, Stage *reader, Stage *source, Stage *copy)
+/* After a reader's body has changed, and may no longer load `source`. */
+static void update_readers(Schedule *schedule, Stage *reader, Stage *source)
 {
-    reader->body = expr_rewrite(reader->body, load_from_copy, (Stage *[]){source, copy});
     record_reads(schedule, reader, reader->body);
     Stages *readers = &schedule_of(schedule, source)->readers;
     int kept = 0;
     FOR_EACH (other, *readers)
-        if (*other != reader)
+        if (*other != reader || expr_loads_of(reader->body, source).count)
             readers->items[kept++] = *other;
     readers->count = kept;
+}
+
+static void redirect_reads(Schedule *schedule, Stage *reader, Stage *source, Stage *copy)
+{
+    reader->body = expr_rewrite(reader->body, load_from_copy, (Stage *[]){source, copy});
+    update_readers(schedule, reader, source);
 }
 
 static StageSchedule *find_copy(Schedule *schedule, const StageSchedule *source, const Layout *layout)
@@ -125,6 +137,29 @@ static void lay_out_operand(Arranger *arranger, Stage *reader, Stage *tensor, co
     entry->has_layout = true;
 }
 
+static Status stage_operand(Arranger *arranger, StageSchedule *reader, const Directive *directive,
+                            Stage *tensor)
+{
+    Schedule *schedule = arranger->schedule;
+    const char *suffix = directive->in_shared ? "shared" : "local";
+    Stage *copy = NULL;
+    if (directive->gathered) {
+        const char *name = arena_format(schedule->graph->arena, "%s.%s", directive->names.items[0], suffix);
+        TRY(gather_operand(schedule, reader, directive, name, &copy));
+        if (!copy)
+            return OK;
+        adopt_copy(arranger, copy);
+        Exprs loads = expr_find(copy->body, EXPR_LOAD);
+        update_readers(schedule, reader->stage, loads.count ? loads.items[0]->stage : tensor);
+    } else {
+        copy = add_copy(arranger, tensor, suffix)->stage;
+        redirect_reads(schedule, reader->stage, tensor, copy);
+    }
+    schedule_of(schedule, copy)->staging = directive;
+    schedule_of(schedule, copy)->staged_for = reader->stage;
+    return OK;
+}
+
 static Status apply_directive(Arranger *arranger, StageSchedule *entry, const Directive *directive)
 {
     Schedule *schedule = arranger->schedule;
@@ -140,10 +175,7 @@ static Status apply_directive(Arranger *arranger, StageSchedule *entry, const Di
         TRY(read_layout(directive, tensor, stage, &layout));
         lay_out_operand(arranger, stage, tensor, &layout);
     } else if (tensor) {
-        StageSchedule *copy = add_copy(arranger, tensor, "local");
-        copy->staging = directive;
-        copy->staged_for = stage;
-        redirect_reads(schedule, stage, tensor, copy->stage);
+        TRY(stage_operand(arranger, entry, directive, tensor));
     }
     return OK;
 }

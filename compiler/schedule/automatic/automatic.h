@@ -18,3 +18,6 @@ void choose_inlining(Schedule *schedule, StageSchedule *entry);
 void choose_layouts(Schedule *schedule, StageSchedule *entry);
 
 void choose_loops(Schedule *schedule);
+
+/* For the kernel that combines the partial results of tasks or blocks. Lowering makes its stage. */
+void choose_combining_loops(Schedule *schedule, StageSchedule *entry);

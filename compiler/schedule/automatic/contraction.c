@@ -35,8 +35,7 @@ bool is_contiguous(Schedule *schedule, const Expr *load, const Expr *var)
            step == 1;
 }
 
-/* The one load in an operand. */
-static const Expr *operand_load(const Expr *operand)
+const Expr *operand_load(const Expr *operand)
 {
     while (operand->kind == EXPR_CAST ||
            (operand->count == 3 && operand->kind != EXPR_LOAD && operand->args[2]->kind == EXPR_CONSTANT))

@@ -14,6 +14,9 @@ typedef struct {
     bool is_row[MAX_RANK]; /* the axes that `panel` does not use, along which it is reused */
 } Contraction;
 
+/* The one load in an operand, or NULL if it is not one. */
+const Expr *operand_load(const Expr *operand);
+
 /* The two loads, if the stage sums their product. */
 bool find_operands(const Stage *stage, const Expr *out_loads[2]);
 

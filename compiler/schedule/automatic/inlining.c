@@ -2,6 +2,7 @@
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/automatic/contraction.h"
+#include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/automatic/writer.h"
 
 enum { MOST_FUSED_NODES = 400 };
@@ -56,6 +57,28 @@ static bool is_read_once(const Stage *stage, const Stage *reader)
            stage_count(reader, stage->pool) == stage_count(stage, stage->pool);
 }
 
+/* A row whose length varies cannot be kept in shared memory, so the two passes over it each compute it. */
+static bool is_cheaper_to_repeat(const StageSchedule *entry)
+{
+    const Stage *stage = entry->stage;
+    return entry->readers.count == 2 && !stage->body->has_reduce && stage->rank > 0 &&
+           stage->shape[stage->rank - 1]->kind != EXPR_CONSTANT &&
+           expr_find(stage->body, EXPR_LOAD).count <= 2 &&
+           (is_summed(entry->readers.items[0], stage) || is_summed(entry->readers.items[1], stage));
+}
+
+/* A tile's copy pads as it reads, so padding is welcome in an operand. */
+static bool suits_gpu_reader(const StageSchedule *entry, Form form, const Stage *reader)
+{
+    const Stage *stage = entry->stage;
+    Product product;
+    bool is_operand = is_summed(reader, stage) && find_product(reader, &product);
+    if (form == FORM_PATCHED)
+        return !is_operand || operand_load(stage->body);
+    return !is_operand && (entry->readers.count == 1 || is_cheaper_to_repeat(entry)) &&
+           is_read_once(stage, reader);
+}
+
 static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *reader)
 {
     const Stage *stage = entry->stage;
@@ -65,10 +88,15 @@ static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *
         expr_nodes(reader->body).count + copies * expr_nodes(stage->body).count > MOST_FUSED_NODES ||
         stage_nests_too_deep(stage, reader))
         return false;
+    const StageSchedule *host = schedule_of(schedule, reader);
     if (form == FORM_VIEW)
         return true;
+    if (schedule_find(host, DIRECTIVE_CALL))
+        return false;
     if (entry->is_prepared && !schedule_of(schedule, reader)->is_prepared)
         return false;
+    if (target_is_gpu(schedule->target))
+        return suits_gpu_reader(entry, form, reader);
     Contraction contraction;
     bool is_operand = is_summed(reader, stage) && find_contraction(schedule, reader, &contraction);
     if (form == FORM_PATCHED)
@@ -91,7 +119,8 @@ static bool is_named_by_given(const Schedule *schedule, const Stage *stage)
 
 void choose_inlining(Schedule *schedule, StageSchedule *entry)
 {
-    if (graph_why_stored(schedule->graph, entry->stage) || is_named_by_given(schedule, entry->stage))
+    if (graph_why_stored(schedule->graph, entry->stage) || is_named_by_given(schedule, entry->stage) ||
+        suits_vendor(schedule, entry->stage))
         return;
     FOR_EACH (reader, entry->readers)
         if (!suits_reader(schedule, entry, *reader))

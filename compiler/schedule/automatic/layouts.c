@@ -2,7 +2,7 @@
  * its vector axis. Every other stage keeps the blocks of what it reads, so they stay in force from layer to
  * layer. */
 #include "compiler/graph/walk.h"
-#include "compiler/schedule/automatic/automatic.h"
+#include "compiler/schedule/automatic/loops.h"
 #include "compiler/schedule/automatic/tile.h"
 #include "compiler/schedule/automatic/writer.h"
 
@@ -131,7 +131,7 @@ static void block_result(Schedule *schedule, Writer *writer, int axis)
     }
 }
 
-void choose_layouts(Schedule *schedule, StageSchedule *entry)
+void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry)
 {
     const Stage *stage = entry->stage;
     Writer writer = writer_start(schedule, entry);

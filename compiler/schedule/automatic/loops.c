@@ -1,77 +1,28 @@
-/* Chooses each stage's rule, and groups the stages that share their leading axes, as those of a softmax or a
- * normalisation do, so that they are computed a row at a time while the row is in cache. */
+/* Chooses each stage's rule for its loops. */
 #include "compiler/schedule/automatic/loops.h"
 
 #include <limits.h>
 
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/automatic.h"
-
-typedef struct {
-    Stages members; /* the root first */
-    bool has_reduction;
-} Group;
-
-static bool is_member(const Group *group, const Stage *stage)
-{
-    FOR_EACH (member, group->members)
-        if (*member == stage)
-            return true;
-    return false;
-}
-
-static bool can_be_grouped(Schedule *schedule, Stage *stage, int shared_axes)
-{
-    const StageSchedule *entry = schedule_of(schedule, stage);
-    Layout dense = layout_row_major(stage->rank);
-    Contraction contraction;
-    return stage->kind == STAGE_COMPUTED && entry->is_automatic && !entry->is_copy && !entry->is_prepared &&
-           stage->rank >= shared_axes && layout_equal(&entry->layout, &dense) &&
-           !schedule_host(schedule, entry, NULL) && !find_contraction(schedule, stage, &contraction);
-}
-
-/* Whether only the group reads the stage, and each row of it only for the same row. */
-static bool is_read_by_rows(Schedule *schedule, const Group *group, Stage *stage, int shared_axes)
-{
-    const StageSchedule *entry = schedule_of(schedule, stage);
-    FOR_EACH (reader, entry->readers) {
-        if (!is_member(group, *reader) || (schedule->op_by_op && (*reader)->node != stage->node))
-            return false;
-        Exprs loads = expr_loads_of((*reader)->body, stage);
-        FOR_EACH (load, loads)
-            for (int axis = 0; axis < shared_axes; axis++)
-                if (stage->shape[axis] != (*reader)->shape[axis] ||
-                    (*load)->args[axis] != expr_add_by((*reader)->axes[axis], 0))
-                    return false;
-    }
-    return entry->readers.count > 0 && !graph_why_whole(schedule->graph, stage);
-}
-
-static Group find_group(Schedule *schedule, int root_place, int shared_axes)
-{
-    Stages stages = schedule->graph->stages;
-    Group group = {0};
-    LIST_PUSH(schedule->graph->arena, group.members, stages.items[root_place]);
-    for (int i = root_place - 1; i >= 0; i--) {
-        Stage *stage = stages.items[i];
-        if (stage->rank < shared_axes || !is_read_by_rows(schedule, &group, stage, shared_axes) ||
-            !can_be_grouped(schedule, stage, shared_axes))
-            continue;
-        LIST_PUSH(schedule->graph->arena, group.members, stage);
-        group.has_reduction |= stage->body->has_reduce;
-    }
-    return group;
-}
+#include "compiler/schedule/automatic/gpu.h"
+#include "compiler/schedule/automatic/groups.h"
 
 static void write_host(Schedule *schedule, Writer *writer, int shared_axes, bool is_parallel)
 {
+    static const char *const axes[] = {"block.x", "block.y", "block.z"};
+    if (target_is_gpu(schedule->target)) {
+        for (int i = 0; i < shared_axes && i < COUNT_OF(axes) && is_parallel; i++)
+            write_bind(writer, writer->loops.items[shared_axes - 1 - i], axes[i]);
+        return;
+    }
     for (int axis = 0; axis < shared_axes && is_parallel; axis++)
         if (writer->vars.items[axis]->range.high > 0)
             write_directive(writer, DIRECTIVE_PARALLEL, writer->loops.items[axis], NULL);
     write_streaming_loops(schedule, writer, shared_axes);
 }
 
-static void write_group(Schedule *schedule, const Group *group, int shared_axes)
+static void write_cpu_group(Schedule *schedule, const Group *group, int shared_axes)
 {
     Stage *root = group->members.items[0];
     Writer writer = writer_start(schedule, schedule_of(schedule, root));
@@ -86,24 +37,32 @@ static void write_group(Schedule *schedule, const Group *group, int shared_axes)
     }
 }
 
+/* A block for each row, with about as many threads as a quarter of the longest pass over it. */
+static void write_gpu_group(Schedule *schedule, const Group *group, int shared_axes)
+{
+    Stage *root = group->members.items[0];
+    int threads = gpu_block_threads(schedule->target);
+    double length = classify(schedule->graph, group_row_length(group, shared_axes), 4 * (int64_t)threads);
+    while (threads > schedule->target->gpu.warp && threads > 32 && length <= 2.0 * threads)
+        threads /= 2;
+    Writer writer = writer_start(schedule, schedule_of(schedule, root));
+    const char *row = write_fuse_range(&writer, 0, shared_axes, "row");
+    write_bind(&writer, row, "block.x");
+    write_gpu_row(&writer, shared_axes, threads);
+    for (int i = 1; i < group->members.count; i++) {
+        Writer guest = writer_start(schedule, schedule_of(schedule, group->members.items[i]));
+        write_directive(&guest, DIRECTIVE_COMPUTE_AT, root->name, row, NULL);
+        write_gpu_row(&guest, shared_axes, threads);
+    }
+}
+
 static bool write_as_group(Schedule *schedule, int root_place)
 {
-    Stage *root = schedule->graph->stages.items[root_place];
-    for (int shared_axes = root->rank; shared_axes > 0; shared_axes--) {
-        /* One short row is not worth several launches, and one long one needs the threads. */
-        bool has_rows = shared_axes >= root->rank - 1 && estimate_count(root) < WORK_FOR_THREADS;
-        for (int axis = 0; axis < shared_axes; axis++)
-            has_rows |= root->axes[axis]->range.high > 0;
-        if (!has_rows || !can_be_grouped(schedule, root, shared_axes) ||
-            (shared_axes == root->rank && !root->body->has_reduce))
-            continue;
-        Group group = find_group(schedule, root_place, shared_axes);
-        if (group.has_reduction) {
-            write_group(schedule, &group, shared_axes);
-            return true;
-        }
-    }
-    return false;
+    Group group;
+    int shared_axes = find_row_group(schedule, root_place, &group);
+    if (shared_axes)
+        (target_is_gpu(schedule->target) ? write_gpu_group : write_cpu_group)(schedule, &group, shared_axes);
+    return shared_axes;
 }
 
 /* The loops that given blocks have placed stages in must stay as they are. Gives how many of the stage's
@@ -145,7 +104,7 @@ static void follow_placed_stages(Schedule *schedule, StageSchedule *entry)
         write_directive(&writer, DIRECTIVE_COMPUTE_AT, host->name, placed->names.items[1], NULL)->place =
             placed->place;
         int named_loops = count_named_loops(schedule, &writer);
-        if (named_loops <= stage->rank)
+        if (named_loops <= stage->rank && !target_is_gpu(schedule->target))
             write_streaming_loops(schedule, &writer, named_loops);
         return;
     }
@@ -161,16 +120,57 @@ static void write_loops(Schedule *schedule, int place)
         return;
     if (named_loops)
         write_host(schedule, &writer, named_loops, !schedule_host(schedule, entry, NULL));
+    else if (target_is_gpu(schedule->target))
+        write_gpu_streaming(schedule, &writer, true);
     else if (find_contraction(schedule, entry->stage, &contraction) && contraction.is_dense)
         write_dense_loops(schedule, &writer, &contraction);
     else
         write_streaming_loops(schedule, &writer, 0);
 }
 
-static bool needs_loops(const StageSchedule *entry)
+/* On a GPU, a copy's loops are lowering's, and a stage that has copies or a routine is done already. */
+static bool needs_loops(const Schedule *schedule, const StageSchedule *entry)
 {
-    return entry->stage->kind == STAGE_COMPUTED && entry->is_automatic &&
+    bool is_done =
+        target_is_gpu(schedule->target) &&
+        (entry->staging || schedule_find(entry, DIRECTIVE_STAGE) || schedule_find(entry, DIRECTIVE_CALL));
+    return entry->stage->kind == STAGE_COMPUTED && entry->is_automatic && !is_done &&
            !schedule_find(entry, DIRECTIVE_COMPUTE_AT);
+}
+
+/* Whether a given block may draw the stage into another's loops, or place others in its own. */
+static bool is_entangled(Schedule *schedule, const Writer *writer)
+{
+    const Stage *stage = writer->entry->stage;
+    FOR_EACH (block, schedule->given) {
+        const Stage *guest = graph_find(schedule->graph, block->stage);
+        FOR_EACH (directive, block->directives) {
+            const Stage *host = directive->kind == DIRECTIVE_COMPUTE_AT
+                                    ? graph_find(schedule->graph, directive->names.items[0])
+                                    : NULL;
+            if (guest && host && guest->id < stage->id && stage->id < host->id)
+                return true;
+        }
+    }
+    return count_named_loops(schedule, writer) > 0;
+}
+
+void choose_layouts(Schedule *schedule, StageSchedule *entry)
+{
+    if (!target_is_gpu(schedule->target)) {
+        choose_cpu_layouts(schedule, entry);
+        return;
+    }
+    Writer writer = writer_start(schedule, entry);
+    if (!is_entangled(schedule, &writer) && !write_gpu_product(schedule, &writer))
+        write_gpu_transpose(schedule, &writer);
+}
+
+void choose_combining_loops(Schedule *schedule, StageSchedule *entry)
+{
+    Writer writer = writer_start(schedule, entry);
+    if (target_is_gpu(schedule->target))
+        write_gpu_streaming(schedule, &writer, false);
 }
 
 void choose_loops(Schedule *schedule)
@@ -178,10 +178,10 @@ void choose_loops(Schedule *schedule)
     Stages stages = schedule->graph->stages;
     FOR_EACH (stage, stages) {
         StageSchedule *entry = schedule_of(schedule, *stage);
-        if (needs_loops(entry) && !entry->staging)
+        if (needs_loops(schedule, entry) && !entry->staging)
             follow_placed_stages(schedule, entry);
     }
     for (int i = stages.count - 1; i >= 0; i--)
-        if (needs_loops(schedule_of(schedule, stages.items[i])))
+        if (needs_loops(schedule, schedule_of(schedule, stages.items[i])))
             write_loops(schedule, i);
 }

@@ -1,8 +1,10 @@
-/* The automatic scheduler's rules for loops, one for each kind of stage. */
+/* The automatic scheduler's rules for a CPU, one for each kind of stage. */
 #pragma once
 
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/writer.h"
+
+void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry);
 
 /* Register tiles, in blocks that suit the caches. */
 void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *contraction);

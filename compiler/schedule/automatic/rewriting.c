@@ -4,6 +4,7 @@
 #include "compiler/graph/bounds.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/automatic/contraction.h"
+#include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/automatic/writer.h"
 
 enum { USES_THAT_PAY_FOR_A_COPY = 4 };
@@ -20,7 +21,7 @@ static double estimate_box(const Expr *load)
     return count;
 }
 
-void choose_rewrites(Schedule *schedule, StageSchedule *entry)
+static void choose_plain_operands(Schedule *schedule, StageSchedule *entry)
 {
     const Stage *stage = entry->stage;
     Contraction contraction;
@@ -42,4 +43,16 @@ void choose_rewrites(Schedule *schedule, StageSchedule *entry)
     Writer writer = writer_start(schedule, entry);
     if (has_work)
         write_directive(&writer, DIRECTIVE_REWRITE, "plain_operands", NULL);
+}
+
+void choose_rewrites(Schedule *schedule, StageSchedule *entry)
+{
+    const Stage *stage = entry->stage;
+    if (!target_is_gpu(schedule->target)) {
+        choose_plain_operands(schedule, entry);
+    } else if (suits_vendor(schedule, stage) &&
+               stage->body != expr_cast(stage->type, stage_reduction(stage))) {
+        Writer writer = writer_start(schedule, entry);
+        write_directive(&writer, DIRECTIVE_REWRITE, "separate_sum", NULL);
+    }
 }

@@ -8,3 +8,4 @@
 typedef void StageRewrite(Graph *graph, Stage *stage, Stages *added);
 
 StageRewrite rewrite_plain_operands;
+StageRewrite rewrite_separate_sum;

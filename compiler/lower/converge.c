@@ -1,0 +1,77 @@
+/* A barrier must be reached by all of a block's threads or by none. So a test that differs from thread to
+ * thread, such as that of a ragged edge, is moved inwards past whatever the threads do together. */
+#include "compiler/lower/lower.h"
+
+typedef struct {
+    ExprMap *divergent;  /* the variables that differ between threads */
+    const Expr *pending; /* the tests that are being moved */
+    bool repeats;        /* there is a loop around */
+} Context;
+
+static const Stmt *converge(const Stmt *stmt, void *outer);
+
+static bool diverges(const Context *context, const Expr *expr)
+{
+    Exprs vars = expr_find(expr, EXPR_VAR);
+    FOR_EACH (var, vars)
+        if (expr_map_get(context->divergent, *var))
+            return true;
+    return false;
+}
+
+static bool is_barrier(const Stmt *stmt)
+{
+    return stmt && stmt->kind == STMT_BARRIER;
+}
+
+/* Neighbours that need no company share one test, and neighbouring barriers become one. */
+static const Stmt *converge_block(const Stmt *block, Context *context)
+{
+    const Stmt *const *children = block->children.items;
+    Stmts parts = {0};
+    for (int first = 0, end = 1; first < block->children.count; first = end++) {
+        while (end < block->children.count && !children[first]->is_collective &&
+               !children[end]->is_collective)
+            end++;
+        const Stmt *part = converge(stmt_block(block->arena, children + first, end - first), context);
+        if (part && !(is_barrier(part) && parts.count && is_barrier(parts.items[parts.count - 1])))
+            LIST_PUSH(block->arena, parts, part);
+    }
+    return stmt_block(block->arena, parts.items, parts.count);
+}
+
+static const Stmt *converge(const Stmt *stmt, void *outer)
+{
+    Context context = *(Context *)outer;
+    if (!stmt->is_collective)
+        return stmt_if(context.pending, stmt, NULL);
+    switch (stmt->kind) {
+    case STMT_BLOCK: return converge_block(stmt, &context);
+    case STMT_BARRIER: return stmt->between_turns && !context.repeats ? NULL : stmt;
+    case STMT_TOGETHER:
+        context.pending = expr_bool(context.pending->pool, true);
+        return converge(stmt->body, &context);
+    case STMT_IF:
+        if (!diverges(&context, stmt->value))
+            break;
+        context.pending = expr_and(context.pending, stmt->value);
+        return converge(stmt->body, &context);
+    case STMT_LET:
+        if (diverges(&context, stmt->value))
+            expr_map_put(context.divergent, stmt->var, stmt);
+        break;
+    case STMT_FOR: context.repeats = true; break;
+    default: break;
+    }
+    return stmt_map(stmt, converge, &context);
+}
+
+const Stmt *converge_threads(const Kernel *kernel)
+{
+    if (!kernel->body)
+        return NULL;
+    ExprMap divergent = {.arena = kernel->body->arena};
+    for (int axis = 0; axis < 3; axis++)
+        expr_map_put(&divergent, kernel->threads.index[axis], kernel);
+    return converge(kernel->body, &(Context){&divergent, expr_bool(kernel->tasks->pool, true), false});
+}
