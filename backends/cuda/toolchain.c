@@ -1,15 +1,18 @@
 #include "backends/cuda/toolchain.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "backends/cpu/discover.h"
 #include "backends/cuda/nvrtc.h"
 
 #define SOURCE_NAME "kernel.cu"
 
-/* Stacks count towards a compile process's limit on memory, and one kernel takes NVRTC some 100 MiB more. */
-enum { MOST_THREADS = 8, THREAD_STACK_BYTES = 64 << 20 };
+enum { MOST_THREADS = 8, THREAD_STACK_BYTES = 64 << 20, MEMORY_FOR_A_THREAD = 1 << 30 };
 enum { QUOTED_BYTES = 1000 };
 
 static const char *const routine_binaries[VENDOR_ROUTINE_COUNT] = {[VENDOR_GEMM] = "routine: gemm"};
@@ -98,8 +101,7 @@ static Status explain_failure(Arena *arena, const Nvrtc *nvrtc, const PlanKernel
                               const char *log)
 {
     const char *complaint = find_complaint(arena, log);
-    if (result == NVRTC_ERROR_OUT_OF_MEMORY || strcasestr(complaint, "out of memory") ||
-        strstr(complaint, "Memory allocation failure"))
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
     if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
         return status_error(STATUS_FAILED_PRECONDITION,
@@ -107,7 +109,8 @@ static Status explain_failure(Arena *arena, const Nvrtc *nvrtc, const PlanKernel
                             MAJOR_OF(nvrtc->version), MINOR_OF(nvrtc->version));
     if (result == NVRTC_ERROR_COMPILATION && kernel->is_hand_written)
         return status_error(STATUS_INVALID_ARGUMENT, "%.*s", QUOTED_BYTES, complaint);
-    return status_error(STATUS_INTERNAL, "%s: %.*s", nvrtc->nvrtcGetErrorString(result), QUOTED_BYTES, log);
+    return status_error(STATUS_INTERNAL, "%s: %.*s", nvrtc->nvrtcGetErrorString(result), QUOTED_BYTES,
+                        complaint);
 }
 
 static NvrtcResult read_binary(Arena *arena, const Nvrtc *nvrtc, NvrtcProgram program, Bytes *out_binary)
@@ -122,6 +125,23 @@ static NvrtcResult read_binary(Arena *arena, const Nvrtc *nvrtc, NvrtcProgram pr
     return (nvrtc->makes_ptx ? nvrtc->nvrtcGetPTX : nvrtc->nvrtcGetCUBIN)(program, data);
 }
 
+/* Short of memory, NVRTC's assembler reports an error in the source, and its optimiser aborts. Only errno
+ * tells these from the real thing. */
+static NvrtcResult run_nvrtc(const Toolchain *toolchain, NvrtcProgram program)
+{
+    errno = 0;
+    NvrtcResult result =
+        toolchain->nvrtc.nvrtcCompileProgram(program, toolchain->options.count, toolchain->options.items);
+    return result != NVRTC_SUCCESS && errno == ENOMEM ? NVRTC_ERROR_OUT_OF_MEMORY : result;
+}
+
+static void exit_if_out_of_memory(int signal_number)
+{
+    (void)signal_number;
+    if (errno == ENOMEM)
+        _exit(EXIT_OUT_OF_MEMORY);
+}
+
 static Status compile_kernel(Arena *arena, const Toolchain *toolchain, const PlanKernel *kernel,
                              Bytes *out_binary)
 {
@@ -133,7 +153,7 @@ static Status compile_kernel(Arena *arena, const Toolchain *toolchain, const Pla
     NvrtcProgram program = NULL;
     NvrtcResult result = nvrtc->nvrtcCreateProgram(&program, kernel->source, SOURCE_NAME, 0, NULL, NULL);
     if (result == NVRTC_SUCCESS)
-        result = nvrtc->nvrtcCompileProgram(program, toolchain->options.count, toolchain->options.items);
+        result = run_nvrtc(toolchain, program);
     if (result == NVRTC_SUCCESS)
         result = read_binary(arena, nvrtc, program, out_binary);
     Status status = OK;
@@ -195,6 +215,16 @@ static void *compile_until_done(void *argument)
     return NULL;
 }
 
+/* The threads share one limit on memory, which must not be met only because there are many of them. */
+static int choose_width(int kernel_count)
+{
+    int cores = cpu_usable_cores(), width = cores < kernel_count ? cores : kernel_count;
+    struct rlimit memory;
+    getrlimit(RLIMIT_DATA, &memory);
+    rlim_t affordable = memory.rlim_cur / MEMORY_FOR_A_THREAD;
+    return affordable < (rlim_t)width ? (int)affordable : width;
+}
+
 /* This thread is one of the `width`, so the work is done even if no other can start. */
 static void compile_on_threads(Build *build, int width)
 {
@@ -223,7 +253,9 @@ Status cuda_toolchain_compile(Arena *arena, const Target *target, const KernelBa
     TRY(toolchain_open(arena, target, &build.toolchain));
     for (int i = 0; i < batch->count; i++)
         build.lengths[i] = strlen(batch->kernels[i]->source) + 1;
-    int cores = cpu_usable_cores();
-    compile_on_threads(&build, cores < batch->count ? cores : batch->count);
+    struct sigaction earlier;
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = exit_if_out_of_memory}, &earlier);
+    compile_on_threads(&build, choose_width(batch->count));
+    sigaction(SIGABRT, &earlier, NULL);
     return build.failure;
 }
