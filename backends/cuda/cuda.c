@@ -8,6 +8,7 @@
 #include "backends/cuda/library.h"
 #include "backends/cuda/memory.h"
 #include "backends/cuda/toolchain.h"
+#include "backends/self_test.h"
 #include "common/log.h"
 
 struct Device {
@@ -156,6 +157,11 @@ static Status start(Device *device, DeviceInfo *info)
     TRY(cuda_fill(device, device->fault, 0, sizeof(GpuFault)));
     if (info->target.gpu.features & GPU_HAS_GEMM)
         start_cublaslt(device, &info->target.gpu);
+    TRY(self_test_device(&cuda_backend, device, &info->target));
+    if (!(info->target.gpu.features & GPU_HAS_GEMM)) {
+        gemm_close(device->gemm);
+        device->gemm = NULL;
+    }
     return info->preallocate ? fit_preallocation(&device->stream, info) : OK;
 }
 
