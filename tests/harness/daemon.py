@@ -116,7 +116,7 @@ class Daemon:
         self.close()
 
     def configure(self, **settings: Any) -> None:
-        """Changes top-level keys in the configuration file, for the next start or reload. None removes one."""
+        """Changes top-level keys in the configuration, for the next start or reload. None removes one."""
         self.settings = {key: value for key, value in (self.settings | settings).items() if value is not None}
         self.config_path.write_text(yaml.safe_dump(self.settings))
 
