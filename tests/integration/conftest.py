@@ -6,6 +6,7 @@ import pytest
 
 from harness import Daemon
 from harness.faults import Toolchain
+from harness.gpus import BACKENDS, gpu_environment
 
 
 def daemon_factory():
@@ -35,3 +36,14 @@ def serve_for_module():
 @pytest.fixture
 def toolchain(tmp_path):
     return Toolchain(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def serve_on_gpu(serve_for_module, tmp_path_factory):
+    """`serve_on_gpu("opencl", models)` gives a daemon whose only device is that stand-in for a GPU."""
+
+    def start(stand_in, models=None, folder=None):
+        environment = gpu_environment(stand_in, folder or tmp_path_factory.mktemp(stand_in))
+        return serve_for_module(models, devices=[{"backend": BACKENDS[stand_in]}], environment=environment)
+
+    return start

@@ -180,9 +180,9 @@ RandomLoops random_loops(Random *random, const Target *target, const Stage *stag
     mark_the_rest(&nest, !is_guest && !is_gpu);
 
     RandomLoops running = {0};
-    for (int pass = 0; pass < 2; pass++) {
+    for (int pass = 0; pass < 3; pass++) {
         FOR_EACH (loop, nest.loops) {
-            if (!loop->is_vector && loop->is_parallel == (pass == 0))
+            if (!loop->is_vector && pass == (loop->is_parallel ? 0 : loop->is_thread ? 1 : 2))
                 LIST_PUSH(nest.arena, running, *loop);
         }
     }

@@ -28,6 +28,6 @@ typedef enum {
 } Standing;
 
 /* Returns the loops that the directives leave, other than the vectorised one, in the order that they run:
- * parallel ones first. */
+ * parallel ones first, then those bound to threads. */
 RandomLoops random_loops(Random *random, const Target *target, const Stage *stage, Standing standing,
                          ScheduleBlock *block);

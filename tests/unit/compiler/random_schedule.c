@@ -15,6 +15,7 @@ typedef struct Choices {
     int depth;
     int layouts;     /* how many are named for it; each after the first makes a copy */
     bool needs_root; /* another stage's directive needs all of it in memory */
+    bool stays_row_major;
 } Choices;
 
 typedef struct {
@@ -139,6 +140,8 @@ static void choose_place(Scheduler *scheduler, Choices *choices)
 static void add_layout(Scheduler *scheduler, Choices *choices, const Stage *tensor)
 {
     static const int factors[] = {1, 2, 3, 4, 4, 8, 8, 16, 16};
+    if (scheduler->choices[tensor->id].stays_row_major)
+        return;
     Random *random = scheduler->random;
     LayoutTerm terms[2 * MAX_RANK];
     int count = 0, order[2 * MAX_RANK];
@@ -178,14 +181,15 @@ static bool is_cooperative(const Choices *choices)
     return !choices->host || binds_threads;
 }
 
-static void add_copy(Scheduler *scheduler, Choices *choices, const Stage *operand, int depth, bool in_shared)
+static Directive *add_copy(Scheduler *scheduler, Choices *choices, const Stage *operand, int depth,
+                           bool in_shared)
 {
     Directive *copy = block_add(scheduler->arena, &choices->block, DIRECTIVE_STAGE, operand->name,
                                 choices->loops.items[depth].name, NULL);
     copy->in_shared = in_shared;
     copy->double_buffered = random_percent(scheduler->random, 35);
     copy->packed = random_percent(scheduler->random, 50);
-    copy->gathered = is_factor(choices->stage, operand) && random_percent(scheduler->random, 50);
+    return copy;
 }
 
 static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Stage *operand)
@@ -205,8 +209,9 @@ static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Sta
             ->factor = random_between(random, 1, 8);
         return;
     }
-    add_copy(scheduler, choices, operand, depth,
-             is_gpu && is_cooperative(choices) && random_percent(random, 70));
+    Directive *first = add_copy(scheduler, choices, operand, depth,
+                                is_gpu && is_cooperative(choices) && random_percent(random, 70));
+    first->gathered = is_factor(choices->stage, operand) && random_percent(random, 50);
     if (random_percent(random, 25))
         add_copy(scheduler, choices, operand, random_between(random, depth, count - 1), false);
 }
@@ -216,11 +221,13 @@ static const Expr *without_cast(const Expr *expr)
     return expr->kind == EXPR_CAST ? expr->args[0] : expr;
 }
 
-static bool is_matrix_read(const Expr *factor, const Expr *outer, const Expr *depth)
+static bool is_matrix_read(const Scheduler *scheduler, const Expr *factor, const Expr *outer,
+                           const Expr *depth)
 {
     const Expr *load = without_cast(factor);
     return load->kind == EXPR_LOAD && load->count == 2 && dtype_is_float(load->stage->type) &&
-           dtype_widened(load->stage->type) == factor->type &&
+           dtype_widened(load->stage->type) == factor->type && !scheduler->choices[load->stage->id].layouts &&
+           graph_value(stage_count(load->stage, load->pool)) > 0 &&
            ((load->args[0] == outer && load->args[1] == depth) ||
             (load->args[0] == depth && load->args[1] == outer));
 }
@@ -234,9 +241,14 @@ static bool choose_library_call(Scheduler *scheduler, Choices *choices)
         sum->args[0]->kind != EXPR_MUL)
         return false;
     const Expr *const *factors = sum->args[0]->args;
-    if (!is_matrix_read(factors[0], stage->axes[0], sum->args[1]) ||
-        !is_matrix_read(factors[1], stage->axes[1], sum->args[1]) || !random_percent(scheduler->random, 50))
+    if (!is_matrix_read(scheduler, factors[0], stage->axes[0], sum->args[1]) ||
+        !is_matrix_read(scheduler, factors[1], stage->axes[1], sum->args[1]) ||
+        !random_percent(scheduler->random, 50))
         return false;
+    if (without_cast(factors[0])->type != stage->type || without_cast(factors[1])->type != stage->type)
+        return false;
+    for (int side = 0; side < 2; side++)
+        scheduler->choices[without_cast(factors[side])->stage->id].stays_row_major = true;
     block_add(scheduler->arena, &choices->block, DIRECTIVE_CALL, "cublaslt", NULL);
     return true;
 }
