@@ -16,11 +16,17 @@ typedef struct {
     const char *text;
 } Routine;
 
+typedef struct {
+    int64_t threads[3];
+    int64_t register_words; /* of a thread's arrays, at their most */
+    bool has_sizes;         /* some are passed to it, and its addresses then take more registers */
+} KernelNeeds;
+
 /* How a GPU's language spells what C lacks. */
 typedef struct {
     const char *block_index[3], *thread_index[3];
     const char *barrier, *shared;
-    void (*print_head)(Text *text, const int64_t *threads);
+    void (*print_head)(Text *text, const KernelNeeds *needs);
     const char *global; /* qualifies a pointer to the device's memory */
     const char *restricted;
     bool passes_offsets; /* a buffer is two parameters */

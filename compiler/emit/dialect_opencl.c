@@ -31,8 +31,9 @@ static const Routine routines[] = {
 };
 // clang-format on
 
-static void print_head(Text *text, const int64_t *threads)
+static void print_head(Text *text, const KernelNeeds *needs)
 {
+    const int64_t *threads = needs->threads;
     text_format(text,
                 "__kernel __attribute__((reqd_work_group_size(%" PRId64 ", %" PRId64 ", %" PRId64
                 "))) void " GPU_KERNEL_SYMBOL,

@@ -58,6 +58,23 @@ static void declare_indices(Printer *printer, const LaunchLevel *level, const ch
     }
 }
 
+/* The most that are live at once. */
+static int64_t count_register_words(const Stmt *stmt)
+{
+    if (!stmt)
+        return 0;
+    int64_t most = count_register_words(stmt->body), other = count_register_words(stmt->otherwise);
+    most = other > most ? other : most;
+    FOR_EACH (child, stmt->children) {
+        other = count_register_words(*child);
+        most = other > most ? other : most;
+    }
+    bool allocates = stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_REGISTERS;
+    return most + (allocates
+                       ? stmt->buffer->count->value.integer * (dtype_size(stmt->buffer->type) > 4 ? 2 : 1)
+                       : 0);
+}
+
 const char *printer_gpu_frame(Printer *printer, const Kernel *kernel, const char *body)
 {
     const GpuSpellings *gpu = printer->dialect->gpu;
@@ -73,9 +90,11 @@ const char *printer_gpu_frame(Printer *printer, const Kernel *kernel, const char
     }
     declare_indices(printer, &kernel->blocks, gpu->block_index);
     declare_indices(printer, &kernel->threads, gpu->thread_index);
-    const Expr *const *threads = kernel->threads.count;
-    gpu->print_head(
-        &head, (int64_t[]){threads[0]->value.integer, threads[1]->value.integer, threads[2]->value.integer});
+    KernelNeeds needs = {.register_words = count_register_words(kernel->body),
+                         .has_sizes = printer->source.dims.count};
+    for (int axis = 0; axis < 3; axis++)
+        needs.threads[axis] = kernel->threads.count[axis]->value.integer;
+    gpu->print_head(&head, &needs);
     return arena_format(printer->arena, "\n%s(%s%si64 *fault, i32 tag)\n{\n%s%s}\n", text_string(&head),
                         text_string(&parameters), gpu->global, text_string(&printer->text), body);
 }

@@ -103,7 +103,7 @@ static double estimate_time(const GpuTarget *gpu, const BlockTile *tile, const d
 static bool choose_block_tile(Schedule *schedule, const Stage *stage, const Product *product,
                               BlockTile *out_tile)
 {
-    enum { MOST_PARTS = 32, FEWEST_STEPS = 4, USUAL_BATCH = 16 };
+    enum { MOST_PARTS = 32, FEWEST_STEPS = 4, USUAL_BATCH = 48 };
     Graph *graph = schedule->graph;
     const Expr *batch = product->extents[SIDE_BATCH];
     double sizes[] = {batch->kind == EXPR_CONSTANT ? estimate(batch) : USUAL_BATCH,
