@@ -33,6 +33,7 @@ test: setup-test programs
 
 test-gpu: setup-test programs
 	+@$(SUBMAKE) mock-cuda $(UNIT_TESTS)
+	$(BUILD)/unit/backends/test_conformance opencl
 	$(PYTHON) -m pytest -m gpu $(ARGS)
 
 test-models: programs

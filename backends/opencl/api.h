@@ -12,6 +12,7 @@
     X(GetDeviceIDs)              \
     X(GetDeviceInfo)             \
     X(CreateContext)             \
+    X(RetainContext)             \
     X(ReleaseContext)            \
     X(CreateCommandQueue)        \
     X(ReleaseCommandQueue)       \

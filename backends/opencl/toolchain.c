@@ -102,13 +102,29 @@ static Status compile_kernel(Arena *arena, const OpenclDevice *device, cl_contex
     return status_context(status, "the OpenCL compiler failed on the kernel for %s", kernel->label);
 }
 
+/* PoCL spends a second reading its library for each new context, so a processor's is kept for later batches.
+ * A card's is not, since it holds much of the card's memory. */
+static Status take_context(const OpenclDevice *device, cl_context *out_context)
+{
+    static cl_device_id kept_for;
+    static cl_context kept;
+    if (!kept && opencl_device_number(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) {
+        TRY(opencl_create_context(device, &kept));
+        kept_for = device->id;
+    }
+    if (kept_for != device->id)
+        return opencl_create_context(device, out_context);
+    *out_context = kept;
+    return opencl_check(cl.RetainContext(kept), "open the OpenCL device");
+}
+
 /* One at a time, since drivers commonly hold one lock over their compiler. */
 Status opencl_compile(Arena *arena, const Target *target, const KernelBatch *batch)
 {
     OpenclDevice device;
     cl_context context;
     TRY(find_device(arena, target, &device));
-    TRY(opencl_create_context(&device, &context));
+    TRY(take_context(&device, &context));
     Status status = OK;
     for (int i = 0; i < batch->count && !status; i++) {
         Bytes binary = {0};

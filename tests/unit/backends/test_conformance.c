@@ -1,378 +1,384 @@
-/* What every back end must do, shown through a real worker process. */
+/* What every back end must do, shown through a real worker with kernels from the real compiler.
+ *
+ *     test_conformance [BACKEND...]
+ *
+ * A back end that is named must have a device. With no names it runs all, skips those that have none, and
+ * tries fewer cases where kernels are slow to compile. */
 #include <math.h>
-#include <unistd.h>
+#include <stdio.h>
 
-#include "backends/worker/protocol.h"
-#include "backends/worker/worker.h"
-#include "daemon/cache/kernel_cache.h"
-#include "tests/unit/backends/plans.h"
+#include "tests/unit/backends/trial.h"
+#include "tests/unit/compiler/onnx_writer.h"
 
-enum { DEVICE_MEMORY = 64 << 20 };
+#define DOUBLED "op f(x: f32[n]) -> (y: f32[n]) { y[i] = 2 * x[i] }"
+#define PRODUCT "op f(a: T[m, p], b: T[p, n]) -> (c: T[m, n]) { c[i, j] = sum[k < p](a[i, k] * b[k, j]) }"
 
-static const char *const backend_names[] = {"cpu"};
-static const char *backend_name;
-static DeviceInfo device;
-static Worker worker;
-static RegionPool regions;
-static int64_t memory_used;
+/* The reduction is a stage of its own, so there are two launches with the slab between them. */
+#define CENTRED                                                                \
+    "op f(x: f32[n, m]) -> (y: f32[n, m]) {\n"                                 \
+    "  top[j < m] = max[k < n](x[k, j])\n"                                     \
+    "  y[i, j] = x[i, j] - top[j]\n"                                           \
+    "}\n"                                                                      \
+    "schedule f.top on cpu { compute_root }\n"                                 \
+    "schedule f.top on gpu { compute_root; split j by 64 into block, thread\n" \
+    "  bind block to block.x; bind thread to thread.x }\n"
 
-typedef struct {
-    WorkerCommand command;
-    Region *region;
-    float *x, *y;
-} Call;
+static DeviceInfo device; /* with all of TRIAL_MEMORY preallocated */
+static bool is_brief;
 
-static WorkerReply receive(void)
+static void assert_doubled(const Trial *trial)
 {
-    WorkerReply reply;
-    assert_ok(worker_receive_reply(scratch_arena(), worker.socket, &reply));
-    memory_used = reply.memory_used;
-    return reply;
+    for (int64_t i = 0; i < tensor_count(&trial->inputs[0]); i++)
+        assert_element(&trial->outputs[0], i, 2 * element_at(&trial->inputs[0], i));
 }
 
-static WorkerReply ask(WorkerCommand command)
+static void assert_product(const Tensor *a, const Tensor *b, const Tensor *c)
 {
-    assert_ok(worker_send_command(worker.socket, &command));
-    return receive();
+    int64_t depth = a->shape[1], width = b->shape[1];
+    for (int64_t i = 0; i < a->shape[0]; i++)
+        for (int64_t j = 0; j < width; j++) {
+            double total = 0;
+            for (int64_t k = 0; k < depth; k++)
+                total += element_at(a, i * depth + k) * element_at(b, k * width + j);
+            assert_element(c, i * width + j, total);
+        }
 }
 
-static int start_worker(void **state)
+static void assert_centred(const Trial *trial)
 {
-    assert_int_equal(scratch_create(state), 0);
-    assert_ok(discover_first(&(DeviceSpec){.backend = backend_name, .memory = DEVICE_MEMORY}, &device));
-    assert_ok(worker_start(&device, &worker));
-    assert_ok(receive().status);
-    regions = (RegionPool){.limit = DEVICE_MEMORY};
-    return 0;
-}
-
-static int end_worker(void **state)
-{
-    status_free(worker_end(&worker));
-    region_pool_trim(&regions);
-    return scratch_remove(state);
-}
-
-/* `function` names the source, which holds `weight` four times and then a bias of 100. */
-static Status load_weighted(uint64_t id, Plan *plan, const char *function, float weight)
-{
-    KernelCache cache = kernel_cache_in(scratch_arena(), scratch_path("state"), DEVICE_MEMORY);
-    Executable executable;
-    assert_ok(kernel_cache_build(scratch_arena(), &cache, backend_find(backend_name), &device.target, plan,
-                                 &executable, &(CacheCounts){0}));
-    float values[] = {weight, weight, weight, weight, 100};
-    char source[1 + sizeof values] = {0};
-    memcpy(source + 1, values, sizeof values);
-    LoadCommand command = {executable_encode(scratch_arena(), &executable),
-                           hash_bytes(function, strlen(function)), -1};
-    assert_ok(shared_memory_from_bytes("source", (Bytes){source, sizeof source}, &command.source));
-    Status status = ask((WorkerCommand){.kind = COMMAND_LOAD, .plan = id, .load = command}).status;
-    close(command.source);
-    return status;
-}
-
-static Plan *load(Plan *plan)
-{
-    assert_ok(load_weighted(1, plan, "f", 3));
-    return plan;
-}
-
-static Plan *one_launch(const char *body)
-{
-    Plan *plan = vector_plan();
-    add_launch(plan, &plan->launches, body, IDS(VECTOR_Y, VECTOR_X), VECTOR_LENGTH);
-    return plan;
-}
-
-static void drop(uint64_t id)
-{
-    assert_ok(ask((WorkerCommand){.kind = COMMAND_DROP, .plan = id}).status);
-}
-
-/* x counts up from 0, and y starts as NaN. The region is idle again at once, so it lasts until the next call.
- */
-static Call call_of(uint64_t id, const Plan *plan, int64_t length)
-{
-    int64_t *sizes = NEW_ARRAY(scratch_arena(), int64_t, plan->sizes.count);
-    int64_t *offsets = NEW_ARRAY(scratch_arena(), int64_t, 2), end = 0;
-    assert_true(plan_bind(plan, &(Tensor){.type = DTYPE_F32, .rank = 1, .shape = {length}}, sizes));
-    for (int i = 0; i < 2; i++)
-        offsets[i] = region_place(&end, sizes[VECTOR_BYTES]);
-    Call call = {.command = {.kind = COMMAND_RUN, .plan = id}};
-    assert_ok(region_take(&regions, end, &call.region));
-    region_give_back(&regions, call.region);
-    call.command.run =
-        (RunCommand){sizes, plan->sizes.count, call.region, offsets, 2, .last = plan->launches.count};
-    call.x = call.region->memory.data;
-    call.y = call.x + offsets[1] / 4;
-    for (int64_t i = 0; i < length; i++) {
-        call.x[i] = (float)i;
-        call.y[i] = NAN;
+    const Tensor *x = &trial->inputs[0];
+    for (int64_t j = 0; j < x->shape[1]; j++) {
+        double top = -INFINITY;
+        for (int64_t at = j; at < tensor_count(x); at += x->shape[1])
+            top = fmax(top, element_at(x, at));
+        for (int64_t at = j; at < tensor_count(x); at += x->shape[1])
+            assert_element(&trial->outputs[0], at, element_at(x, at) - top);
     }
-    return call;
 }
 
-static void assert_line(Call call, int64_t length, float slope, float intercept)
+/* ---- Answers ---- */
+
+static bool is_tried(DType type)
 {
-    assert_ok(ask(call.command).status);
-    for (int64_t i = 0; i < length; i++)
-        if (call.y[i] != slope * (float)i + intercept)
-            fail_msg("y[%ld] is %g", (long)i, call.y[i]);
+    if (is_brief)
+        return type == DTYPE_BOOL || type == DTYPE_I64 || type == DTYPE_BF16;
+    const Target *target = &rig.device.target;
+    return type != DTYPE_F64 || !target_is_gpu(target) || target->gpu.features & GPU_HAS_F64;
 }
 
-TEST(buffers_of_every_home_reach_the_kernels)
+TEST(every_type_is_read_and_written)
 {
-    Plan *plan = load(weighted_plan());
-    int64_t lengths[] = {0, 1, 2, 37, 600000, 5};
-    for (int i = 0; i < COUNT_OF(lengths); i++)
-        assert_line(call_of(1, plan, lengths[i]), lengths[i], 7, 100.5f);
+    enum { LENGTH = 67 };
+    for (DType type = 0; type < DTYPE_COUNT; type++) {
+        if (!is_tried(type))
+            continue;
+        const char *source = arena_format(
+            scratch_arena(), "op f(a: %1$s[n], b: %1$s[n]) -> (c: %1$s[n]) { c[i] = a[i] %2$s b[n - 1 - i] }",
+            dtype_name(type), type == DTYPE_BOOL ? "&&" : "*");
+        Trial trial = trial_run(OP_CALL(source, TENSOR(type, LENGTH), TENSOR(type, LENGTH)));
+        for (int i = 0; i < LENGTH; i++)
+            assert_element(&trial.outputs[0], i,
+                           element_at(&trial.inputs[0], i) * element_at(&trial.inputs[1], LENGTH - 1 - i));
+    }
 }
 
-TEST(plans_of_one_function_share_their_constants)
+TEST(ragged_and_empty_tensors_are_covered)
 {
-    Plan *plan = load(weighted_plan());
-    int64_t one_plan = memory_used;
-    assert_int_equal(one_plan, 3 * BUFFER_ALIGNMENT); /* the scales, the bias and the literal */
-
-    /* Were the weights read again, the slope would change. */
-    assert_ok(load_weighted(2, plan, "f", 50));
-    assert_int_equal(memory_used, one_plan);
-    assert_ok(load_weighted(3, plan, "g", 50));
-    assert_int_equal(memory_used, 2 * one_plan);
-    drop(1);
-    assert_line(call_of(2, plan, 9), 9, 7, 100.5f);
-    assert_line(call_of(3, plan, 9), 9, 101, 100.5f);
-    drop(2);
-    drop(3);
-    assert_int_equal(memory_used, 0);
-    assert_fails(ask(call_of(2, plan, 9).command).status, STATUS_INTERNAL, "not loaded");
+    static const int64_t lengths[] = {0, 1, 1027, 300001};
+    for (int i = 0; i < COUNT_OF(lengths); i++) {
+        Trial trial = trial_run(OP_CALL(DOUBLED, TENSOR(DTYPE_F32, lengths[i])));
+        assert_doubled(&trial);
+    }
 }
 
-TEST(a_run_can_go_in_parts)
+TEST(rows_of_any_length_are_summed)
 {
-    Call call = call_of(1, load(weighted_plan()), 9);
-    call.command.run.last = 1;
-    assert_ok(ask(call.command).status);
-    assert_true(isnan(call.y[0]));
-    call.command.run.first = 1;
-    call.command.run.last = 2;
-    assert_line(call, 9, 7, 100.5f);
+    static const int64_t shapes[][2] = {{3, 20011}, {131, 7}, {5, 0}};
+    for (int shape = 0; shape < COUNT_OF(shapes); shape++) {
+        int64_t rows = shapes[shape][0], length = shapes[shape][1];
+        Trial trial = trial_run(OP_CALL("op f(a: f32[n, m]) -> (b: f32[n]) { b[i] = sum[k < m](a[i, k]) }",
+                                        TENSOR(DTYPE_F32, rows, length)));
+        for (int64_t row = 0; row < rows; row++) {
+            double total = 0;
+            for (int64_t k = 0; k < length; k++)
+                total += element_at(&trial.inputs[0], row * length + k);
+            assert_element(&trial.outputs[0], row, total);
+        }
+    }
 }
 
-TEST(each_thread_has_aligned_scratch_of_its_own)
+TEST(matrices_are_multiplied)
 {
-    Plan *plan =
-        one_launch("volatile float *own = scratch; for (int k = 0; k < 25; k++) own[k] = IN(1)[i];"
-                   "y[i] = (unsigned long)scratch % 64; for (int k = 0; k < 25; k++) y[i] += own[k];");
-    plan->launches.items[0].scratch_bytes = add_constant(plan, 100);
-    assert_line(call_of(1, load(plan), 100000), 100000, 25, 0);
+    Trial trial = trial_run(OP_CALL(PRODUCT, TENSOR(DTYPE_F32, 131, 45), TENSOR(DTYPE_F32, 45, 70)));
+    assert_product(&trial.inputs[0], &trial.inputs[1], &trial.outputs[0]);
 }
 
-TEST(kernels_can_call_the_math_library)
+enum { CHANNELS = 5, SIDE = 13, FILTERS = 19, STRIDE = 2, RESULT_SIDE = 7 };
+
+static double convolve(const Trial *trial, int filter, int row, int column)
 {
-    Plan *plan = load(one_launch("y[i] = __builtin_fmodf(IN(1)[i], 64) + __builtin_cosf(IN(1)[0]);"));
-    assert_line(call_of(1, plan, 50), 50, 1, 1);
+    double total = 0;
+    for (int tap = 0; tap < CHANNELS * 9; tap++) {
+        int y = row * STRIDE + tap / 3 % 3 - 1, x = column * STRIDE + tap % 3 - 1;
+        if (y >= 0 && y < SIDE && x >= 0 && x < SIDE)
+            total += element_at(&trial->inputs[0], (tap / 9 * SIDE + y) * SIDE + x) *
+                     element_at(&trial->inputs[1], filter * CHANNELS * 9 + tap);
+    }
+    return total;
 }
 
-TEST(denormals_are_flushed_in_every_thread)
+TEST(a_convolution_is_padded_and_strided)
 {
-    Plan *plan = load(one_launch("volatile float tiny = 1e-40f, small = 1e-20f;"
-                                 "volatile float product = small * small;"
-                                 "y[i] = tiny * 1e30f + product * 1e30f;"));
-    assert_line(call_of(1, plan, 500000), 500000, 0, 0);
+    const char *source =
+        "op f(x: f16[c, s, s], w: f16[n, c, 3, 3]) -> (y: f16[n, (s + 1) / 2, (s + 1) / 2]) {\n"
+        "  y[o, i, j] = sum[k < c, u < 3, v < 3](\n"
+        "    pad(x[k, 2 * i + u - 1, 2 * j + v - 1], 0) * w[o, k, u, v])\n"
+        "}";
+    Trial trial = trial_run(
+        OP_CALL(source, TENSOR(DTYPE_F16, CHANNELS, SIDE, SIDE), TENSOR(DTYPE_F16, FILTERS, CHANNELS, 3, 3)));
+    for (int at = 0; at < FILTERS * RESULT_SIDE * RESULT_SIDE; at++)
+        assert_element(&trial.outputs[0], at,
+                       convolve(&trial, at / RESULT_SIDE / RESULT_SIDE, at / RESULT_SIDE % RESULT_SIDE,
+                                at % RESULT_SIDE));
+}
+
+/* The square of one weight is prepared at load, and the other is used as it is. */
+TEST(weights_are_uploaded_and_prepared)
+{
+    enum { LENGTH = 1027 };
+    const char *source = "op f(x: f32[n], w: f32[r], b: f32[r]) -> (y: f32[n]) {\n"
+                         "  square[i < r] = w[i] * w[i]\n"
+                         "  y[i] = x[i] * square[r - 1 - i % r] + b[i % r]\n"
+                         "}";
+    Tensor x = TENSOR(DTYPE_F32, LENGTH), w = TENSOR(DTYPE_F32, LENGTH), b = TENSOR(DTYPE_F32, LENGTH);
+    x.name = "x", w.name = "w", b.name = "b";
+    FunctionCall op = OP_CALL(source, x, w, b);
+    Trial trial = trial_run(
+        onnx_model_calling(scratch_arena(), &op, (bool[]){false, true, true}, (const char *[]){"y"}, 1));
+    assert_true(trial.plan->prepare.count > 0);
+    for (int i = 0; i < LENGTH; i++)
+        assert_element(&trial.outputs[0], i,
+                       element_at(&x, i) * pow(element_at(&w, LENGTH - 1 - i), 2) + element_at(&b, i));
+    rig_drop(TRIAL_PLAN);
+    assert_int_equal(rig.memory_used, 0);
+}
+
+TEST(what_a_hand_written_kernel_leaves_unwritten_is_zero)
+{
+    const char *source =
+        "op f(x: f32[n]) -> (y: f32[n])\n"
+        "kernel f on cpu \"\"\" for (long i = 0; i < n / 2; i++) y[i] = x[i]; \"\"\"\n"
+        "kernel f on cuda grid(n / 2) block(1) \"\"\" y[blockIdx.x] = x[blockIdx.x]; \"\"\"\n"
+        "kernel f on opencl grid(n / 2) block(1) \"\"\"\n"
+        "  y[get_global_id(0)] = x[get_global_id(0)]; \"\"\"\n";
+    for (int length = 1; length < 100; length += 66) { /* the first has no blocks */
+        Trial trial = trial_run(OP_CALL(source, TENSOR(DTYPE_F32, length)));
+        for (int i = 0; i < length; i++)
+            assert_element(&trial.outputs[0], i, i < length / 2 ? element_at(&trial.inputs[0], i) : 0);
+    }
+}
+
+/* ---- Failures ---- */
+
+TEST(an_error_in_a_hand_written_kernel_is_its_authors)
+{
+    const char *shape = target_is_gpu(&device.target) ? "grid(1) block(1)" : "";
+    const char *source = arena_format(
+        scratch_arena(), "op f(x: f32[n]) -> (y: f32[n])\nkernel f on %s %s \"\"\"\ny[0] = missing;\n\"\"\"",
+        device.backend, shape);
+    assert_fails(trial_load(OP_CALL(source, TENSOR(DTYPE_F32, 1)), &(Trial){0}), STATUS_INVALID_ARGUMENT,
+                 "missing");
 }
 
 TEST(a_bad_index_names_its_stage_and_harms_nothing)
 {
-    Plan *plan = load(one_launch("i64 at = IN(1)[i];"
-                                 "if (at >= sizes[0]) { fault[0] = at; fault[1] = sizes[0]; return 1; }"
-                                 "y[i] = IN(1)[at];"));
-    Call call = call_of(1, plan, 50000);
-    call.x[49000] = 70000;
-    assert_fails(ask(call.command).status, STATUS_INVALID_ARGUMENT,
-                 "stage0: the index 70000 is out of range for an axis of size 50000");
-    assert_line(call_of(1, plan, 50000), 50000, 1, 0);
+    const char *source = "op f(x: f32[n], ids: u32[n]) -> (doubled: f32[n], picked: f32[n]) {\n"
+                         "  doubled[i] = 2 * x[i]\n"
+                         "  picked[i] = x[ids[i]]\n"
+                         "}";
+    Trial trial = trial_ready(OP_CALL(source, TENSOR(DTYPE_F32, 1027), TENSOR(DTYPE_U32, 1027)));
+    element_set(&trial.inputs[1], 1000, 70000);
+    for (int repeats = 0; repeats <= MAX_REPEATS; repeats += MAX_REPEATS) {
+        trial.command.run.repeats = repeats;
+        assert_fails(trial_ask(&trial), STATUS_INVALID_ARGUMENT,
+                     "picked: the index 70000 is out of range for an axis of size 1027");
+    }
+    element_set(&trial.inputs[1], 1000, 1026);
+    trial.command.run.repeats = 0;
+    assert_ok(trial_ask(&trial));
+    for (int i = 0; i < 1027; i++)
+        assert_element(&trial.outputs[1], i,
+                       element_at(&trial.inputs[0], (int64_t)element_at(&trial.inputs[1], i)));
 }
 
-TEST(what_does_not_fit_is_refused)
+/* The repeats would go on for a long time. */
+TEST(the_stop_flag_ends_a_run)
 {
-    Plan *plan = one_launch("y[i] = IN(1)[i];");
-    plan->slab_bytes = add_size(plan, SIZE_MUL, VECTOR_LENGTH, add_constant(plan, DEVICE_MEMORY / 8));
-    load(plan);
-    assert_fails(ask(call_of(1, plan, 9).command).status, STATUS_RESOURCE_EXHAUSTED, "`memory`");
-    assert_line(call_of(1, plan, 2), 2, 1, 0);
-
-    Plan *heavy = weighted_plan();
-    heavy->buffers.items[heavy->prepare.items[1].buffers.items[0]].bytes = add_constant(heavy, INT64_MAX);
-    assert_fails(load_weighted(2, heavy, "g", 1), STATUS_RESOURCE_EXHAUSTED, "device memory");
-    drop(1);
-    assert_int_equal(memory_used, 0);
+    Trial trial = trial_ready(OP_CALL(DOUBLED, TENSOR(DTYPE_F32, 300001)));
+    trial.command.run.repeats = MAX_REPEATS;
+    assert_ok(worker_send_command(rig.worker.socket, &trial.command));
+    worker_set_stop(&rig.worker, true);
+    assert_fails(rig_receive().status, STATUS_CANCELLED, "stopped");
+    trial.command.run.repeats = 0;
+    assert_fails(trial_ask(&trial), STATUS_CANCELLED, "stopped");
+    worker_set_stop(&rig.worker, false);
+    assert_ok(trial_ask(&trial));
+    assert_doubled(&trial);
 }
 
-TEST(a_buffer_outside_its_home_is_refused)
-{
-    Plan *plan = weighted_plan();
-    plan->slab_bytes = VECTOR_FOUR;
-    assert_fails(ask(call_of(1, load(plan), 9).command).status, STATUS_INTERNAL, "outside the slab");
-    plan->buffers.items[2].index = 6;
-    assert_fails(load_weighted(2, plan, "g", 1), STATUS_INTERNAL, "outside the bytes");
-}
+/* ---- Parts and times ---- */
 
-/* Its tasks would go on for many minutes. */
-TEST(the_stop_flag_ends_a_launch)
+TEST(a_run_can_go_in_parts)
 {
-    Plan *plan = vector_plan();
-    add_launch(plan, &plan->launches, "*(volatile float *)y = 1;", IDS(VECTOR_Y),
-               add_constant(plan, INT64_C(1) << 40));
-    Call call = call_of(1, load(plan), 1);
-    assert_ok(worker_send_command(worker.socket, &call.command));
-    while (isnan(*(volatile float *)call.y))
-        usleep(100);
-    worker_set_stop(&worker, true);
-    assert_fails(receive().status, STATUS_CANCELLED, "stage0");
-    worker_set_stop(&worker, false);
-    assert_line(call_of(1, load(weighted_plan()), 3), 3, 7, 100.5f);
+    Trial trial = trial_ready(OP_CALL(CENTRED, TENSOR(DTYPE_F32, 3, 131)));
+    assert_true(trial.plan->launches.count > 1);
+    for (int i = 0; i < trial.plan->launches.count; i++) {
+        assert_true(isnan(element_at(&trial.outputs[0], 0)));
+        trial.command.run.first = i;
+        trial.command.run.last = i + 1;
+        assert_ok(trial_ask(&trial));
+    }
+    assert_centred(&trial);
+    assert_fails(trial_ask(&trial), STATUS_INTERNAL, "to be continued");
 }
 
 TEST(repeats_and_launches_are_timed)
 {
-    Call call = call_of(1, load(weighted_plan()), 1000);
-    call.command.run.repeats = 300;
-    call.command.run.profile = true;
-    WorkerReply reply = ask(call.command);
-    assert_ok(reply.status);
-    assert_int_equal(reply.repeat_times.count, 300);
-    assert_int_equal(reply.launch_times.count, 2);
-    int64_t total = 0;
-    FOR_EACH (time, reply.repeat_times)
-        total += *time;
-    assert_in_range(total, 1, reply.held_time);
-    call.command.run.time_limit = 1;
-    assert_fails(ask(call.command).status, STATUS_DEADLINE_EXCEEDED, "max_run_time");
+    Trial trial = trial_ready(OP_CALL(CENTRED, TENSOR(DTYPE_F32, 3, 131)));
+    trial.command.run.repeats = 300;
+    for (int profile = 0; profile < 2; profile++) {
+        trial.command.run.profile = profile;
+        WorkerReply reply = rig_ask(trial.command);
+        assert_ok(reply.status);
+        assert_int_equal(reply.repeat_times.count, 300);
+        assert_int_equal(reply.launch_times.count, profile ? trial.plan->launches.count : 0);
+        int64_t total = 0;
+        FOR_EACH (time, reply.repeat_times)
+            total += *time;
+        assert_in_range(total, 1, reply.held_time);
+        assert_centred(&trial);
+    }
+    trial.command.run.time_limit = 1;
+    assert_fails(trial_ask(&trial), STATUS_DEADLINE_EXCEEDED, "max_run_time");
 }
 
-static Status copy(KeptBuffer buffer, const Region *region, int64_t offset, int64_t bytes, bool to_device)
-{
-    return ask((WorkerCommand){.kind = COMMAND_COPY, .copy = {buffer, region, offset, bytes, to_device}})
-        .status;
-}
-
-static void free_kept(const int64_t *ids, int count)
-{
-    assert_ok(ask((WorkerCommand){.kind = COMMAND_FREE, .free = {ids, count}}).status);
-}
-
-static WorkerCommand with_kept(Call call, KeptBuffer x, KeptBuffer y, int64_t copy_of_y)
-{
-    call.command.run.kept = arena_copy(scratch_arena(), (KeptBuffer[]){x, y}, 2 * sizeof x);
-    call.command.run.offsets =
-        arena_copy(scratch_arena(), (int64_t[]){x.id ? NOT_IN_REGION : 0, copy_of_y}, 2 * sizeof copy_of_y);
-    return call.command;
-}
+/* ---- Memory ---- */
 
 TEST(kept_buffers_carry_a_chain_of_runs)
 {
-    Call call = call_of(1, load(one_launch("y[i] = 2 * IN(1)[i];")), 100);
-    KeptBuffer first = {1, 400}, second = {2, 400}, third = {3, 400};
-    assert_ok(copy(first, call.region, 0, 400, true));
-    memset(call.x, 0, 400);
-    assert_ok(ask(with_kept(call, first, second, NOT_IN_REGION)).status);
-    assert_true(isnan(call.y[0]));
-    call.command = with_kept(call, second, third, call.command.run.offsets[1]);
-    assert_line(call, 100, 4, 0);
-
-    for (int id = 1; id <= 3; id++) {
-        assert_ok(copy((KeptBuffer){id, 400}, call.region, 396, 4, false));
-        assert_int_equal(call.x[0], 99 << (id - 1));
+    enum { LENGTH = 1027, BYTES = 4 * LENGTH };
+    Tensor x = TENSOR(DTYPE_F32, LENGTH);
+    Trial trial = trial_ready(OP_CALL(DOUBLED, x));
+    const Region *region = trial.command.run.region;
+    int64_t copy_of_y = trial.offsets[1];
+    assert_ok(rig_copy((KeptBuffer){1, BYTES}, region, 0, BYTES, true));
+    memset(trial.inputs[0].data, 0, BYTES);
+    for (int id = 1; id <= 2; id++) {
+        assert_true(isnan(element_at(&trial.outputs[0], 0)));
+        trial.kept[0] = (KeptBuffer){id, BYTES};
+        trial.kept[1] = (KeptBuffer){id + 1, BYTES};
+        trial.offsets[0] = NOT_IN_REGION;
+        trial.offsets[1] = id == 2 ? copy_of_y : NOT_IN_REGION;
+        assert_ok(trial_ask(&trial));
     }
+    for (int i = 0; i < LENGTH; i++)
+        assert_element(&trial.outputs[0], i, 4 * element_at(&x, i));
+
+    assert_ok(rig_copy((KeptBuffer){2, BYTES}, region, 400, BYTES - 400, false));
+    for (int i = 100; i < LENGTH; i++)
+        assert_element(&trial.inputs[0], i - 100, 2 * element_at(&x, i));
+    rig_free((int64_t[]){1, 2, 3}, 3);
+    assert_fails(trial_ask(&trial), STATUS_FAILED_PRECONDITION, "lost");
+    rig_free((int64_t[]){3}, 1);
+    assert_int_equal(rig.memory_used, 0);
 }
 
-TEST(kept_buffers_count_until_they_are_freed)
+TEST(what_does_not_fit_is_refused_until_there_is_room)
 {
-    Call call = call_of(1, load(one_launch("y[i] = IN(1)[i];")), DEVICE_MEMORY / 16);
-    KeptBuffer half = {1, DEVICE_MEMORY / 2}, x = {2, DEVICE_MEMORY / 4}, y = {3, DEVICE_MEMORY / 4};
-    assert_ok(copy(half, call.region, 0, 0, true));
-    assert_ok(copy(x, call.region, 0, x.bytes, true));
-    assert_fails(ask(call.command).status, STATUS_RESOURCE_EXHAUSTED, "free kept tensors");
-    assert_ok(ask(with_kept(call, x, y, NOT_IN_REGION)).status);
-    assert_int_equal(memory_used, DEVICE_MEMORY);
-    assert_fails(copy((KeptBuffer){4, 1}, call.region, 0, 1, true), STATUS_RESOURCE_EXHAUSTED,
-                 "device memory");
-    free_kept((int64_t[]){4, 3, 2, 1, 1}, 5);
-    assert_int_equal(memory_used, 0);
+    Trial trial = trial_ready(OP_CALL(DOUBLED, TENSOR(DTYPE_F32, 300001)));
+    const Region *region = trial.command.run.region;
+    assert_ok(rig_copy((KeptBuffer){1, TRIAL_MEMORY - TRIAL_PART}, region, 0, 0, true));
+    assert_fails(trial_ask(&trial), STATUS_RESOURCE_EXHAUSTED, "free kept tensors");
+    assert_fails(rig_copy((KeptBuffer){2, TRIAL_PART + 1}, region, 0, 0, true), STATUS_RESOURCE_EXHAUSTED,
+                 "`memory`");
+    rig_free((int64_t[]){1}, 1);
+    assert_ok(trial_ask(&trial));
+    assert_doubled(&trial);
+    assert_int_equal(rig.memory_used, 0);
 }
 
-TEST(a_kept_buffer_that_is_missing_or_too_small_is_refused)
+/* It leaves a worker of another kind, and so comes last. */
+TEST(memory_can_grow_on_demand_in_limited_allocations)
 {
-    Call call = call_of(1, load(one_launch("y[i] = IN(1)[i];")), 100);
-    KeptBuffer buffer = {1, 400}, none = {0};
-    WorkerCommand run = with_kept(call, buffer, none, call.command.run.offsets[1]);
-    assert_fails(ask(run).status, STATUS_FAILED_PRECONDITION, "lost");
-    assert_fails(copy(buffer, call.region, 0, 4, false), STATUS_FAILED_PRECONDITION, "lost");
-    assert_fails(copy(buffer, call.region, 4, 4, true), STATUS_FAILED_PRECONDITION, "lost");
-    assert_fails(copy(buffer, call.region, 0, 401, true), STATUS_INTERNAL, "outside");
-    assert_ok(copy((KeptBuffer){1, 4}, call.region, 0, 4, true));
-    assert_fails(ask(run).status, STATUS_INTERNAL, "smaller");
+    DeviceInfo growing = device;
+    growing.preallocate = false;
+    growing.largest_allocation = TRIAL_PART;
+    growing.is_processor = is_brief; /* a processor skips the self-test */
+    rig_end();
+    rig_start(&growing);
+    Trial trial = trial_run(OP_CALL(DOUBLED, TENSOR(DTYPE_F32, 300001)));
+    assert_doubled(&trial);
+    assert_fails(rig_copy((KeptBuffer){1, TRIAL_PART + 1}, trial.command.run.region, 0, 0, true),
+                 STATUS_RESOURCE_EXHAUSTED, "at most 2.0 MiB at once");
+    trial = trial_run(OP_CALL(CENTRED, TENSOR(DTYPE_F32, 3, 131)));
+    assert_centred(&trial);
 }
 
-TEST(a_mapped_region_needs_no_file)
+/* One worker and one kernel cache serve all of a back end's tests, since both are slow to start. */
+static int start(void **state)
 {
-    Plan *plan = load(weighted_plan());
-    Call call = call_of(1, plan, 9);
-    call.command.region_is_mapped = true;
-    assert_fails(ask(call.command).status, STATUS_INTERNAL, "cannot map");
-    assert_line(call_of(1, plan, 9), 9, 7, 100.5f);
-    call = call_of(1, plan, 9);
-    call.command.region_is_mapped = true;
-    assert_line(call, 9, 7, 100.5f);
+    assert_int_equal(scratch_create(state), 0);
+    rig_start(&device);
+    return 0;
 }
 
-TEST(a_crash_closes_the_socket)
+static int end(void **state)
 {
-    Call call = call_of(1, load(one_launch("__builtin_trap();")), 1);
-    WorkerReply reply;
-    assert_ok(worker_send_command(worker.socket, &call.command));
-    assert_fails(worker_receive_reply(scratch_arena(), worker.socket, &reply), STATUS_UNAVAILABLE,
-                 "has gone");
+    rig_end();
+    return scratch_remove(state);
 }
 
-TEST(more_regions_than_a_worker_keeps_mapped_still_work)
+static int test_backend(const char *backend, bool is_required)
 {
-    Plan *plan = load(weighted_plan());
-    for (int i = 0; i < 5 * MAX_IDLE_REGIONS; i++) {
-        assert_line(call_of(1, plan, 10), 10, 7, 100.5f);
-        region_pool_trim(&regions);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_type_is_read_and_written),
+        cmocka_unit_test(ragged_and_empty_tensors_are_covered),
+        cmocka_unit_test(rows_of_any_length_are_summed),
+        cmocka_unit_test(matrices_are_multiplied),
+        cmocka_unit_test(a_convolution_is_padded_and_strided),
+        cmocka_unit_test(weights_are_uploaded_and_prepared),
+        cmocka_unit_test(what_a_hand_written_kernel_leaves_unwritten_is_zero),
+        cmocka_unit_test(an_error_in_a_hand_written_kernel_is_its_authors),
+        cmocka_unit_test(a_bad_index_names_its_stage_and_harms_nothing),
+        cmocka_unit_test(the_stop_flag_ends_a_run),
+        cmocka_unit_test(a_run_can_go_in_parts),
+        cmocka_unit_test(repeats_and_launches_are_timed),
+        cmocka_unit_test(kept_buffers_carry_a_chain_of_runs),
+        cmocka_unit_test(what_does_not_fit_is_refused_until_there_is_room),
+        cmocka_unit_test(memory_can_grow_on_demand_in_limited_allocations),
+    };
+    Status absent = discover_first(&(DeviceSpec){.backend = backend}, &device);
+    if (absent) {
+        printf("%s %s: %s\n", is_required ? "FAILED" : "Skipped", backend, status_message(absent));
+        status_free(absent);
+        return is_required;
     }
+    printf("%s: %s\n", backend, device.description);
+    device.memory = TRIAL_MEMORY;
+    device.preallocate = true;
+    is_brief = !is_required && device.is_processor;
+    return cmocka_run_group_tests_name(backend, tests, start, end);
 }
 
 int main(int argc, char **argv)
 {
+    static const char *const all[] = {"cpu", "opencl", "cuda"};
     if (argc == 2 && strcmp(argv[1], WORKER_ROLE) == 0)
         return worker_main();
-#define WORKER_TEST(name) cmocka_unit_test_setup_teardown(name, start_worker, end_worker)
-    const struct CMUnitTest tests[] = {
-        WORKER_TEST(buffers_of_every_home_reach_the_kernels),
-        WORKER_TEST(plans_of_one_function_share_their_constants),
-        WORKER_TEST(a_run_can_go_in_parts),
-        WORKER_TEST(each_thread_has_aligned_scratch_of_its_own),
-        WORKER_TEST(kernels_can_call_the_math_library),
-        WORKER_TEST(denormals_are_flushed_in_every_thread),
-        WORKER_TEST(a_bad_index_names_its_stage_and_harms_nothing),
-        WORKER_TEST(what_does_not_fit_is_refused),
-        WORKER_TEST(a_buffer_outside_its_home_is_refused),
-        WORKER_TEST(the_stop_flag_ends_a_launch),
-        WORKER_TEST(repeats_and_launches_are_timed),
-        WORKER_TEST(kept_buffers_carry_a_chain_of_runs),
-        WORKER_TEST(kept_buffers_count_until_they_are_freed),
-        WORKER_TEST(a_kept_buffer_that_is_missing_or_too_small_is_refused),
-        WORKER_TEST(a_mapped_region_needs_no_file),
-        WORKER_TEST(a_crash_closes_the_socket),
-        WORKER_TEST(more_regions_than_a_worker_keeps_mapped_still_work),
-    };
     int failures = 0;
-    for (int i = 0; i < COUNT_OF(backend_names); i++) {
-        backend_name = backend_names[i];
-        failures += cmocka_run_group_tests_name(backend_name, tests, NULL, NULL);
-    }
-    return failures;
+    for (int i = 1; i < argc; i++)
+        failures += test_backend(argv[i], true);
+    for (int i = 0; argc == 1 && i < COUNT_OF(all); i++)
+        failures += test_backend(all[i], false);
+    return failures != 0;
 }
