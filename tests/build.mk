@@ -6,6 +6,8 @@ unit-tests: $(UNIT_TESTS:%=%.run)
 $(BUILD)/unit/%.run: $(BUILD)/unit/%
 	$<
 
+$(BUILD)/unit/backends/test_cuda_device.run: | mock-cuda
+
 bench-programs: $(BUILD)/bench/echo_server $(BUILD)/bench/round_trip
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so

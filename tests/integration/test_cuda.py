@@ -53,7 +53,8 @@ MIB = 2**20
 
 def product_ops():
     ops = [
-        f"op {name}(a: T{a}, b: T{b}) -> (c: T{c}) {{ {body} }}\nschedule {name}.c on cuda {{ call cublaslt }}"
+        f"op {name}(a: T{a}, b: T{b}) -> (c: T{c}) {{ {body} }}\n"
+        f"schedule {name}.c on cuda {{ call cublaslt }}"
         for name, (a, b, c, body, _) in PRODUCTS.items()
     ]
     return "\n".join(ops)
