@@ -1,7 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint programs demo test test-gpu test-models sanitize fuzz lint tidy format
-.PHONY: bench bench-ops bench-serving bench-tutorial
+.PHONY: gpu-check bench bench-ops bench-serving bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -27,14 +27,19 @@ demo: programs
 
 # Benchmarks are built here too, so that they keep compiling.
 test: setup-test programs
-	+@$(SUBMAKE) bench-programs mock-cuda $(UNIT_TESTS)
+	+@$(SUBMAKE) bench-programs gpu-check-programs mock-cuda $(UNIT_TESTS)
 	+@$(SUBMAKE) unit-tests
 	$(PYTHON) -m pytest $(ARGS)
 
 test-gpu: setup-test programs
-	+@$(SUBMAKE) mock-cuda $(UNIT_TESTS)
+	+@$(SUBMAKE) gpu-bundle mock-cuda $(UNIT_TESTS)
 	$(BUILD)/unit/backends/test_conformance opencl
 	$(PYTHON) -m pytest -m gpu $(ARGS)
+
+gpu-check: setup
+	+@$(SUBMAKE) gpu-bundle
+	@echo "To check another machine, unpack $(BUNDLE).tar.gz there and run gpu-check/gpu-check"
+	@$(BUNDLE)/gpu-check $(ARGS)
 
 test-models: programs
 	$(PYTHON) -m pytest -m downloads $(ARGS)

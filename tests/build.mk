@@ -14,4 +14,4 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/common.a $(BUILD)/li
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.so,$^) $(LINK_LIBCOMPUTE) $(LIBS) -o $@
 
-include tests/mock_cuda/build.mk
+include tests/gpu_check/build.mk tests/mock_cuda/build.mk

@@ -26,8 +26,8 @@ def card_uuid(index: int) -> str:
 class MockCuda:
     """Give `environment` to a daemon. `cards` are in PCI order, and the driver numbers them the other way.
 
-    A version is as CUDA has it: 12040 for 12.4. `without` hides any of "cuda", "nvrtc" and "cublasLt", and
-    the real library of that name too.
+    A version is as CUDA has it: 12040 for 12.4. `without` hides libraries, such as "cuda", "nvrtc" and
+    "cublasLt": the real ones too.
     """
 
     def __init__(

@@ -3,7 +3,7 @@
 MOCK_CUDA := $(BUILD)/mock_cuda
 LINK_MOCK = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),-z,nodelete $^ -o $@
 
-mock-cuda: $(addprefix $(MOCK_CUDA)/,libcuda.so.1 libnvrtc.so.12 libcublasLt.so.12 hide.so)
+mock-cuda: $(addprefix $(MOCK_CUDA)/,libcuda.so.1 libnvrtc.so.12 libcublasLt.so.12 libcublas.so.12 libcudnn.so.9 hide.so)
 
 $(MOCK_CUDA)/%.so.12: $(MOCK_CUDA)/%.so.13
 	ln -sf $(<F) $@
@@ -18,6 +18,12 @@ $(MOCK_CUDA)/libnvrtc.so.13: $(call objects,$(call sources,tests/mock_cuda/nvrtc
 
 $(MOCK_CUDA)/libcublasLt.so.13: $(call objects,$(call sources,tests/mock_cuda/blas)) $(MOCK_CUDA)/libcuda.so.1
 	$(LINK_MOCK)
+
+$(MOCK_CUDA)/libcublas.so.13: $(call objects,tests/mock_cuda/peers/cublas.c tests/mock_cuda/blas/product.c) $(MOCK_CUDA)/libcuda.so.1
+	$(LINK_MOCK)
+
+$(MOCK_CUDA)/libcudnn.so.9: $(call objects,tests/mock_cuda/peers/cudnn.c) $(MOCK_CUDA)/libcuda.so.1
+	$(LINK_MOCK) -lm
 
 $(MOCK_CUDA)/hide.so: $(BUILD)/obj/tests/mock_cuda/hide.o
 	@mkdir -p $(@D)

@@ -1,4 +1,4 @@
-/* What the three mock libraries share. They stand in for NVIDIA's, follow its headers and documentation, and
+/* What the mock libraries share. They stand in for NVIDIA's, follow its headers and documentation, and
  * take the strictest reading of them. One thread at a time may call the driver and cuBLASLt.
  * docs/development.md lists their settings. */
 #pragma once
