@@ -124,11 +124,11 @@ static Target measure_target(const OpenclDevice *device)
     return target;
 }
 
-/* Only some drivers have one. */
-static void read_uuid(const OpenclDevice *device, DeviceInfo *info)
+static void read_uuid(Arena *arena, const OpenclDevice *device, DeviceInfo *info)
 {
     cl_uchar uuid[CL_UUID_SIZE_KHR];
-    if (cl.GetDeviceInfo(device->id, CL_DEVICE_UUID_KHR, sizeof uuid, uuid, NULL) != CL_SUCCESS)
+    if (!strstr(device_text(arena, device->id, CL_DEVICE_EXTENSIONS), "cl_khr_device_uuid") ||
+        cl.GetDeviceInfo(device->id, CL_DEVICE_UUID_KHR, sizeof uuid, uuid, NULL) != CL_SUCCESS)
         return;
     char *end = info->uuid;
     for (int i = 0; i < CL_UUID_SIZE_KHR; i++)
@@ -156,7 +156,7 @@ static DeviceInfo describe(Arena *arena, const DeviceSpec *spec, const OpenclDev
         .units = {place},
     };
     snprintf(info.description, sizeof info.description, "%s", device_text(arena, device->id, CL_DEVICE_NAME));
-    read_uuid(device, &info);
+    read_uuid(arena, device, &info);
     char version[16] = "";
     sscanf(device_text(arena, device->id, CL_DEVICE_VERSION), "OpenCL %15s", version);
     add_component(&info, "OpenCL", "1.2", version);

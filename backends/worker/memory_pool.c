@@ -16,7 +16,8 @@ struct Piece {
     DeviceAddress address;
     int64_t bytes, chunk_bytes;
     Piece *before, *after;
-    Piece *next_free, **free_link; /* what points to it in the free list; NULL while it is in use */
+    bool is_free;
+    Piece *next_free;
 };
 
 static int64_t round_up(int64_t bytes, int64_t unit)
@@ -31,20 +32,19 @@ static int64_t smaller(int64_t a, int64_t b)
 
 static void list_as_free(MemoryPool *pool, Piece *piece)
 {
+    piece->is_free = true;
     piece->next_free = pool->free_pieces;
-    piece->free_link = &pool->free_pieces;
-    if (piece->next_free)
-        piece->next_free->free_link = &piece->next_free;
     pool->free_pieces = piece;
     pool->free_bytes += piece->bytes;
 }
 
 static void unlist(MemoryPool *pool, Piece *piece)
 {
-    *piece->free_link = piece->next_free;
-    if (piece->next_free)
-        piece->next_free->free_link = piece->free_link;
-    piece->free_link = NULL;
+    Piece **link = &pool->free_pieces;
+    while (*link != piece)
+        link = &(*link)->next_free;
+    *link = piece->next_free;
+    piece->is_free = false;
     pool->free_bytes -= piece->bytes;
 }
 
@@ -170,11 +170,11 @@ static void absorb_next(Piece *piece)
 
 void memory_pool_give_back(MemoryPool *pool, Piece *piece)
 {
-    if (piece->after && piece->after->free_link) {
+    if (piece->after && piece->after->is_free) {
         unlist(pool, piece->after);
         absorb_next(piece);
     }
-    if (piece->before && piece->before->free_link) {
+    if (piece->before && piece->before->is_free) {
         piece = piece->before;
         unlist(pool, piece);
         absorb_next(piece);

@@ -69,30 +69,31 @@ static Status make_block(Store *store, int64_t bytes, Block **out_block)
     return OK;
 }
 
-/* Makes one block for the first request, and for as many of the later ones that lack a place as will fit. */
+static void place_in(Block *block, int64_t *end, Held *held)
+{
+    held->block = block;
+    held->address = device_address_plus(block->memory.address, buffer_place(end, held->bytes));
+    block->users++;
+}
+
+/* Makes one block for the first request, and for as many of the later new ones as will fit. */
 static Status place_constants(Store *store, const ConstantRequest *requests, int count)
 {
-    int64_t total = 0, end = 0;
-    int fitting = 0;
+    int64_t total = buffer_align(requests[0].bytes), end = 0;
+    int fitting = 1;
     for (; fitting < count; fitting++) {
-        if (!requests[fitting].is_new)
-            continue;
         int64_t longer = total;
-        buffer_place(&longer, requests[fitting].bytes);
-        if (fitting > 0 && longer > store->context->largest_allocation)
+        buffer_place(&longer, requests[fitting].is_new ? requests[fitting].bytes : 0);
+        if (longer > store->context->largest_allocation)
             break;
         total = longer;
     }
     Block *block;
     TRY(make_block(store, total, &block));
-    for (int i = 0; i < fitting; i++) {
-        Held *held = *requests[i].out_held;
-        if (!requests[i].is_new)
-            continue;
-        held->block = block;
-        held->address = device_address_plus(block->memory.address, buffer_place(&end, held->bytes));
-        block->users++;
-    }
+    place_in(block, &end, *requests[0].out_held);
+    for (int i = 1; i < fitting; i++)
+        if (requests[i].is_new)
+            place_in(block, &end, *requests[i].out_held);
     return OK;
 }
 
