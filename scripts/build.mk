@@ -57,6 +57,9 @@ bench-serving: programs
 bench-tutorial: programs
 	@$(PYTHON) -m bench.tutorial $(ARGS)
 
+# Tracking the thread-local storage of an OpenCL driver crashes the leak checker.
+sanitize: export ASAN_OPTIONS := intercept_tls_get_addr=0
+sanitize: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/unit/leaks.supp:print_suppressions=0
 sanitize: setup-test
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests
 
