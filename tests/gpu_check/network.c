@@ -12,7 +12,7 @@ static int add_layer(Arena *arena, Network *network, Layer layer)
     if (layer.kind == LAYER_CONVOLUTION) {
         Array filter = {.rank = 4, .shape = {layer.channels, input->channels, layer.window, layer.window}};
         layer.weights =
-            array_random(arena, filter, sqrtf(3.0f / (float)(array_count(&filter) / layer.channels)));
+            array_random(arena, filter, sqrtf(3.0f * (float)layer.channels / (float)array_count(&filter)));
         layer.bias = array_random(arena, (Array){.rank = 1, .shape = {layer.channels}}, 0.1f);
     } else {
         layer.channels = input->channels;

@@ -27,6 +27,7 @@ Status peer_open(Arena *arena, size_t workspace_bytes, Peer *peer)
                     &peer->workspace);
 }
 
+/* The libraries keep state that belongs to the context, so that is never released. */
 void peer_close(Peer *peer)
 {
     const Driver *driver = &peer->driver;
@@ -42,7 +43,6 @@ void peer_close(Peer *peer)
         driver->cuEventDestroy_v2(peer->start);
     if (peer->stream)
         driver->cuStreamDestroy_v2(peer->stream);
-    /* The libraries keep state that belongs to the context, so it lasts as long as the process. */
 }
 
 Status peer_check(Peer *peer, const Expected *expected)

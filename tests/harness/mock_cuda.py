@@ -68,7 +68,7 @@ class MockCuda:
         return [line.removeprefix(f"{kind} ") for line in lines if line.startswith(f"{kind} ")]
 
     def count(self, kind: str, card: int = 0) -> int:
-        """How many calls of a kind a card has had: "launch", "gemm", "load", "allocate" or "pageable_copy"."""
+        """A card's calls of one kind: "launch", "gemm", "load", "allocate" or "pageable_copy"."""
         return self._entries(kind).count(str(card))
 
     @property

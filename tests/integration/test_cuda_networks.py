@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import assert_agrees
-from harness.mock_cuda import MockCuda
+from harness.mock_cuda import Card, MockCuda
 from harness.networks import NETWORKS
 
 pytestmark = pytest.mark.gpu
@@ -20,6 +20,11 @@ TOOLKIT = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
 NVRTC, PTXAS = TOOLKIT / "lib64/libnvrtc.so", TOOLKIT / "bin/ptxas"
 # Those of backends/cuda/toolchain.c that bear on the code.
 OPTIONS = ["--std=c++17", "--ftz=true", "--prec-div=true", "--prec-sqrt=true", "--fmad=true"]
+
+needs_toolkit = pytest.mark.skipif(
+    not (NVRTC.exists() and PTXAS.exists()), reason=f"no NVRTC and ptxas in {TOOLKIT}"
+)
+each_architecture = pytest.mark.parametrize("architecture", [75, 80, 90])
 
 
 def compile_to_ptx(source, architecture):
@@ -44,21 +49,41 @@ def local_bytes(folder, architecture, number, source):
     return tuple(map(int, found.groups()))
 
 
-@pytest.mark.skipif(not (NVRTC.exists() and PTXAS.exists()), reason=f"no NVRTC and ptxas in {TOOLKIT}")
-@pytest.mark.parametrize("architecture", [75, 80, 90])
+def generated_kernels(text):
+    sources = re.split(r"^/\* kernel \d+ \*/$", text, flags=re.MULTILINE)[1:]
+    return {number: source for number, source in enumerate(sources) if "__global__" in source}
+
+
+def spills(folder, architecture, text):
+    """The kernels in what `explain --stage source` printed that keep anything in local memory."""
+    kernels = generated_kernels(text)
+    assert kernels
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        usage = pool.map(partial(local_bytes, folder, architecture), kernels, kernels.values())
+    return {number: used for number, used in zip(kernels, usage, strict=True) if any(used)}
+
+
+@needs_toolkit
+@each_architecture
 @pytest.mark.parametrize("name", NETWORKS)
 def test_compiles_and_keeps_everything_in_registers(serve, tmp_path, name, architecture):
     make_model, make_inputs = NETWORKS[name]
     daemon = serve({f"{name}.onnx": make_model()})
     options = ["--stage", "source", "--target", f"cuda:sm_{architecture}", "--compile"]
     text = daemon.computectl("explain", name, *daemon.input_arguments(make_inputs()), *options).stdout
-    sources = dict(enumerate(re.split(r"^/\* kernel \d+ \*/$", text, flags=re.MULTILINE)[1:]))
-    generated = {number: source for number, source in sources.items() if "__global__" in source}
-    assert daemon.query("status")["kernels_compiled"] >= len(generated) > 5
+    assert daemon.query("status")["kernels_compiled"] >= len(generated_kernels(text)) > 5
+    assert spills(tmp_path, architecture, text) == {}
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        usage = pool.map(partial(local_bytes, tmp_path, architecture), generated, generated.values())
-    assert {number: used for number, used in zip(generated, usage, strict=True) if any(used)} == {}
+
+@needs_toolkit
+@each_architecture
+def test_a_large_product_of_any_size_keeps_everything_in_registers(serve, tmp_path, architecture):
+    mock = MockCuda(tmp_path, [Card(architecture)], without=["cublasLt"])
+    daemon = serve(environment=mock.environment, devices=[{"backend": "cuda"}])
+    inputs = ["a=f32[4096,4096]", "b=f32[4096,4096]"]
+    source = daemon.computectl("explain", "matmul", *inputs, "--stage", "source").stdout
+    assert "__shared__" in source
+    assert spills(tmp_path, architecture, source) == {}
 
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2", "minilm"])

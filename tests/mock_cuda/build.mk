@@ -29,5 +29,8 @@ $(MOCK_CUDA)/hide.so: $(BUILD)/obj/tests/mock_cuda/hide.o
 	@mkdir -p $(@D)
 	$(LINK_MOCK)
 
+# The sanitizers cannot follow its changes of stack.
+$(BUILD)/obj/tests/mock_cuda/driver/grid.o: ALL_CFLAGS += -fno-sanitize=all
+
 # It embeds these, which the compiler's list of dependencies leaves out.
 $(BUILD)/obj/tests/mock_cuda/nvrtc/translate.o: tests/mock_cuda/kernel.h tests/mock_cuda/nvrtc/shim.h

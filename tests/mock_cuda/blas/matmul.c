@@ -49,11 +49,6 @@ EXPORT const char *cublasLtGetStatusName(cublasStatus_t status)
     return "<unknown>";
 }
 
-EXPORT const char *cublasLtGetStatusString(cublasStatus_t status)
-{
-    return cublasLtGetStatusName(status);
-}
-
 EXPORT cublasStatus_t cublasLtCreate(Handle **out_handle)
 {
     void *context;

@@ -25,4 +25,5 @@ typedef struct {
 /* 0 for a type that the mock lacks. */
 size_t type_bytes(DataType type);
 
-CUresult product_run(void *product);
+/* For mock_enqueue: `data` is a Product. */
+CUresult product_run(void *data);

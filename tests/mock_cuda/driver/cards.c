@@ -64,11 +64,6 @@ CUresult card_find(const char *call, CUdevice ordinal, Card **out_card)
     return CUDA_SUCCESS;
 }
 
-CUdevice card_ordinal(const Card *card)
-{
-    return reorder(card->index);
-}
-
 int driver_version(void)
 {
     return mock_setting("MOCK_CUDA_DRIVER_VERSION", 13000);
@@ -133,14 +128,6 @@ EXPORT CUresult cuDeviceTotalMem_v2(size_t *out_bytes, CUdevice device)
 static int pci_bus(const Card *card)
 {
     return 0x0a + 0x17 * card->index;
-}
-
-EXPORT CUresult cuDeviceGetPCIBusId(char *out_text, int room, CUdevice device)
-{
-    Card *card;
-    TRY(card_find(__func__, device, &card));
-    snprintf(out_text, room, "0000:%02X:00.0", pci_bus(card));
-    return CUDA_SUCCESS;
 }
 
 static int compute_mode(const Card *card)

@@ -119,20 +119,6 @@ EXPORT CUresult cuCtxSetCurrent(Card *context)
     return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuCtxGetCurrent(Card **out_context)
-{
-    TRY(require_initialised(__func__));
-    *out_context = current;
-    return CUDA_SUCCESS;
-}
-
-EXPORT CUresult cuCtxGetDevice(CUdevice *out_device)
-{
-    ENTER();
-    *out_device = card_ordinal(current);
-    return CUDA_SUCCESS;
-}
-
 EXPORT CUresult cuCtxSynchronize(void)
 {
     ENTER();

@@ -11,8 +11,8 @@ typedef struct {
 
 typedef struct {
     CUdeviceptr to;
-    size_t count, width;
-    uint32_t value;
+    size_t size;
+    unsigned char value;
 } Fill;
 
 static void *reach(CUdeviceptr address, size_t size)
@@ -33,13 +33,9 @@ static CUresult run_copy(void *data)
 static CUresult run_fill(void *data)
 {
     const Fill *fill = data;
-    char *to = mock_resolve(fill->to, fill->count * fill->width);
+    void *to = mock_resolve(fill->to, fill->size);
     REQUIRE(to, ILLEGAL_ADDRESS, "memory was freed while a fill was waiting to use it");
-    if (fill->width == 1)
-        memset(to, (int)fill->value, fill->count);
-    else
-        for (size_t i = 0; i < fill->count; i++)
-            memcpy(to + i * sizeof fill->value, &fill->value, sizeof fill->value);
+    memset(to, fill->value, fill->size);
     return CUDA_SUCCESS;
 }
 
@@ -102,38 +98,9 @@ EXPORT CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t si
     return enqueue_copy(stream, to, from, size);
 }
 
-/* From pageable memory, the bytes may not have arrived when this returns. */
-EXPORT CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)
+EXPORT CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream)
 {
-    TRY(cuMemcpyHtoDAsync_v2(to, from, size, NULL));
-    return is_pinned(from, size) ? stream_synchronise(__func__, NULL) : CUDA_SUCCESS;
-}
-
-EXPORT CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size)
-{
-    TRY(cuMemcpyDtoHAsync_v2(to, from, size, NULL));
-    return stream_synchronise(__func__, NULL);
-}
-
-static CUresult enqueue_fill(const char *call, Fill fill, CUstream stream)
-{
-    TRY(mock_enter(call, NULL));
-    TRY(check_device(call, fill.to, fill.count * fill.width));
-    REQUIRE(fill.to % fill.width == 0, INVALID_VALUE, "%s: the address is misaligned", call);
-    return fill.count ? mock_enqueue(stream, run_fill, &fill, sizeof fill) : CUDA_SUCCESS;
-}
-
-EXPORT CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream)
-{
-    return enqueue_fill(__func__, (Fill){to, count, 1, value}, stream);
-}
-
-EXPORT CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream)
-{
-    return enqueue_fill(__func__, (Fill){to, count, 4, value}, stream);
-}
-
-EXPORT CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count)
-{
-    return enqueue_fill(__func__, (Fill){to, count, 1, value}, NULL);
+    ENTER();
+    TRY(check_device(__func__, to, size));
+    return size ? mock_enqueue(stream, run_fill, &(Fill){to, size, value}, sizeof(Fill)) : CUDA_SUCCESS;
 }

@@ -41,14 +41,13 @@ typedef struct {
 /* cards.c */
 CUresult require_initialised(const char *call);
 CUresult card_find(const char *call, CUdevice ordinal, Card **out_card);
-CUdevice card_ordinal(const Card *card);
 int driver_version(void);
 
 /* context.c. Resources belong to the current card. */
 Card *current_card(void);
 void *resource_create(ResourceKind kind, size_t size);
 CUresult resource_check(const char *call, const void *handle, ResourceKind kind);
-void resource_destroy(void *resource);
+void resource_destroy(void *handle);
 
 /* journal.c. Whether the file that MOCK_CUDA_TRIP names exists, which this removes. */
 bool trip_is_set(void);
@@ -71,4 +70,4 @@ void stream_release(Resource *resource);
 void module_release(Resource *resource);
 
 /* grid.c */
-CUresult grid_run(const MockKernel *kernel, MockIndex grid, MockIndex block, const void *parameters);
+CUresult grid_run(const MockKernel *chosen, MockIndex grid, MockIndex block, const void *values);

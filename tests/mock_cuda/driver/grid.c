@@ -3,10 +3,6 @@
  * A warp runs all the way to its next barrier before another starts, and a thread all the way to its next
  * shuffle. The direction changes with each barrier and each block, and shared memory starts as NaNs. So
  * whichever way a race goes, it is lost somewhere. */
-
-/* A fortified longjmp refuses to change stacks, and swapcontext makes a system call each time. */
-#undef _FORTIFY_SOURCE
-#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -19,8 +15,12 @@ enum { WARP = 32, MAX_THREADS = 1024, STACK_BYTES = (576 << 10) + 320 };
 
 typedef enum { READY, AT_SHUFFLE, AT_BARRIER, FINISHED } FiberState;
 
+/* For the compiler's own setjmp. swapcontext makes a system call, and libc's longjmp may refuse to change
+ * stacks. */
+typedef void *Place[5];
+
 typedef struct {
-    jmp_buf resume;
+    Place resume;
     MockIndex index;
     FiberState state;
     int site; /* of the barrier or shuffle, in the source */
@@ -31,25 +31,31 @@ typedef struct {
 
 static Fiber fibers[MAX_THREADS], *running;
 static int started_count;
-static jmp_buf scheduler;
+static Place scheduler;
 static const MockKernel *kernel;
 static const void *parameters;
 static CUresult failure;
+
+/* It may not be in the function that has the setjmp. */
+__attribute__((noinline, noreturn)) static void jump(Place place)
+{
+    __builtin_longjmp(place, 1);
+}
 
 static void pause_at(FiberState state, int site)
 {
     running->state = state;
     running->site = site;
-    if (!_setjmp(running->resume))
-        _longjmp(scheduler, 1);
+    if (!__builtin_setjmp(running->resume))
+        jump(scheduler);
 }
 
 static void resume(Fiber *fiber)
 {
     running = fiber;
     kernel->thread->thread = fiber->index;
-    if (!_setjmp(scheduler))
-        _longjmp(fiber->resume, 1);
+    if (!__builtin_setjmp(scheduler))
+        jump(fiber->resume);
 }
 
 static void fiber_main(void)
@@ -74,7 +80,7 @@ static void start_fiber(int number)
     context.uc_link = NULL;
     makecontext(&context, fiber_main, 0);
     running = &fibers[number];
-    if (!_setjmp(scheduler))
+    if (!__builtin_setjmp(scheduler))
         setcontext(&context);
 }
 
@@ -95,7 +101,7 @@ static unsigned long long shuffle(int site, unsigned mask, unsigned long long bi
 static void fail(int is_misaligned)
 {
     failure = is_misaligned ? CUDA_ERROR_MISALIGNED_ADDRESS : CUDA_ERROR_ILLEGAL_ADDRESS;
-    _longjmp(scheduler, 1);
+    jump(scheduler);
 }
 
 static void catch_fault(int signal)

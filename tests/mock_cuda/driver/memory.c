@@ -153,11 +153,6 @@ EXPORT CUresult cuMemHostAlloc(void **out_memory, size_t size, unsigned flags)
     return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuMemAllocHost_v2(void **out_memory, size_t size)
-{
-    return cuMemHostAlloc(out_memory, size, 0);
-}
-
 EXPORT CUresult cuMemFreeHost(void *memory)
 {
     ENTER();

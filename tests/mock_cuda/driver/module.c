@@ -119,19 +119,6 @@ EXPORT CUresult cuModuleGetFunction(Function **out_function, Module *module, con
     return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuFuncGetAttribute(int *out_value, int attribute, Function *function)
-{
-    enum { MAX_THREADS_PER_BLOCK, SHARED_SIZE_BYTES };
-    ENTER();
-    TRY(resource_check(__func__, function, FUNCTION));
-    REQUIRE(attribute == MAX_THREADS_PER_BLOCK || attribute == SHARED_SIZE_BYTES, INVALID_VALUE,
-            "%s: the mock lacks attribute %d", __func__, attribute);
-    const MockKernel *kernel = function->kernel;
-    *out_value = (int)(attribute == SHARED_SIZE_BYTES ? kernel->shared_end - kernel->shared_start
-                                                      : kernel->most_threads);
-    return CUDA_SUCCESS;
-}
-
 /* A flawed card spoils the first value that a kernel's first parameter points to. */
 static void spoil(const MockKernel *kernel, const char *parameters)
 {

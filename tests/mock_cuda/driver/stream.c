@@ -182,17 +182,6 @@ EXPORT CUresult cuStreamQuery(CUstream handle)
     return poll_point(end_of(stream));
 }
 
-EXPORT CUresult cuStreamWaitEvent(CUstream handle, Event *event, unsigned flags)
-{
-    ENTER();
-    REQUIRE(flags == 0, INVALID_VALUE, "%s: bad flags %#x", __func__, flags);
-    TRY(resource_check(__func__, event, EVENT));
-    Stream *stream;
-    TRY(open_stream(__func__, handle, &stream));
-    append_wait(stream, event->point);
-    return CUDA_SUCCESS;
-}
-
 EXPORT CUresult cuEventCreate(Event **out_event, unsigned flags)
 {
     ENTER();
@@ -234,13 +223,6 @@ EXPORT CUresult cuEventSynchronize(Event *event)
     return reach(event->point);
 }
 
-EXPORT CUresult cuEventQuery(Event *event)
-{
-    ENTER();
-    TRY(resource_check(__func__, event, EVENT));
-    return poll_point(event->point);
-}
-
 EXPORT CUresult cuEventElapsedTime(float *out_milliseconds, Event *start, Event *end)
 {
     ENTER();
@@ -253,12 +235,4 @@ EXPORT CUresult cuEventElapsedTime(float *out_milliseconds, Event *start, Event 
         return CUDA_ERROR_NOT_READY;
     *out_milliseconds = (float)(end->milliseconds - start->milliseconds);
     return CUDA_SUCCESS;
-}
-
-/* Drivers before 12.8 lack this name, so whoever called it on one would not have got this far. */
-EXPORT CUresult cuEventElapsedTime_v2(float *out_milliseconds, Event *start, Event *end)
-{
-    REQUIRE(driver_version() >= 12080, NOT_SUPPORTED, "%s: a driver of this version has no such call",
-            __func__);
-    return cuEventElapsedTime(out_milliseconds, start, end);
 }
