@@ -55,9 +55,10 @@ def test_an_index_out_of_range_fails_only_its_call(daemon):
 
 
 @LONG
-def test_no_index_is_in_range_of_an_empty_table(daemon):
-    with rejected("INVALID_ARGUMENT", "index 0 "):
-        daemon.infer("lookup", {"table": random_array(0, 5), "ids": np.zeros(3, np.int64)})
+@pytest.mark.parametrize("size", [0, 1])
+def test_an_index_is_checked_on_the_shortest_axes(daemon, size):
+    with rejected("INVALID_ARGUMENT", f"index {size} "):
+        daemon.infer("lookup", {"table": random_array(size, 5), "ids": np.array([0, 0, size])})
 
 
 @LONG

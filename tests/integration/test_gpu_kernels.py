@@ -8,7 +8,8 @@ from harness import ROOT, assert_agrees, assert_near, parse_model, random_array,
 OPS = '''
 op places(x: f32[depth, height, width]) -> (y: i64[depth, height, width]) { y[k, j, i] = -1 }
 kernel places on cuda grid((width + 3) / 4, (height + 1) / 2, depth) block(4, 2) """
-  i64 i = blockIdx.x * 4 + threadIdx.x, j = blockIdx.y * 2 + threadIdx.y, at = (blockIdx.z * height + j) * width + i;
+  i64 i = blockIdx.x * 4 + threadIdx.x, j = blockIdx.y * 2 + threadIdx.y;
+  i64 at = (blockIdx.z * height + j) * width + i;
   if (i < width && j < height) y[at] = at;
 """
 kernel places on opencl grid((width + 3) / 4, (height + 1) / 2, depth) block(4, 2) """

@@ -62,7 +62,9 @@ def test_ways_to_tile_a_product(daemon, name):
 def test_a_block_computes_a_stage_together(daemon):
     schedule = """
       schedule shares.y on gpu { split j by 32 into jo, ji; bind i to block.x; bind ji to thread.x }
-      schedule shares.total on gpu { compute_at y.i; split_reduce k by 32 into ko, part; bind part to thread.x }
+      schedule shares.total on gpu {
+        compute_at y.i; split_reduce k by 32 into ko, part; bind part to thread.x
+      }
     """
     x = random_array(5, 77)
     assert_near(run(daemon, "shares", {"x": x}, schedule)["y"], np.exp(x) / np.exp(x).sum(1, keepdims=True))

@@ -367,6 +367,11 @@ def test_index_out_of_range_is_refused(daemon, index):
     assert_near(daemon.infer("lookup", {"x0": ROW, "x1": integers([-19])})["y0"], ROW[:1])
 
 
+def test_index_is_checked_on_an_axis_of_one_element(daemon):
+    with rejected("INVALID_ARGUMENT", "index 1 "):
+        daemon.infer("lookup", {"x0": ROW[:1], "x1": integers([0, 1])})
+
+
 def test_wrong_input_shows_both_shapes(daemon):
     with rejected("INVALID_ARGUMENT", 'input "x"', "expected f32[batch, 3, 8, 8], got f32[1, 8, 8, 3]"):
         daemon.infer("fixed_image", {"x": normal(1, 8, 8, 3)})
