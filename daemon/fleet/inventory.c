@@ -59,13 +59,16 @@ static Status add_cpu(Stocktaking *stock, const DeviceSpec *spec)
     return OK;
 }
 
-static Status find_card(const Survey *survey, CardSpec wanted, const DeviceInfo **out_card)
+static const DeviceInfo *find_card(const Survey *survey, CardSpec wanted)
 {
-    for (int i = 0; i < survey->cards.count; i++) {
-        *out_card = &survey->cards.items[i];
-        if (wanted.uuid ? uuid_equal(wanted.uuid, (*out_card)->uuid) : wanted.index == i)
-            return OK;
-    }
+    for (int i = 0; i < survey->cards.count; i++)
+        if (wanted.uuid ? uuid_equal(wanted.uuid, survey->cards.items[i].uuid) : wanted.index == i)
+            return &survey->cards.items[i];
+    return NULL;
+}
+
+static Status no_such_card(const Survey *survey, CardSpec wanted)
+{
     if (wanted.uuid)
         return status_error(STATUS_NOT_FOUND, "no card has the UUID %s (the driver lists %d); change `cards`",
                             wanted.uuid, survey->cards.count);
@@ -91,8 +94,9 @@ static Status add_gpus(Stocktaking *stock, const DeviceSpec *spec, const Survey 
             add_card(stock, spec, name_of(stock, spec->backend, i), &survey->cards.items[i]);
         return OK;
     }
-    const DeviceInfo *card;
-    TRY(find_card(survey, spec->card, &card));
+    const DeviceInfo *card = find_card(survey, spec->card);
+    if (!card)
+        return no_such_card(survey, spec->card);
     TRY(check_unclaimed(stock, card));
     add_card(stock, spec, spec->name, card);
     return OK;
