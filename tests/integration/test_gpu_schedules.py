@@ -87,6 +87,7 @@ def test_more_blocks_than_a_grid_has_along_y(daemon):
         ("product.c", "bind i to block.x; unroll i", "or bound"),
         ("product.c", "parallel i", "use `bind i to block.x`"),
         ("product.c", "tensorize i, j, k with mma", "no instruction"),
+        ("product.c", "stage z at k in shared", 'no tensor "z"'),
         ("product.c", "call cudnn", 'no routine "cudnn"'),
         ("product.c", "split i by 8192 into io, ii; bind ii to thread.x", "8192 threads along x"),
         ("product.c", "bind i to block.x; stage b at i in shared", "bytes of shared memory"),

@@ -123,31 +123,26 @@ def test_padded_half_precision_operands_are_converted_once(daemon):
 
 
 @pytest.mark.parametrize(
-    ("target", "directives", "reason"),
+    ("directives", "reason"),
     [
-        ("cpu", "parallel k", "would race"),
-        ("cpu", "vectorize k", "would race"),
-        ("cpu", "unroll i", "varies with the request"),
-        ("cpu", "split z by 2 into a, b", "the loops here are i, j, k"),
-        ("cpu", "split i by 2 into j, b", 'already a loop "j"'),
-        ("cpu", "fuse i, k into both", "not directly inside"),
-        ("cpu", "fuse j, k into both", "only be fused with another"),
-        ("cpu", "split i by 2000 into a, b; unroll b", "limit is 1024"),
-        ("cpu", "vectorize i; vectorize j", "one vector loop"),
-        ("cpu", "inline", "is an output"),
-        ("cpu", "layout b as j / 8, k", "leaves out part of"),
-        ("cpu", "bind i to block.x", "use `parallel i`"),
-        ("cpu", "stage a at k in shared", "in local"),
-        ("cpu", "rewrite faster", "plain_operands"),
-        ("gpu", "bind k to thread.x", "would race"),
-        ("gpu", "bind z to block.x", 'no loop "z"'),
-        ("cuda", "bind i to block.x; bind j to block.x", "bound to block.x already"),
-        ("opencl", "parallel i", "use `bind i to block.x`"),
-        ("gpu", "stage z at k in shared", 'no tensor "z"'),
+        ("parallel k", "would race"),
+        ("vectorize k", "would race"),
+        ("unroll i", "varies with the request"),
+        ("split z by 2 into a, b", "the loops here are i, j, k"),
+        ("split i by 2 into j, b", 'already a loop "j"'),
+        ("fuse i, k into both", "not directly inside"),
+        ("fuse j, k into both", "only be fused with another"),
+        ("split i by 2000 into a, b; unroll b", "limit is 1024"),
+        ("vectorize i; vectorize j", "one vector loop"),
+        ("inline", "is an output"),
+        ("layout b as j / 8, k", "leaves out part of"),
+        ("bind i to block.x", "use `parallel i`"),
+        ("stage a at k in shared", "in local"),
+        ("rewrite faster", "plain_operands"),
     ],
 )
-def test_illegal_schedule_is_refused_at_its_line(daemon, target, directives, reason):
-    daemon.write("bad.op", f"schedule product.c on {target} {{\n  {directives}\n}}\n")
+def test_illegal_schedule_is_refused_at_its_line(daemon, directives, reason):
+    daemon.write("bad.op", f"schedule product.c on cpu {{\n  {directives}\n}}\n")
     error = daemon.computectl("run", "product", *MATRICES, "--schedule", "bad.op", expect=1).stderr
     assert "bad.op:2:" in error
     assert reason in error

@@ -21,7 +21,7 @@
 #include "tests/unit/compiler/random_op.h"
 #include "tests/unit/compiler/random_schedule.h"
 
-enum { USUAL_CASES = 150, OTHER_SHAPES = 3, MOST_FAILURES = 10 };
+enum { USUAL_CASES = 150, OTHER_SHAPES = 3, MOST_FAILURES = 10, MOST_SIMULATED_POINTS = 30000 };
 
 typedef struct {
     int64_t seed;
@@ -39,7 +39,7 @@ typedef struct {
 
 /* How often the cases reached what only some of them can. */
 static struct {
-    int64_t reuses, prepared, faults, oversized;
+    int64_t reuses, prepared, faults, oversized, barriers;
 } seen;
 
 /* Outside the test's frame, so that it can still be shown after a kernel has crashed. */
@@ -98,9 +98,8 @@ static Status choose_schedule(Case *test)
     return OK;
 }
 
-static Status choose_request(Case *test)
+static void choose_op(Case *test)
 {
-    CompileRequest *request = &test->request;
     test->op = random_op(&test->arena, &test->random);
     test->inputs = random_inputs(&test->arena, &test->random, &test->op, &test->op.sizes);
     test->call = (FunctionCall){.kind = FUNCTION_OP,
@@ -110,6 +109,33 @@ static Status choose_request(Case *test)
                                 .input_count = test->op.inputs.count,
                                 .attributes = test->op.attributes.items,
                                 .attribute_count = test->op.attributes.count};
+}
+
+/* Oclgrind would take minutes over the larger products and convolutions. */
+static Status is_too_slow(Case *test, bool *out_is_slow)
+{
+    *out_is_slow = false;
+    if (!test->op.is_dense || !getenv("OCLGRIND_LOG"))
+        return OK;
+    Graph *graph;
+    TRY(call_import(&test->arena, &test->call, &graph));
+    FOR_EACH (stage, graph->stages) {
+        const Expr *sum = (*stage)->kind == STAGE_COMPUTED ? stage_reduction(*stage) : NULL;
+        int64_t points = graph_value(stage_count(*stage, graph->pool));
+        for (int i = 1; sum && i < sum->count; i++)
+            points *= graph_value(sum->args[i]->extent);
+        *out_is_slow |= points > MOST_SIMULATED_POINTS;
+    }
+    return OK;
+}
+
+static Status choose_request(Case *test)
+{
+    CompileRequest *request = &test->request;
+    for (bool is_slow = true; is_slow;) {
+        choose_op(test);
+        TRY(is_too_slow(test, &is_slow));
+    }
     request->call =
         random_percent(&test->random, test->op.is_dense ? 50 : 20) ? call_through_model(test) : test->call;
     TRY(choose_target(&test->random, &request->target));
@@ -271,6 +297,8 @@ static Status run_case(Case *test)
     TRY(refusal);
     TRY(check_handing_back(test));
     seen.prepared += plan->prepare.count > 0;
+    FOR_EACH (kernel, plan->kernels)
+        seen.barriers += strstr(kernel->source, "barrier(") || strstr(kernel->source, "__syncthreads(");
     TRY(load_plan(test, plan));
     int64_t *sizes = NEW_ARRAY(&test->arena, int64_t, plan->sizes.count);
     if (!plan_bind(plan, test->request.call.inputs, sizes))
@@ -374,6 +402,7 @@ TEST(kernels_agree_with_the_interpreter)
     if (cases >= USUAL_CASES) {
         assert_true(seen.reuses > cases); /* plans are meant to be general */
         assert_true(gpu.device || seen.prepared > cases / 50);
+        assert_true(!gpu.device || seen.barriers > cases / 4);
         assert_true(seen.faults > cases / 50);
         assert_true(seen.oversized <= cases / (gpu.device ? 10 : 100));
     }
