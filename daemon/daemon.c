@@ -40,6 +40,7 @@ static void end_grace(void *context)
     Daemon *daemon = context;
     log_warning("cancelling the calls that are left");
     rpc_server_disconnect(daemon->server);
+    fleet_hurry(&daemon->fleet);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -138,6 +139,7 @@ static Status serve(Daemon *daemon, Inventory devices)
         .method_count = service_method_count,
         .context = daemon,
         .admit = identity_admit,
+        .identify = identity_identify,
         .max_request = (size_t)daemon->config.limits.max_request,
         .max_buffered = (size_t)daemon->config.limits.max_buffered,
     };

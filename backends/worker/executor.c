@@ -110,7 +110,7 @@ static Status run_command(Executor *executor, Arena *arena, const WorkerCommand 
     if (command->run.first == 0)
         end_run(executor);
     else if (executor->unfinished != loaded)
-        return status_error(STATUS_INTERNAL, "the run to be continued has lost its slab");
+        return status_error(STATUS_ABORTED, "the run to be continued has lost its slab");
 
     const SharedMemory *region;
     TRY(map_region(executor, command->run.region, &region));

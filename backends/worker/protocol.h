@@ -6,6 +6,7 @@
 
 #include "backends/backend.h"
 #include "backends/worker/region.h"
+#include "common/priority.h"
 
 typedef enum { COMMAND_LOAD, COMMAND_RUN, COMMAND_COPY, COMMAND_FREE, COMMAND_DROP } CommandKind;
 
@@ -31,9 +32,11 @@ typedef struct {
     const Region *region;
     const int64_t *offsets; /* in the region, from `region_place`: the plan's inputs, then its outputs */
     int offset_count;
-    /* Launches [first, last). A run that starts past 0 goes on from the worker's previous run. Only the
-     * part that reaches the plan's end is sure to put the outputs in the region. */
+    /* Launches [first, last). A run that starts past 0 goes on from the worker's previous run of that
+     * priority, and is ABORTED if the worker no longer has that run's memory. Only the part that reaches the
+     * plan's end is sure to put the outputs in the region. */
     int first, last;
+    Priority priority;
     int repeats;        /* if not 0, runs that many times, and reports each time */
     bool profile;       /* reports each launch's time */
     int64_t time_limit; /* if not 0, a repeat that takes longer is the last, and DEADLINE_EXCEEDED */
@@ -76,6 +79,7 @@ typedef struct {
      * in the data was out of range. The worker is sound after any of them. After DATA_LOSS it has lost its
      * device: it has logged why, takes no more commands, and exits. */
     Status status;
+    int paused_at; /* if not 0, it yielded, and this launch is the next */
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */
     LIST(int64_t) repeat_times;

@@ -13,7 +13,7 @@ enum { SOCKET_FILE = PROCESS_FIRST_FILE, CONTROL_FILE };
 
 /* Shared by the daemon and the worker, which are the same program. */
 typedef struct {
-    atomic_bool stop;
+    atomic_bool stop, yield;
     DeviceInfo device;
 } Control;
 
@@ -46,6 +46,11 @@ Status worker_start(const DeviceInfo *device, Worker *out_worker)
 void worker_set_stop(Worker *worker, bool stop)
 {
     atomic_store(&((Control *)worker->control.data)->stop, stop);
+}
+
+void worker_set_yield(Worker *worker, bool yield)
+{
+    atomic_store(&((Control *)worker->control.data)->yield, yield);
 }
 
 Status worker_end(Worker *worker)

@@ -77,3 +77,23 @@ bool plan_bind(const Plan *plan, const Tensor *inputs, int64_t *out_sizes)
             return false;
     return true;
 }
+
+int64_t plan_weight_bytes(const Plan *plan, const int64_t *sizes)
+{
+    Arena arena = {0};
+    bool *is_counted = NEW_ARRAY(&arena, bool, plan->buffers.count);
+    int64_t total = 0;
+    FOR_EACH (launch, plan->launches) {
+        FOR_EACH (id, launch->buffers) {
+            const PlanBuffer *buffer = &plan->buffers.items[*id];
+            bool is_constant = buffer->home == BUFFER_SOURCE || buffer->home == BUFFER_LITERAL ||
+                               buffer->home == BUFFER_PREPARED;
+            if (is_constant && !is_counted[*id] &&
+                __builtin_add_overflow(total, sizes[buffer->bytes], &total))
+                total = INT64_MAX;
+            is_counted[*id] = true;
+        }
+    }
+    arena_free(&arena);
+    return total;
+}

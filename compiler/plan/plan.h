@@ -122,3 +122,6 @@ bool plan_bind(const Plan *plan, const Tensor *inputs, int64_t *out_sizes);
 
 /* Only evaluates the table. With NULL `inputs` their axes count as 0, which still gives every constant. */
 void plan_evaluate(const Plan *plan, const Tensor *inputs, int64_t *out_sizes);
+
+/* The bytes of the constants that its launches read, and that so stay on the device while it is loaded. */
+int64_t plan_weight_bytes(const Plan *plan, const int64_t *sizes);

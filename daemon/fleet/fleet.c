@@ -2,11 +2,9 @@
 
 #include <malloc.h>
 #include <string.h>
-#include <strings.h>
 
 #include "common/clock.h"
-
-enum { MAX_QUEUED = 4096 };
+#include "daemon/fleet/station_runs.h"
 
 #define TIDY_AFTER (10 * SECOND)
 
@@ -23,168 +21,211 @@ void fleet_give_back(Fleet *fleet, Region *region)
     alarm_set(fleet->tidier, TIDY_AFTER);
 }
 
+/* ---- Devices ---- */
+
+static Station *find_station(const Fleet *fleet, const char *name)
+{
+    for (int i = 0; i < fleet->count; i++)
+        if (strcmp(fleet->stations[i]->name, name) == 0)
+            return fleet->stations[i];
+    return NULL;
+}
+
+static bool is_same_hardware(const DeviceInfo *a, const DeviceInfo *b)
+{
+    if (a->uuid[0] || b->uuid[0])
+        return strcmp(a->uuid, b->uuid) == 0;
+    return a->unit_count == b->unit_count &&
+           memcmp(a->units, b->units, (size_t)a->unit_count * sizeof *a->units) == 0;
+}
+
+Status fleet_check_devices(const Fleet *fleet, Inventory devices)
+{
+    int count = fleet->count;
+    FOR_EACH (device, devices) {
+        const Station *station = find_station(fleet, device->name);
+        count += !station;
+        if (station && !station->is_missing &&
+            (device->missing || !is_same_hardware(&station->found, &device->info)))
+            return status_error(STATUS_FAILED_PRECONDITION,
+                                "`devices` gives the name %s to other hardware, which takes a restart",
+                                device->name);
+    }
+    if (count > MAX_DEVICES)
+        return status_error(STATUS_FAILED_PRECONDITION,
+                            "with those removed there would be over %d devices, which takes a restart",
+                            MAX_DEVICES);
+    return OK;
+}
+
+void fleet_set_devices(Fleet *fleet, Inventory devices)
+{
+    DeviceSet listed = 0;
+    FOR_EACH (device, devices) {
+        Station *station = find_station(fleet, device->name);
+        if (station) {
+            station_reconfigure(station, device);
+        } else {
+            station = fleet->stations[fleet->count] = NEW(&fleet->arena, Station);
+            station->fleet = fleet;
+            station->index = fleet->count++;
+            station_open(station, device);
+        }
+        listed |= ONE_DEVICE(station->index);
+    }
+    for (int i = 0; i < fleet->count; i++) {
+        Station *station = fleet->stations[i];
+        bool was_removed = station->is_removed;
+        station->is_removed = !(listed & ONE_DEVICE(i));
+        if (station->is_removed != was_removed)
+            (was_removed ? station_resume : station_drain)(station);
+    }
+}
+
 void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory devices)
 {
-    *fleet = (Fleet){
-        .count = devices.count,
-        .regions.limit = limits->max_buffered,
-        .tidier = alarm_create(loop, tidy, fleet),
-    };
+    *fleet = (Fleet){.loop = loop,
+                     .limits = limits,
+                     .regions.limit = limits->max_buffered,
+                     .tidier = alarm_create(loop, tidy, fleet)};
     kept_open(&fleet->kept, loop, limits);
-    scheduler_init(&fleet->scheduler, fleet->count, MAX_QUEUED);
-    fleet->stations = NEW_ARRAY(&fleet->arena, Station, fleet->count);
-    for (int i = 0; i < fleet->count; i++) {
-        fleet->stations[i] =
-            (Station){.loop = loop, .limits = limits, .scheduler = &fleet->scheduler, .index = i};
-        station_open(&fleet->stations[i], &devices.items[i]);
-    }
+    fleet_set_devices(fleet, devices);
+    fleet->first_count = fleet->count;
 }
 
 void fleet_close(Fleet *fleet)
 {
     kept_close(&fleet->kept);
     for (int i = 0; i < fleet->count; i++)
-        station_close(&fleet->stations[i]);
+        station_close(fleet->stations[i]);
     region_pool_trim(&fleet->regions);
     alarm_free(fleet->tidier);
     arena_free(&fleet->arena);
 }
 
+DeviceSet fleet_devices_up(const Fleet *fleet)
+{
+    DeviceSet up = 0;
+    for (int i = 0; i < fleet->count; i++)
+        up |= station_is_up(fleet->stations[i]) ? ONE_DEVICE(i) : 0;
+    return up;
+}
+
+DeviceSet fleet_devices_holding(const Fleet *fleet, uint64_t plan)
+{
+    DeviceSet holding = 0;
+    FOR_EACH_DEVICE (device, fleet_devices_up(fleet))
+        holding |= residents_hold_plan(&fleet->stations[device]->residents, plan) ? ONE_DEVICE(device) : 0;
+    return holding;
+}
+
 bool fleet_is_ready(const Fleet *fleet)
 {
-    bool any_up = false;
-    for (const Station *station = fleet->stations; station < fleet->stations + fleet->count; station++) {
-        if (!station->has_opened && !station->down_reason)
+    for (int i = 0; i < fleet->first_count; i++)
+        if (!fleet->stations[i]->has_opened && station_is_up(fleet->stations[i]))
             return false;
-        any_up |= !station->down_reason;
-    }
-    return any_up;
+    return fleet_devices_up(fleet);
 }
 
-static const char *skip_prefix(const char *text, const char *prefix)
+void fleet_note_drained(const Fleet *fleet)
 {
-    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
+    if (fleet->on_drained)
+        fleet->on_drained(fleet->drained_context);
 }
 
-static DeviceSet devices_named(const Fleet *fleet, const char *name)
+void fleet_hurry(Fleet *fleet)
 {
-    name = skip_prefix(skip_prefix(name, "/"), "device:");
-    DeviceSet named = 0;
     for (int i = 0; i < fleet->count; i++)
-        if (strcasecmp(name, fleet->stations[i].name) == 0 ||
-            strcasecmp(name, fleet->stations[i].info.backend) == 0)
-            named |= ONE_DEVICE(i);
-    return named;
+        station_hurry(fleet->stations[i]);
 }
 
-/* Says that there is no such device, or why those of that name are down. */
-static Status explain_unusable(const Fleet *fleet, const char *name, DeviceSet named)
+/* ---- Runs ---- */
+
+/* Every device that could take an urgent run yields, and the first to reach a kernel's end gets it. */
+void fleet_offer(Fleet *fleet, DeviceSet devices)
 {
-    Arena arena = {0};
-    Text text = {.arena = &arena};
-    for (int i = 0; i < fleet->count; i++) {
-        const Station *station = &fleet->stations[i];
-        if (!named)
-            text_format(&text, "%s%s", text.length ? ", " : "", station->name);
-        else if (named & ONE_DEVICE(i) && station->down_reason)
-            text_format(&text, "%s%s is down: %s", text.length ? "; " : "", station->name,
-                        status_message(station->down_reason));
-    }
-    Status failure =
-        named ? status_error(STATUS_UNAVAILABLE, "%s", text_string(&text))
-              : status_error(STATUS_NOT_FOUND, "no device \"%s\" (there is %s)", name, text_string(&text));
-    arena_free(&arena);
-    return failure;
+    FOR_EACH_DEVICE (device, devices)
+        station_advance(fleet->stations[device]);
+    FOR_EACH_DEVICE (device, devices)
+        if (fleet->stations[device]->state == STATION_RUNNING &&
+            scheduler_should_yield(&fleet->scheduler, device))
+            worker_set_yield(&fleet->stations[device]->worker, true);
 }
 
-/* The devices that are up, and that the placement likes best: those it names, then GPUs, then CPUs. */
-static DeviceSet best_devices(const Fleet *fleet, Placement placement)
+static Status keep_within_quota(const Run *run, DeviceSet *devices)
 {
-    DeviceSet usable = 0, gpus = 0;
-    for (int i = 0; i < fleet->count; i++) {
-        if (fleet->stations[i].down_reason || placement.avoided & ONE_DEVICE(i))
-            continue;
-        usable |= ONE_DEVICE(i);
-        if (target_is_gpu(&fleet->stations[i].info.target))
-            gpus |= ONE_DEVICE(i);
-    }
-    DeviceSet named = placement.name ? devices_named(fleet, placement.name) & usable : 0;
-    if (named || (placement.name && !placement.soft))
-        return named;
-    return gpus ? gpus : usable;
-}
-
-static Status explain_unplaced(const Fleet *fleet, Placement placement)
-{
-    bool is_bound = placement.name && !placement.soft;
-    return explain_unusable(fleet, placement.name,
-                            is_bound ? devices_named(fleet, placement.name) : ALL_DEVICES);
-}
-
-Status fleet_choose(Fleet *fleet, Placement placement, const Station **out_station, DeviceSet *out_alike)
-{
-    DeviceSet allowed = best_devices(fleet, placement);
-    if (!allowed)
-        return explain_unplaced(fleet, placement);
-    int chosen;
-    Status full = scheduler_place(&fleet->scheduler, allowed, &chosen);
-    placement.avoided |= allowed;
-    if (full && placement.soft && best_devices(fleet, placement)) {
-        status_free(full);
-        return fleet_choose(fleet, placement, out_station, out_alike);
-    }
-    TRY(full);
-    *out_station = &fleet->stations[chosen];
-    *out_alike = 0;
-    for (int i = 0; i < fleet->count; i++)
-        if (memcmp(&fleet->stations[i].info.target, &(*out_station)->info.target, sizeof(Target)) == 0)
-            *out_alike |= ONE_DEVICE(i) & allowed;
-    return OK;
-}
-
-Status fleet_choose_home(Fleet *fleet, Placement placement, Station **out_station)
-{
-    DeviceSet allowed = best_devices(fleet, placement);
-    if (!allowed)
-        return explain_unplaced(fleet, placement);
-    *out_station = &fleet->stations[__builtin_ctzll(allowed)];
-    return OK;
-}
-
-Status fleet_check_name(const Fleet *fleet, const char *name, const Station *home)
-{
-    DeviceSet named = devices_named(fleet, name);
-    if (!named)
-        return explain_unusable(fleet, name, named);
-    if (named & ONE_DEVICE(home->index))
-        return OK;
-    return status_error(STATUS_INVALID_ARGUMENT,
-                        "it is kept on %s, and the request asks for %s; leave `device` out, or put it there",
-                        home->name, name);
+    int first = __builtin_ctzll(*devices);
+    FOR_EACH_DEVICE (device, *devices)
+        if (!tenant_has_room(run->tenant, device, run_memory(run)))
+            *devices &= ~ONE_DEVICE(device);
+    return *devices ? OK : tenant_refuse_memory(run->tenant, first, run_memory(run));
 }
 
 Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed)
 {
-    run->job = (Job){.owner = run, .allowed = allowed};
-    TRY(scheduler_submit(&fleet->scheduler, &run->job, clock_now()));
-    station_advance(&fleet->stations[run->job.device]);
+    DeviceSet up = allowed & fleet_devices_up(fleet);
+    if (!up) {
+        int device = run->job.device = __builtin_ctzll(allowed);
+        run->was_turned_away = true;
+        run->done(run->owner,
+                  status_error(STATUS_UNAVAILABLE, "%s is down: %s", view_name(run->view, device),
+                               station_why_not_up(fleet->stations[device])),
+                  NULL);
+        return OK;
+    }
+    if (run->plan) {
+        TRY(tenant_check_function(run->tenant, run->load.function));
+        TRY(keep_within_quota(run, &up));
+    }
+    DeviceSet warm = up & (up - 1) ? fleet_devices_holding(fleet, run->plan) & up : 0;
+    run->job = run_job(run, up);
+    scheduler_submit(&fleet->scheduler, &run->job);
+    FOR_EACH_DEVICE (device, warm)
+        station_advance(fleet->stations[device]);
+    fleet_offer(fleet, up);
     return OK;
 }
 
 void fleet_cancel(Fleet *fleet, Run *run, Status reason)
 {
     if (run->job.state == JOB_RUNNING) {
-        station_stop_run(&fleet->stations[run->job.device], reason);
+        station_stop_run(fleet->stations[run->job.device], reason);
         return;
     }
-    scheduler_remove(&fleet->scheduler, &run->job, clock_now());
+    station_release_run(fleet, run);
     run->done(run->owner, reason, NULL);
+}
+
+bool fleet_may_withdraw(const Run *run, int device)
+{
+    return run->job.state == JOB_QUEUED && run->job.allowed & ONE_DEVICE(device) && !run->lost_a_worker;
+}
+
+void fleet_withdraw(Fleet *fleet, Run *run)
+{
+    station_release_run(fleet, run);
+}
+
+int fleet_count_running(const Fleet *fleet, const Tenant *tenant)
+{
+    int count = 0;
+    for (int i = 0; i < fleet->count; i++)
+        count += fleet->stations[i]->run && fleet->stations[i]->run->tenant == tenant;
+    return count;
+}
+
+int64_t fleet_memory_of(const Fleet *fleet, const Tenant *tenant, int device)
+{
+    const Station *station = fleet->stations[device];
+    bool is_running = station->state == STATION_RUNNING && station->run->tenant == tenant;
+    return (is_running ? station->run->memory : 0) + tenant->kept_bytes[device] +
+           residents_private_weights(&station->residents, tenant, NULL);
 }
 
 void fleet_drop_plan(Fleet *fleet, uint64_t plan)
 {
     for (int i = 0; i < fleet->count; i++) {
-        station_drop_plan(&fleet->stations[i], plan);
-        station_advance(&fleet->stations[i]);
+        station_drop_plan(fleet->stations[i], plan);
+        station_advance(fleet->stations[i]);
     }
 }

@@ -1,26 +1,24 @@
-/* All the devices: their names, the scheduler that feeds them, and the memory that carries tensors to them.
- */
+/* All the devices, the scheduler that feeds them, and the memory that carries tensors to them. */
 #pragma once
 
 #include "daemon/fleet/kept.h"
 #include "daemon/fleet/station.h"
 
-typedef struct {
+typedef struct Fleet {
     Arena arena;
+    uv_loop_t *loop;
+    const Limits *limits;
     Scheduler scheduler;
-    Station *stations;
-    int count;
+    Station *stations[MAX_DEVICES]; /* one never moves or goes; a removed one is in nobody's view */
+    int count, first_count;         /* now, and at the start */
     RegionPool regions;
     KeptTable kept;
     Alarm *tidier;
-} Fleet;
 
-/* Where a request may run. Unless it names a device, it gets a GPU if one is up, and otherwise a CPU. */
-typedef struct {
-    const char *name;  /* such as "cuda:1", "/device:CPU:1" or "cuda"; NULL for any */
-    bool soft;         /* if the named devices cannot take it, another may */
-    DeviceSet avoided; /* those that have refused it already */
-} Placement;
+    /* May be set. Called whenever a device may have finished draining. */
+    LoopCallback *on_drained;
+    void *drained_context;
+} Fleet;
 
 /* Starts the workers, and does not wait for them. `limits` must outlive the fleet. */
 void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory devices);
@@ -28,28 +26,46 @@ void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory d
 /* Every run must have finished. */
 void fleet_close(Fleet *fleet);
 
+/* Fails if the devices would give a name to other hardware, or be too many. */
+MUST_USE Status fleet_check_devices(const Fleet *fleet, Inventory devices);
+
+/* Opens those that are new, gives the others their settings, and drains those that are gone. */
+void fleet_set_devices(Fleet *fleet, Inventory devices);
+
 /* Whether every device has opened or gone down since the start, and one is up. */
 bool fleet_is_ready(const Fleet *fleet);
 
-/* Chooses the least busy device. `out_alike` is the devices that would do as well and can run its plans. */
-MUST_USE Status fleet_choose(Fleet *fleet, Placement placement, const Station **out_station,
-                             DeviceSet *out_alike);
+DeviceSet fleet_devices_up(const Fleet *fleet);
+DeviceSet fleet_devices_holding(const Fleet *fleet, uint64_t plan);
 
-/* As `fleet_choose`, for tensors that will be kept. It takes the first that is up, however busy, so that
- * those which were put or computed apart can be used together. */
-MUST_USE Status fleet_choose_home(Fleet *fleet, Placement placement, Station **out_station);
-
-/* Fails unless `name` allows `home`, where some tensor is kept. */
-MUST_USE Status fleet_check_name(const Fleet *fleet, const char *name, const Station *home);
-
-/* Unless this fails, the run calls back, perhaps before it returns. */
+/* Unless this fails, the run calls back, perhaps before it returns. If none of `allowed` is up, it is turned
+ * away. */
 MUST_USE Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed);
 
-/* Makes a submitted run call back with `reason`: at once if it is queued, otherwise when its worker stops. */
+/* Makes a submitted run call back with `reason`: at once if it is waiting, otherwise when its worker stops.
+ */
 void fleet_cancel(Fleet *fleet, Run *run, Status reason);
+
+/* Whether a queued run may be taken into a batch on that device; and takes it, so that it never calls back.
+ */
+bool fleet_may_withdraw(const Run *run, int device);
+void fleet_withdraw(Fleet *fleet, Run *run);
+
+/* How many of its runs have a device. */
+int fleet_count_running(const Fleet *fleet, const Tenant *tenant);
+
+/* What it holds on a device now: its run, its kept tensors and its own functions' weights. */
+int64_t fleet_memory_of(const Fleet *fleet, const Tenant *tenant, int device);
+
+/* For stopping: a worker that does not end its command in a few seconds is killed. */
+void fleet_hurry(Fleet *fleet);
 
 /* Lets workers free a plan that no run uses. */
 void fleet_drop_plan(Fleet *fleet, uint64_t plan);
 
 /* As `region_give_back`. Idle memory returns to the system after a while without requests. */
 void fleet_give_back(Fleet *fleet, Region *region);
+
+/* For stations: tells these devices that there is new work, and the fleet that one has no worker. */
+void fleet_offer(Fleet *fleet, DeviceSet devices);
+void fleet_note_drained(const Fleet *fleet);

@@ -1,6 +1,7 @@
 #include "daemon/fleet/kept.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +12,9 @@
 #include "common/file.h"
 #include "compiler/function.h"
 
-/* Each may take one of the 65,530 mappings that a worker may have, and its kernels need many of them. */
-enum { MAX_KEPT_TENSORS = 16384 };
+/* Each may take one of the 65,530 mappings that a worker may have, and its kernels need many of them. A
+ * client may hold as many as are still free, so none can take them all. */
+enum { MAX_KEPT_TENSORS = 32768 };
 
 static int compare_handles(const void *left, const void *right)
 {
@@ -83,16 +85,22 @@ static Status draw_handle(char out_handle[HANDLE_SIZE])
     return OK;
 }
 
-Status kept_create(KeptTable *table, uid_t client, Station *station, const Tensor *type,
+Status kept_create(KeptTable *table, Tenant *client, Station *station, const Tensor *type,
                    KeptTensor **out_tensor)
 {
-    if (table->count == MAX_KEPT_TENSORS)
-        return status_error(STATUS_RESOURCE_EXHAUSTED, "the daemon keeps at most %d tensors; free some",
-                            MAX_KEPT_TENSORS);
+    if (client->kept_count >= MAX_KEPT_TENSORS - table->count)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "you keep %d tensors, and may have no more; free some",
+                            client->kept_count);
     KeptTensor fresh = {.client = client, .station = station, .value = *type, .table = table, .uses = 1};
     fresh.buffer = (KeptBuffer){++table->last_id, tensor_bytes(type)};
     if (fresh.buffer.bytes < 0)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "a tensor to be kept has too many elements");
+    if (!tenant_has_room(client, station->index, fresh.buffer.bytes))
+        return status_surely_failed(tenant_refuse_memory(client, station->index, fresh.buffer.bytes));
+    if (fresh.buffer.bytes > station->info.memory)
+        return status_error(STATUS_RESOURCE_EXHAUSTED,
+                            "a tensor of %" PRId64 " bytes needs more device memory than the %" PRId64 " that there is",
+                            fresh.buffer.bytes, station->info.memory);
     TRY(draw_handle(fresh.handle));
 
     bool is_small = fresh.buffer.bytes <= SMALL_TENSOR_BYTES;
@@ -106,6 +114,11 @@ Status kept_create(KeptTable *table, uid_t client, Station *station, const Tenso
     tensor->value.name = NULL;
     tensor->value.data = is_small ? tensor + 1 : NULL;
     table->count++;
+    client->kept_count++;
+    client->kept_bytes[station->index] += tensor->buffer.bytes;
+    if (client->memory_limit)
+        residents_fit_tenant(&station->residents, client, NULL,
+                             client->memory_limit - client->kept_bytes[station->index]);
     *out_tensor = tensor;
     return OK;
 }
@@ -116,13 +129,15 @@ static void destroy(KeptTensor *tensor)
     station_free_buffer(station, tensor->buffer.id);
     tdelete(tensor, &tensor->table->by_handle, compare_handles);
     tensor->table->count--;
+    tensor->client->kept_count--;
+    tensor->client->kept_bytes[station->index] -= tensor->is_lost ? 0 : tensor->buffer.bytes;
     free(tensor);
 }
 
 void kept_publish(KeptTensor *tensor)
 {
     tensor->is_published = true;
-    tensor->restarts = tensor->station->restarts;
+
     start_lease(tensor);
 }
 
@@ -152,9 +167,28 @@ void kept_release(KeptTensor *tensor)
         destroy(tensor);
 }
 
+void kept_note_loss(KeptTable *table, const Station *station)
+{
+    for (KeptTensor *tensor = TAILQ_FIRST(&table->leases); tensor; tensor = TAILQ_NEXT(tensor, link)) {
+        if (tensor->station != station || tensor->is_lost)
+            continue;
+        tensor->is_lost = true;
+        tensor->client->kept_bytes[station->index] -= tensor->buffer.bytes;
+    }
+}
+
+void kept_confine(KeptTable *table, const Tenant *client, DeviceSet devices)
+{
+    for (KeptTensor *tensor = TAILQ_FIRST(&table->leases), *next; tensor; tensor = next) {
+        next = TAILQ_NEXT(tensor, link);
+        if (tensor->client == client && !(devices & ONE_DEVICE(tensor->station->index)))
+            kept_withdraw(tensor);
+    }
+}
+
 /* ---- Finding ---- */
 
-KeptTensor *kept_find(const KeptTable *table, uid_t client, const char *handle)
+KeptTensor *kept_find(const KeptTable *table, const Tenant *client, const char *handle)
 {
     KeptTensor *const *node = tfind(handle, &table->by_handle, compare_handles);
     return node && (*node)->is_published && (*node)->client == client ? *node : NULL;
@@ -167,20 +201,16 @@ Status kept_not_found(const char *handle)
         "no kept tensor \"%.64s\"; one goes when it is freed, its lease ends or the daemon stops", handle);
 }
 
-bool kept_is_lost(const KeptTensor *tensor)
-{
-    return tensor->restarts != tensor->station->restarts;
-}
-
-Status kept_look_up(const KeptTable *table, uid_t client, const char *handle, KeptTensor **out_tensor)
+Status kept_look_up(const KeptTable *table, const Tenant *client, const DeviceView *view, const char *handle,
+                    KeptTensor **out_tensor)
 {
     KeptTensor *tensor = kept_find(table, client, handle);
-    if (!tensor)
+    if (!tensor || !(view->set & ONE_DEVICE(tensor->station->index)))
         return status_surely_failed(kept_not_found(handle));
-    if (kept_is_lost(tensor))
+    if (tensor->is_lost)
         return status_error(STATUS_FAILED_PRECONDITION,
                             "the kept tensor %s was lost with the worker of %s; put or compute it again",
-                            handle, tensor->station->name);
+                            handle, view_name(view, tensor->station->index));
     kept_renew(tensor);
     *out_tensor = tensor;
     return OK;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <sys/queue.h>
-#include <sys/types.h>
 
 #include "daemon/fleet/station.h"
 
@@ -13,7 +12,7 @@ enum { HANDLE_RANDOM_BYTES = 16, HANDLE_SIZE = 2 * HANDLE_RANDOM_BYTES + 1 };
 
 typedef struct KeptTensor {
     char handle[HANDLE_SIZE]; /* first, so that a tensor is its own key */
-    uid_t client;
+    Tenant *client;
     Station *station;
     KeptBuffer buffer;
     /* It has data only if it is small. Such values may decide a size, so its maker copies them here too. */
@@ -22,7 +21,7 @@ typedef struct KeptTensor {
     struct KeptTable *table;
     int uses;
     bool is_published;
-    uint64_t restarts; /* its station's, when it was published */
+    bool is_lost; /* with its worker, once it was published */
     int64_t expires_at;
     TAILQ_ENTRY(KeptTensor) link;
 } KeptTensor;
@@ -43,7 +42,7 @@ void kept_open(KeptTable *table, uv_loop_t *loop, const Limits *limits);
 void kept_close(KeptTable *table);
 
 /* Names a tensor like `type`, of which the caller has a use. A run or a copy then makes its buffer. */
-MUST_USE Status kept_create(KeptTable *table, uid_t client, Station *station, const Tensor *type,
+MUST_USE Status kept_create(KeptTable *table, Tenant *client, Station *station, const Tensor *type,
                             KeptTensor **out_tensor);
 
 /* Makes the handle usable and starts the lease. Call it from the `done` of what filled the buffer. */
@@ -53,14 +52,19 @@ void kept_publish(KeptTensor *tensor);
 void kept_withdraw(KeptTensor *tensor);
 
 /* NULL alike if there is none, and if it is another client's. */
-KeptTensor *kept_find(const KeptTable *table, uid_t client, const char *handle);
+KeptTensor *kept_find(const KeptTable *table, const Tenant *client, const char *handle);
 MUST_USE Status kept_not_found(const char *handle);
 
 /* Finds a tensor whose bytes are still there, and renews its lease. Retain it to keep it past the handler. */
-MUST_USE Status kept_look_up(const KeptTable *table, uid_t client, const char *handle,
-                             KeptTensor **out_tensor);
+MUST_USE Status kept_look_up(const KeptTable *table, const Tenant *client, const DeviceView *view,
+                             const char *handle, KeptTensor **out_tensor);
 
-bool kept_is_lost(const KeptTensor *tensor);
+/* The station's worker has gone, and the tensors there with it. */
+void kept_note_loss(KeptTable *table, const Station *station);
+
+/* Withdraws those of a client's that are not on `devices`. */
+void kept_confine(KeptTable *table, const Tenant *client, DeviceSet devices);
+
 void kept_renew(KeptTensor *tensor);
 
 /* A lease does not end during a use, and starts afresh after it. Both are harmless to NULL. */

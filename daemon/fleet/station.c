@@ -1,6 +1,8 @@
 /* The life of a station's worker. */
 #include "daemon/fleet/station.h"
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/fleet/station_runs.h"
@@ -21,7 +23,7 @@ static void go_down(Station *station, Status reason)
         log_error("%s is down: %s", station->name, status_message(reason));
     status_free(station->down_reason);
     station->down_reason = reason;
-    scheduler_set_up(station->scheduler, station->index, false);
+
     station_empty_queue(station);
 }
 
@@ -32,19 +34,34 @@ static void give_up_for_now(Station *station, Status reason)
     station->retry_wait = wait < LONGEST_RETRY ? wait : LONGEST_RETRY;
     alarm_set(station->alarm, station->retry_wait);
     go_down(station, reason);
+    fleet_note_drained(station->fleet);
 }
 
 static void start_worker(Station *station)
 {
-    station->worker_opened = false;
+    station->worker_opened = station->is_outdated = false;
     Status failure = worker_start(&station->found, &station->worker);
     if (failure) {
         give_up_for_now(station, failure);
         return;
     }
     station->state = STATION_STARTING;
-    station->watch = watch_start(station->loop, station->worker.socket, on_reply, station);
-    alarm_set(station->alarm, station->limits->max_start_time);
+    station->watch = watch_start(station->fleet->loop, station->worker.socket, on_reply, station);
+    alarm_set(station->alarm, station->fleet->limits->max_start_time);
+}
+
+/* A drained one still needs a worker for the runs that it has accepted. */
+static void start_worker_after(Station *station, int64_t wait)
+{
+    station->state = STATION_DOWN;
+    if (station->is_drained && !scheduler_peek(&station->fleet->scheduler, station->index)) {
+        alarm_clear(station->alarm);
+        fleet_note_drained(station->fleet);
+    } else if (wait > 0) {
+        alarm_set(station->alarm, wait);
+    } else {
+        start_worker(station);
+    }
 }
 
 static void on_opened(Station *station, const DeviceInfo *info)
@@ -57,7 +74,6 @@ static void on_opened(Station *station, const DeviceInfo *info)
     station->has_opened = station->worker_opened = true;
     station->failed_starts = 0;
     station->retry_wait = 0;
-    scheduler_set_up(station->scheduler, station->index, true);
 }
 
 /* A start that hung is not tried again at once, since requests and readiness may be waiting for it. */
@@ -68,27 +84,49 @@ static void on_failed_start(Station *station, Status reason)
         return;
     }
     log_failure(status_context(reason, "the worker of %s did not start", station->name));
-    start_worker(station);
+    start_worker_after(station, 0);
 }
 
 /* ---- Ending ---- */
 
 /* A run never writes its inputs, so it can be tried again. If that kills a worker too, it is the cause. */
+static void settle_lost_run(Station *station, const char *ending)
+{
+    Run *run = station->run;
+    bool is_guilty = !run->is_batch && (run->lost_a_worker || run->has_overrun);
+    run->lost_a_worker = true;
+    if (!is_guilty && !run->is_batch && !run->stop_reason) {
+        station_requeue_run(station);
+        return;
+    }
+    Status failure = status_error(STATUS_INTERNAL,
+                                  run->has_overrun ? "the request would not stop on %s, whose worker %s"
+                                                   : "the request ended two workers of %s; the second %s",
+                                  view_name(run->view, station->index), ending);
+    if (is_guilty && run->plan)
+        tenant_note_crash(run->tenant, run->load.function, status_message(failure));
+    station_finish_run(station, failure, NULL);
+}
+
+/* The two workers that one bad request costs are replaced at once, and later ones more and more slowly. */
+static int64_t restart_wait(int lost_workers)
+{
+    enum { FREE_LOSSES = 2, MOST_DOUBLINGS = 6 };
+    int doublings = lost_workers - FREE_LOSSES - 1;
+    return doublings < 0 ? 0
+                         : (50 * MILLISECOND) << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
+}
+
 static void on_worker_lost(Station *station, Status ending)
 {
-    log_warning("the worker of %s %s; starting another", station->name, status_message(ending));
-    Run *run = station->run;
-    if (run && !run->stop_reason && !run->lost_a_worker) {
-        run->lost_a_worker = true;
-        station_requeue_run(station);
-    } else if (run) {
-        station_finish_run(station,
-                           status_error(STATUS_INTERNAL, "the request ended two workers of %s; the second %s",
-                                        station->name, status_message(ending)),
-                           NULL);
-    }
+    bool was_retired = status_code(ending) == STATUS_CANCELLED;
+    if (!was_retired)
+        log_warning("the worker of %s %s; starting another", station->name, status_message(ending));
+    station->lost_workers += !was_retired;
+    if (station->run)
+        settle_lost_run(station, status_message(ending));
     status_free(ending);
-    start_worker(station);
+    start_worker_after(station, restart_wait(station->lost_workers));
 }
 
 static void on_worker_exit(void *context)
@@ -114,13 +152,24 @@ static void end_worker(Station *station, Status cause)
     station->state = STATION_ENDING;
     station->end_cause = cause;
     station->restarts += station->worker_opened;
-    station->loaded.count = station->to_drop.count = station->to_free.count = 0;
+    station->residents.plans.count = station->residents.to_drop.count = station->to_free.count = 0;
+    kept_note_loss(&station->fleet->kept, station);
+    station_end_warming(station);
     station->mapped_region = 0;
     station->memory_used = 0;
     process_kill(&station->worker.process);
     watch_end(&station->watch);
-    station->watch = watch_start(station->loop, station->worker.process.pidfd, on_worker_exit, station);
-    alarm_set(station->alarm, station->limits->max_start_time);
+    station->watch =
+        watch_start(station->fleet->loop, station->worker.process.pidfd, on_worker_exit, station);
+    alarm_set(station->alarm, station->fleet->limits->max_start_time);
+}
+
+void station_retire_worker(Station *station)
+{
+    log_info("%s %s", station->name,
+             station->is_outdated ? "has new settings, and gets a new worker" : "is drained");
+    station->lost_workers = 0;
+    end_worker(station, status_error(STATUS_CANCELLED, "was retired"));
 }
 
 /* It comes up again if the worker ever does end. */
@@ -128,8 +177,7 @@ static void on_worker_stuck(Station *station)
 {
     if (station->run)
         station_requeue_run(station);
-    go_down(station, status_error(STATUS_UNAVAILABLE, "its worker, process %d, is stuck in the driver",
-                                  (int)station->worker.process.pid));
+    go_down(station, status_error(STATUS_UNAVAILABLE, "its worker is stuck in the driver"));
 }
 
 /* ---- Events ---- */
@@ -145,8 +193,10 @@ static void handle_reply(Station *station, const WorkerReply *reply)
         on_opened(station, reply->device);
     else if (status_code(reply->status) == STATUS_DATA_LOSS)
         end_worker(station, status_context(reply->status, "lost its device"));
+    else if (answered == STATION_LOADING)
+        station_on_load_reply(station, reply);
     else if (station->run)
-        station_on_run_reply(station, answered == STATION_LOADING, reply);
+        station_on_run_reply(station, reply);
     else
         log_failure(reply->status);
 }
@@ -173,30 +223,79 @@ static Status overran(const char *what, const char *setting, int64_t limit)
                         (double)limit / SECOND);
 }
 
+static void on_overrun(Station *station)
+{
+    const Limits *limits = station->fleet->limits;
+    station_stop_run(station,
+                     station->state == STATION_LOADING
+                         ? overran("preparing the weights", "max_compile_time", limits->max_compile_time)
+                         : overran("the run", "max_run_time", limits->max_run_time));
+    station_hurry(station);
+}
+
 static void on_alarm(void *context)
 {
     Station *station = context;
-    const Limits *limits = station->limits;
     if (station->state == STATION_DOWN)
-        start_worker(station);
+        start_worker_after(station, 0);
     else if (station->state == STATION_ENDING)
         on_worker_stuck(station);
     else if (station->state == STATION_STARTING)
-        end_worker(station, overran("opening the device", "max_start_time", limits->max_start_time));
-    else if (!station->run || station->run->stop_reason)
-        end_worker(station, status_error(STATUS_INTERNAL, "does not answer"));
-    else if (station->state == STATION_LOADING)
-        station_stop_run(station,
-                         overran("preparing the weights", "max_compile_time", limits->max_compile_time));
+        end_worker(station,
+                   overran("opening the device", "max_start_time", station->fleet->limits->max_start_time));
+    else if (!station->run || station->run->has_overrun)
+        end_worker(station, status_error(STATUS_INTERNAL, "did not answer"));
     else
-        station_stop_run(station, overran("the run", "max_run_time", limits->max_run_time));
+        on_overrun(station);
+}
+
+/* ---- Asked from outside ---- */
+
+bool station_is_up(const Station *station)
+{
+    return !station->down_reason && !station->is_drained;
+}
+
+const char *station_why_not_up(const Station *station)
+{
+    if (station->is_drained)
+        return station->is_removed ? "it was removed from the configuration" : "an admin has drained it";
+    return station->down_reason ? status_message(station->down_reason) : NULL;
+}
+
+void station_drain(Station *station)
+{
+    station->is_drained = true;
+    station_advance(station);
+}
+
+void station_resume(Station *station)
+{
+    station->is_drained = false;
+    if (station->state == STATION_DOWN && !station->is_missing)
+        start_worker(station);
+}
+
+void station_reconfigure(Station *station, const FoundDevice *device)
+{
+    if (device->missing ||
+        (!station->is_missing && memcmp(&station->found, &device->info, sizeof device->info) == 0))
+        return;
+    station->found = device->info;
+    station->is_missing = false;
+    station->is_outdated = true;
+    if (station->state == STATION_DOWN)
+        start_worker_after(station, 0);
+    station_advance(station);
 }
 
 void station_open(Station *station, const FoundDevice *device)
 {
     station->name = arena_format(&station->arena, "%s", device->name);
+    station->residents.arena = &station->arena;
     station->info = station->found = device->info;
-    station->alarm = alarm_create(station->loop, on_alarm, station);
+    station->is_missing = device->missing;
+    station->alarm = alarm_create(station->fleet->loop, on_alarm, station);
     if (device->missing)
         go_down(station, status_error(STATUS_UNAVAILABLE, "%s", device->missing));
     else

@@ -5,22 +5,19 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-static int find_plan(const PlanIds *plans, uint64_t plan)
+static Scheduler *scheduler_of(const Station *station)
 {
-    for (int i = 0; i < plans->count; i++)
-        if (plans->items[i] == plan)
-            return i;
-    return -1;
+    return &station->fleet->scheduler;
 }
 
-/* The others keep their order. */
-static bool remove_plan(PlanIds *plans, uint64_t plan)
+/* ---- Ending a turn ---- */
+
+void station_release_run(Fleet *fleet, Run *run)
 {
-    int place = find_plan(plans, plan);
-    if (place < 0)
-        return false;
-    memmove(&plans->items[place], &plans->items[place + 1], (size_t)(--plans->count - place) * sizeof plan);
-    return true;
+    scheduler_remove(&fleet->scheduler, &run->job, clock_now());
+    if (run->warming)
+        run->warming->warming.run = NULL;
+    run->warming = NULL;
 }
 
 /* The owner may submit again from its callback, so the station must be in its new state already. */
@@ -28,7 +25,7 @@ void station_finish_run(Station *station, Status failure, const WorkerReply *rep
 {
     Run *run = station->run;
     station->run = NULL;
-    scheduler_remove(station->scheduler, &run->job, clock_now());
+    station_release_run(station->fleet, run);
     if (run->stop_reason) {
         status_free(failure);
         failure = run->stop_reason;
@@ -36,36 +33,52 @@ void station_finish_run(Station *station, Status failure, const WorkerReply *rep
     run->done(run->owner, failure, failure ? NULL : reply);
 }
 
+/* It keeps its turn, or two runs could evict each other's weights for ever. And it stays with this device:
+ * its plan has been loaded here, or else it may be one that ends workers. */
 void station_requeue_run(Station *station)
 {
-    scheduler_retry(station->scheduler, &station->run->job, clock_now());
+    station->run->next_launch = 0;
+    station->run->loads_in_turn = true;
+    scheduler_pause(scheduler_of(station), station->index, clock_now());
     station->run = NULL;
 }
 
-static bool take_next_run(Station *station)
+static void turn_run_away(Station *station, const char *what, const char *reason)
 {
-    Job *job = scheduler_next(station->scheduler, station->index, clock_now());
-    station->run = job ? job->owner : NULL;
-    return job;
+    Run *run = station->run;
+    run->was_turned_away = !run->stop_reason;
+    station_finish_run(
+        station,
+        status_error(STATUS_UNAVAILABLE, "%s %s: %s", view_name(run->view, station->index), what, reason),
+        NULL);
 }
 
-static void turn_run_away(Station *station, Status reason)
+/* One that is not up takes only what no other device can. */
+static bool take_next_run(Station *station)
 {
-    station->run->was_turned_away = !station->run->stop_reason;
-    station_finish_run(station, reason, NULL);
+    Scheduler *scheduler = scheduler_of(station);
+    Job *job;
+    while (!station_is_up(station) && (job = scheduler_peek(scheduler, station->index)) &&
+           job->state == JOB_QUEUED && job->allowed != ONE_DEVICE(station->index))
+        scheduler_disallow(scheduler, job, station->index);
+    job = scheduler_next(scheduler, station->index, clock_now());
+    station->run = job ? job->owner : NULL;
+    return job;
 }
 
 void station_empty_queue(Station *station)
 {
     while (take_next_run(station))
-        turn_run_away(station, status_error(STATUS_UNAVAILABLE, "%s is down: %s", station->name,
-                                            status_message(station->down_reason)));
+        turn_run_away(station, "is down", station_why_not_up(station));
 }
+
+/* ---- Commands ---- */
 
 static Status send_command(Station *station, const WorkerCommand *command, StationState state,
                            int64_t time_limit)
 {
     worker_set_stop(&station->worker, false);
+    worker_set_yield(&station->worker, false);
     Status failure = worker_send_command(station->worker.socket, command);
     /* If the worker has gone, its socket is about to say so, and that is dealt with in one place. */
     if (failure && status_code(failure) != STATUS_UNAVAILABLE)
@@ -76,10 +89,12 @@ static Status send_command(Station *station, const WorkerCommand *command, Stati
     return OK;
 }
 
-static int64_t time_for_repeats(int64_t each, int repeats)
+/* Preparing weights is done once for a plan, and so counts as compiling. */
+static Status send_load(Station *station, const Run *run)
 {
-    int64_t total;
-    return __builtin_mul_overflow(each, repeats ? repeats : 1, &total) ? INT64_MAX : total;
+    station->loading = resident_for(run);
+    return send_command(station, &(WorkerCommand){.kind = COMMAND_LOAD, .plan = run->plan, .load = run->load},
+                        STATION_LOADING, station->fleet->limits->max_compile_time);
 }
 
 static const Region *region_of(const Run *run)
@@ -87,15 +102,16 @@ static const Region *region_of(const Run *run)
     return run->plan ? run->command.region : run->copy.region;
 }
 
-static Status send_for_run(Station *station)
+static int64_t time_left(const Run *run, int64_t each)
 {
-    Run *run = station->run;
-    const Limits *limits = station->limits;
-    /* Preparing weights is done once for a plan, and so counts as compiling. */
-    if (run->plan && find_plan(&station->loaded, run->plan) < 0)
-        return send_command(station,
-                            &(WorkerCommand){.kind = COMMAND_LOAD, .plan = run->plan, .load = run->load},
-                            STATION_LOADING, limits->max_compile_time);
+    int64_t total;
+    return __builtin_mul_overflow(each, run->command.repeats ? run->command.repeats : 1, &total)
+               ? INT64_MAX
+               : total - run->held_time;
+}
+
+static Status send_run(Station *station, Run *run)
+{
     WorkerCommand command = {
         .kind = run->plan ? COMMAND_RUN : COMMAND_COPY,
         .plan = run->plan,
@@ -103,23 +119,14 @@ static Status send_for_run(Station *station)
         .copy = run->copy,
         .region_is_mapped = region_of(run)->id == station->mapped_region,
     };
-    command.run.time_limit = limits->max_run_time;
-    run->sent_at = clock_now();
-    return send_command(station, &command, STATION_RUNNING,
-                        time_for_repeats(limits->max_run_time, run->command.repeats));
-}
-
-static void start_run(Station *station)
-{
-    const Target *planned_for = station->run->target;
-    if (planned_for && memcmp(planned_for, &station->info.target, sizeof(Target)) != 0) {
-        turn_run_away(station, status_error(STATUS_UNAVAILABLE, "the self-test of %s changed what it can run",
-                                            station->name));
-        return;
+    command.run.first = run->next_launch;
+    command.run.priority = run->priority;
+    command.run.time_limit = station->fleet->limits->max_run_time;
+    if (!run->next_launch) {
+        run->sent_at = clock_now();
+        run->held_time = 0;
     }
-    Status failure = send_for_run(station);
-    if (failure)
-        station_finish_run(station, failure, NULL);
+    return send_command(station, &command, STATION_RUNNING, time_left(run, command.run.time_limit));
 }
 
 static void send_frees(Station *station)
@@ -129,22 +136,128 @@ static void send_frees(Station *station)
     log_failure(send_command(station, &command, STATION_DROPPING, STOP_TIME_LIMIT));
 }
 
+static void send_drop(Station *station)
+{
+    Residents *residents = &station->residents;
+    WorkerCommand drop = {.kind = COMMAND_DROP, .plan = residents->to_drop.items[--residents->to_drop.count]};
+    log_failure(send_command(station, &drop, STATION_DROPPING, STOP_TIME_LIMIT));
+}
+
+/* ---- Starting a turn ---- */
+
+/* A busy device that holds the plan may well be free before this one has loaded it. So the run waits for that
+ * one meanwhile, and goes to whichever is ready first. */
+static bool load_ahead(Station *station)
+{
+    Run *run = station->run;
+    DeviceSet warm = run->loads_in_turn || run->next_launch
+                         ? 0
+                         : fleet_devices_holding(station->fleet, run->plan) & run->job.allowed;
+    Status unsent = warm ? send_load(station, run) : OK;
+    if (!warm || unsent) {
+        status_free(unsent);
+        return false;
+    }
+    run->loads_in_turn = true;
+    run->warming = station;
+    station->warming.run = run;
+    station->warming.tenant = run->tenant;
+    station->warming.priority = run->priority;
+    station->warming.started_at = clock_now();
+    station->run = NULL;
+    scheduler_retry(scheduler_of(station), &run->job, warm, clock_now());
+    fleet_offer(station->fleet, warm);
+    return true;
+}
+
+void station_end_warming(Station *station)
+{
+    Scheduler *scheduler = scheduler_of(station);
+    int64_t now = clock_now();
+    Run *run = station->warming.run;
+    if (station->warming.tenant)
+        scheduler_charge(scheduler, &station->warming.tenant->share, station->warming.priority,
+                         station->index, now - station->warming.started_at);
+    if (run && run->job.state == JOB_QUEUED && !run->lost_a_worker)
+        scheduler_retry(scheduler, &run->job, run->job.allowed | ONE_DEVICE(station->index), now);
+    if (run)
+        run->warming = NULL;
+    station->warming.run = NULL;
+    station->warming.tenant = NULL;
+}
+
+/* What was true when it was queued may be so no longer. Its tenant's other weights make way for it. */
+static Status admit_run(Station *station, const Run *run)
+{
+    const Tenant *tenant = run->tenant;
+    int64_t needed = run_memory(run);
+    if (!run->plan)
+        return OK;
+    TRY(tenant_check_function(tenant, run->load.function));
+    if (!tenant_has_room(tenant, station->index, needed))
+        return tenant_refuse_memory(tenant, station->index, needed);
+    if (tenant->memory_limit)
+        residents_fit_tenant(&station->residents, tenant, &run->load.function,
+                             tenant->memory_limit - tenant->kept_bytes[station->index] - needed);
+    return OK;
+}
+
+static void offer_to_batch(Station *station)
+{
+    Run *run = station->run;
+    Run *batch = run->on_turn && !run->next_launch && !run->lost_a_worker
+                     ? run->on_turn(run->owner, station->index)
+                     : NULL;
+    if (!batch)
+        return;
+    batch->job = run_job(batch, ONE_DEVICE(station->index));
+    scheduler_replace(scheduler_of(station), station->index, &batch->job);
+    station_release_run(station->fleet, run);
+    station->run = batch;
+}
+
+static Status start_run(Station *station)
+{
+    Run *run = station->run;
+    if (run->target && memcmp(run->target, &station->info.target, sizeof(Target)) != 0) {
+        turn_run_away(station, "cannot run this plan", "its self-test or its settings have changed");
+        return OK;
+    }
+    TRY(admit_run(station, run));
+    if (station->residents.to_drop.count > 0) {
+        station_requeue_run(station);
+        return OK;
+    }
+    if (residents_hold_plan(&station->residents, run->plan))
+        offer_to_batch(station);
+    run = station->run;
+    if (!run->plan || residents_hold_plan(&station->residents, run->plan))
+        return send_run(station, run);
+    return load_ahead(station) ? OK : send_load(station, run);
+}
+
 void station_advance(Station *station)
 {
     while (station->state == STATION_IDLE) {
-        if (station->to_free.count > 0) {
+        if (station->is_outdated) {
+            station_retire_worker(station);
+        } else if (station->to_free.count > 0) {
             send_frees(station);
-        } else if (station->to_drop.count > 0) {
-            WorkerCommand drop = {.kind = COMMAND_DROP,
-                                  .plan = station->to_drop.items[--station->to_drop.count]};
-            log_failure(send_command(station, &drop, STATION_DROPPING, STOP_TIME_LIMIT));
+        } else if (station->residents.to_drop.count > 0) {
+            send_drop(station);
         } else if (take_next_run(station)) {
-            start_run(station);
+            Status failure = start_run(station);
+            if (failure)
+                station_finish_run(station, failure, NULL);
         } else {
+            if (station->is_drained)
+                station_retire_worker(station);
             return;
         }
     }
 }
+
+/* ---- Asked from outside ---- */
 
 void station_stop_run(Station *station, Status reason)
 {
@@ -153,50 +266,85 @@ void station_stop_run(Station *station, Status reason)
         return;
     }
     station->run->stop_reason = reason;
-    if (station->state == STATION_ENDING)
+    if (station->state != STATION_ENDING)
+        worker_set_stop(&station->worker, true);
+}
+
+void station_hurry(Station *station)
+{
+    if (station->state != STATION_LOADING && station->state != STATION_RUNNING)
         return;
+    if (station->run)
+        station->run->has_overrun = true;
     worker_set_stop(&station->worker, true);
     alarm_set(station->alarm, STOP_TIME_LIMIT);
 }
 
 void station_drop_plan(Station *station, uint64_t plan)
 {
-    if (remove_plan(&station->loaded, plan))
-        LIST_PUSH(&station->arena, station->to_drop, plan);
+    residents_drop(&station->residents, plan);
+    if (station->state == STATION_LOADING && station->loading.id == plan)
+        LIST_PUSH(&station->arena, station->residents.to_drop, plan);
 }
 
 void station_free_buffer(Station *station, int64_t id)
 {
+    if (station->state == STATION_DOWN)
+        return;
     LIST_PUSH(&station->arena, station->to_free, id);
     if (station->state == STATION_IDLE)
         send_frees(station);
 }
 
-/* Other plans' weights are only a cache, so they go before a run is refused for want of memory. The colder
- * half goes each time, which spares the hot ones and takes few tries. The run's own plan, if loaded, is the
- * last. */
-static bool make_room(Station *station)
+/* ---- Replies ---- */
+
+static bool make_room(Station *station, Status failure)
 {
-    int others = station->loaded.count - (find_plan(&station->loaded, station->run->plan) >= 0);
-    for (int left = (others + 1) / 2; left > 0; left--)
-        station_drop_plan(station, station->loaded.items[0]);
-    return station->to_drop.count > 0 || station->to_free.count > 0;
+    if (status_code(failure) != STATUS_RESOURCE_EXHAUSTED)
+        return false;
+    residents_drop_cold(&station->residents, station->run->plan);
+    return station->residents.to_drop.count > 0 || station->to_free.count > 0;
 }
 
-void station_on_run_reply(Station *station, bool was_loading, const WorkerReply *reply)
+static void requeue_or_finish(Station *station, bool goes_on, const WorkerReply *reply)
 {
-    Run *run = station->run;
-    if (was_loading ? !reply->status : remove_plan(&station->loaded, run->plan))
-        LIST_PUSH(&station->arena, station->loaded, run->plan);
-    if (!was_loading)
-        station->mapped_region = reply->status ? 0 : region_of(run)->id;
-    bool goes_on = reply->status
-                       ? status_code(reply->status) == STATUS_RESOURCE_EXHAUSTED && make_room(station)
-                       : was_loading;
-    if (goes_on && !run->stop_reason) {
+    if (goes_on && !station->run->stop_reason) {
         status_free(reply->status);
         station_requeue_run(station);
     } else {
         station_finish_run(station, reply->status, reply);
     }
+}
+
+void station_on_load_reply(Station *station, const WorkerReply *reply)
+{
+    bool is_dropped = false;
+    FOR_EACH (plan, station->residents.to_drop)
+        is_dropped |= *plan == station->loading.id;
+    if (!reply->status && !is_dropped)
+        residents_add(&station->residents, station->loading);
+    station_end_warming(station);
+    if (station->run)
+        requeue_or_finish(station, !reply->status || make_room(station, reply->status), reply);
+    else
+        status_free(reply->status); /* the run meets it again, if it comes here */
+}
+
+void station_on_run_reply(Station *station, const WorkerReply *reply)
+{
+    Run *run = station->run;
+    WorkerReply whole = *reply;
+    whole.held_time = run->held_time += reply->held_time;
+    residents_touch(&station->residents, run->plan);
+    station->mapped_region = reply->status ? 0 : region_of(run)->id;
+    if (!reply->status)
+        station->lost_workers = 0;
+    if (!reply->status && reply->paused_at && !run->stop_reason) {
+        run->next_launch = reply->paused_at;
+        scheduler_pause(scheduler_of(station), station->index, clock_now());
+        station->run = NULL;
+        return;
+    }
+    bool lost_its_place = run->next_launch && status_code(reply->status) == STATUS_ABORTED;
+    requeue_or_finish(station, lost_its_place || make_room(station, reply->status), &whole);
 }

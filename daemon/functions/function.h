@@ -11,7 +11,8 @@ typedef struct {
 
 typedef struct {
     Tally success, fail, queue, input, infer, output;
-    int64_t last_inference; /* as `clock_calendar` */
+    int64_t times[MAX_DEVICES]; /* of the latest runs on each device; 0 for none */
+    int64_t last_inference;     /* as `clock_calendar` */
 } FunctionStatistics;
 
 typedef struct {

@@ -44,7 +44,7 @@ struct RpcCall {
     TAILQ_ENTRY(RpcCall) link;
     bool cancelled;
     Status broken_by; /* a stream's owner hears only of a cancel, but the client is told this */
-    void *owner;
+    void *identity, *owner;
     void (*on_cancel)(void *owner);
 
     /* Set on the loop, before `ended`. */
@@ -200,6 +200,11 @@ const RpcCaller *rpc_call_caller(const RpcCall *call)
     return &call->caller;
 }
 
+void *rpc_call_identity(const RpcCall *call)
+{
+    return call->identity;
+}
+
 void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner))
 {
     call->owner = owner;
@@ -285,8 +290,11 @@ static void handle_message(RpcCall *call, grpc_byte_buffer *message)
         cancel(call);
         return;
     }
+    const RpcOptions *options = &call->exchange->options;
+    if (!failure && !call->identity && call->method->kind != RPC_PROBE)
+        failure = options->identify(options->context, call, &call->identity);
     if (!failure)
-        failure = call->method->handle(call->exchange->options.context, call, message ? &request : NULL);
+        failure = call->method->handle(options->context, call, message ? &request : NULL);
     if (failure)
         rpc_fail(call, failure);
 }

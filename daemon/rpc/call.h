@@ -37,6 +37,9 @@ typedef struct {
 Arena *rpc_call_arena(RpcCall *call);
 const RpcCaller *rpc_call_caller(const RpcCall *call);
 
+/* What the server's `identify` gave. NULL for a probe. */
+void *rpc_call_identity(const RpcCall *call);
+
 /* Unpacks a message that is nested in the request's raw field. */
 MUST_USE Status rpc_call_unpack(RpcCall *call, RpcSpan bytes, RpcMessageType type, RpcMessage *out_message);
 

@@ -18,6 +18,9 @@ typedef struct {
     /* Decides from the headers alone, before any of the request is read. Runs on either thread. */
     Status (*admit)(const RpcCaller *caller);
 
+    /* Runs on the loop, once, before the handler. */
+    Status (*identify)(void *context, RpcCall *call, void **out_identity);
+
     size_t max_request;  /* bytes in one message */
     size_t max_buffered; /* bytes in the messages of all the calls that have not ended */
 } RpcOptions;

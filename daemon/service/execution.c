@@ -13,7 +13,7 @@ const Plan *execution_plan(const Execution *execution)
 
 const char *execution_device(const Execution *execution)
 {
-    return execution->daemon->fleet.stations[execution->run.job.device].name;
+    return view_name(execution->run.view, execution->run.job.device);
 }
 
 static Tensor output_type(const Execution *execution, int place)
@@ -71,7 +71,7 @@ static Status create_kept_outputs(Execution *execution)
         if (!invocation_keeps(&execution->invocation, place))
             continue;
         Tensor type = output_type(execution, place);
-        TRY(kept_create(&execution->daemon->fleet.kept, rpc_call_caller(execution->call)->uid,
+        TRY(kept_create(&execution->daemon->fleet.kept, &execution->invocation.caller->client->tenant,
                         execution->invocation.home, &type, &execution->kept[plan->inputs.count + place]));
     }
     return OK;
@@ -219,7 +219,19 @@ static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
         return;
     }
     execution->held_time = reply->held_time;
+    if (!execution->repeats)
+        execution->invocation.function->statistics.times[execution->run.job.device] = reply->held_time;
     execution->on_ran(execution, reply);
+}
+
+static void measure_memory(const Execution *execution, Run *run)
+{
+    const Plan *plan = execution_plan(execution);
+    const int64_t *sizes = execution->query.sizes;
+    buffer_place(&run->memory, sizes[plan->slab_bytes]);
+    buffer_place(&run->memory, execution->region_bytes);
+    if (!execution->invocation.caller->is_public_function)
+        run->private_weights = plan_weight_bytes(plan, sizes);
 }
 
 static Status submit(Execution *execution, DeviceSet devices)
@@ -238,17 +250,18 @@ static Status submit(Execution *execution, DeviceSet devices)
         .profile = execution->profile,
         .kept = execution->kept ? name_kept_buffers(execution) : NULL,
     };
-    execution->run = (Run){
-        .plan = cached->id,
-        .target = &execution->query.task.request.target,
-        .load = {.executable = cached->executable,
-                 .function = function->hash,
-                 .source = function->snapshot->memfd},
-        .command = command,
-        .done = on_run_done,
-        .owner = execution,
-    };
-    return fleet_submit(&execution->daemon->fleet, &execution->run, devices);
+    Run *run = &execution->run;
+    caller_start_run(execution->invocation.caller, run);
+    run->priority = execution->invocation.placement.priority;
+    run->expected_time = function->statistics.times[__builtin_ctzll(devices)];
+    measure_memory(execution, run);
+    run->plan = cached->id;
+    run->target = &execution->query.task.request.target;
+    run->load = (LoadCommand){cached->executable, function->hash, function->snapshot->memfd};
+    run->command = command;
+    run->done = on_run_done;
+    run->owner = execution;
+    return fleet_submit(&execution->daemon->fleet, run, devices);
 }
 
 void execution_repeat(Execution *execution, int repeats, bool profile)
@@ -276,6 +289,7 @@ static Status take_region(Execution *execution)
             kept && !kept->value.data ? NOT_IN_REGION : region_place(&size, tensor_bytes(&output));
     }
     execution->offsets = offsets;
+    execution->region_bytes = size;
     return region_take(&execution->daemon->fleet.regions, size, &execution->region);
 }
 
@@ -335,7 +349,7 @@ static Status ask_for_plan(Execution *execution)
     Daemon *daemon = execution->daemon;
     const Invocation *invocation = &execution->invocation;
     const Station *station;
-    TRY(fleet_choose(&daemon->fleet, invocation->placement, &station, &execution->devices));
+    TRY(placement_choose(&daemon->fleet, invocation->placement, &station, &execution->devices));
     execution->query = (PlanQuery){
         .arena = rpc_call_arena(execution->call),
         .function = invocation->function,

@@ -19,6 +19,7 @@ struct Execution {
     DeviceSet devices;
     PlanQuery query;
     Region *region;
+    int64_t region_bytes;
     int64_t *offsets; /* in the region: the inputs, then the outputs */
     /* NULL, or in the same order, each tensor that is kept, of which it has a use; NULL for the others. */
     KeptTensor **kept;

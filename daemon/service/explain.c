@@ -47,7 +47,7 @@ static Status task_for_device(Fleet *fleet, const Invocation *invocation, Placem
 {
     const Station *station;
     DeviceSet alike;
-    TRY(fleet_choose(fleet, placement, &station, &alike));
+    TRY(placement_choose(fleet, placement, &station, &alike));
     *out_task = invocation_task(invocation, station->info.backend, &station->info.target);
     return OK;
 }
@@ -68,7 +68,9 @@ static Status make_task(Fleet *fleet, const Invocation *invocation, const char *
             if (out_task->request.target.kind == target.kind)
                 return OK;
         }
-        Status none = task_for_device(fleet, invocation, (Placement){.name = target_name}, out_task);
+        Status none =
+            task_for_device(fleet, invocation,
+                            (Placement){.view = invocation->placement.view, .name = target_name}, out_task);
         if (!none)
             return OK;
         status_free(none);

@@ -12,30 +12,33 @@ static bool asks_to_keep(const Invocation *invocation)
 static Status choose_home(Fleet *fleet, const Invocation *invocation, Station **out_home)
 {
     if (invocation->handles.count == 0)
-        return fleet_choose_home(fleet, invocation->placement, out_home);
+        return placement_choose_home(fleet, invocation->placement, out_home);
     const InputHandle *first = invocation->handles.items;
+    const DeviceView *view = invocation->placement.view;
     Station *home = first->tensor->station;
     FOR_EACH (other, invocation->handles)
         if (other->tensor->station != home)
             return status_error(STATUS_INVALID_ARGUMENT,
                                 "input \"%s\" is kept on %s, and input \"%s\" on %s; put them on one device",
-                                first->input, home->name, other->input, other->tensor->station->name);
+                                first->input, view_name(view, home->index), other->input,
+                                view_name(view, other->tensor->station->index));
     if (invocation->placement.name && !invocation->placement.soft)
-        TRY(status_context(fleet_check_name(fleet, invocation->placement.name, home), "input \"%s\"",
-                           first->input));
+        TRY(status_context(placement_check_home(invocation->placement, home), "input \"%s\"", first->input));
     *out_home = home;
     return OK;
 }
 
-Status invocation_find_handles(Fleet *fleet, uid_t client, Invocation *invocation)
+Status invocation_find_handles(Fleet *fleet, Invocation *invocation)
 {
+    const Caller *caller = invocation->caller;
     if (invocation->handles.count == 0 && !asks_to_keep(invocation))
         return OK;
     FOR_EACH (given, invocation->handles)
-        TRY(status_context(kept_look_up(&fleet->kept, client, given->handle, &given->tensor),
-                           "input \"%s\" of %s", given->input, invocation->function->signature.name));
+        TRY(status_context(
+            kept_look_up(&fleet->kept, &caller->client->tenant, &caller->view, given->handle, &given->tensor),
+            "input \"%s\" of %s", given->input, invocation->function->signature.name));
     TRY(choose_home(fleet, invocation, &invocation->home));
-    invocation->placement.name = invocation->home->name;
+    invocation->placement.name = view_name(&caller->view, invocation->home->index);
     invocation->placement.soft = false;
     return OK;
 }

@@ -6,7 +6,7 @@
 /* It holds handles and not tensors, which may go before it is needed. */
 typedef struct {
     KeptTable *table;
-    uid_t client;
+    const Tenant *client;
     LIST(const char *) handles;
 } Handover;
 
@@ -24,7 +24,7 @@ void handover_publish(RpcCall *call, KeptTensor *const *tensors, int count)
 {
     Arena *arena = rpc_call_arena(call);
     Handover *handover = NEW(arena, Handover);
-    handover->client = rpc_call_caller(call)->uid;
+    handover->client = &caller_of(call)->client->tenant;
     for (int i = 0; i < count; i++) {
         if (!tensors[i])
             continue;
@@ -36,17 +36,18 @@ void handover_publish(RpcCall *call, KeptTensor *const *tensors, int count)
         rpc_call_set_undo(call, take_back, handover);
 }
 
-Compute__V1__KeptTensor *handover_describe(Arena *arena, const KeptTensor *tensor)
+Compute__V1__KeptTensor *handover_describe(RpcCall *call, const KeptTensor *tensor)
 {
+    Arena *arena = rpc_call_arena(call);
     const Tensor *value = &tensor->value;
     Compute__V1__KeptTensor *message = wire_message(arena, &compute__v1__kept_tensor__descriptor);
     message->handle = arena_copy(arena, tensor->handle, HANDLE_SIZE);
-    message->device = wire_text(tensor->station->name);
+    message->device = wire_text(view_name(&caller_of(call)->view, tensor->station->index));
     message->datatype = wire_text(dtype_wire_name(value->type));
     message->n_shape = (size_t)value->rank;
     message->shape = arena_copy(arena, value->shape, value->rank * sizeof *value->shape);
     message->bytes = (uint64_t)tensor->buffer.bytes;
-    message->state = kept_is_lost(tensor) ? "lost" : "ready";
+    message->state = tensor->is_lost ? "lost" : "ready";
     int64_t left = tensor->expires_at - clock_now();
     message->seconds_left = left > 0 ? (double)left / SECOND : 0;
     return message;

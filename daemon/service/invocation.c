@@ -6,7 +6,9 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
     Arena *arena = rpc_call_arena(call);
     const InferRequest *message = request->fields;
     *out_invocation = (Invocation){
+        .caller = caller_of(call),
         .message = message,
+        .placement = {.view = &caller_of(call)->view, .priority = caller_of(call)->client->priority},
         .fuse = true,
         .automatic_schedule = true,
         .schedule.name = "schedule",
@@ -16,11 +18,16 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
     TRY(registry_find_ready(&daemon->registry, caller, message->model_name, message->model_version,
                             &listing));
     out_invocation->function = listing->function;
+    out_invocation->caller->function = arena_format(arena, "%s", message->model_name);
+    out_invocation->caller->is_public_function = listing->origin < ORIGIN_UPLOAD;
+    out_invocation->placement.function = &listing->function->hash;
+    out_invocation->placement.function_bytes = listing->function->snapshot->size;
+    out_invocation->placement.times = listing->function->statistics.times;
     out_invocation->call = function_call(arena, listing->function);
     out_invocation->stored_schedules = registry_find_schedules(arena, &daemon->registry, caller, listing);
     out_invocation->version = arena_format(arena, "%s", listing->file.version);
     TRY(invocation_read_parameters(arena, out_invocation));
-    TRY(invocation_find_handles(&daemon->fleet, rpc_call_caller(call)->uid, out_invocation));
+    TRY(invocation_find_handles(&daemon->fleet, out_invocation));
     TRY(invocation_read_inputs(arena, &request->raw, need, out_invocation));
     invocation_pass_attributes(arena, out_invocation);
     return invocation_read_outputs(arena, out_invocation);

@@ -2,7 +2,9 @@
  */
 #pragma once
 
+#include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
+#include "daemon/fleet/placement.h"
 #include "proto/inference.pb-c.h"
 
 typedef Inference__ModelInferRequest InferRequest;
@@ -22,6 +24,7 @@ typedef struct {
 
 /* It lives in its call's arena. */
 typedef struct {
+    Caller *caller;
     const InferRequest *message;
     Function *function; /* retain it to keep it past the handler */
     FunctionCall call;  /* with its inputs and attributes as the compiler takes them */
@@ -62,7 +65,7 @@ CompileTask invocation_task(const Invocation *invocation, const char *backend, c
 
 /* The steps of `invocation_read` that have files of their own. */
 MUST_USE Status invocation_read_parameters(Arena *arena, Invocation *invocation);
-MUST_USE Status invocation_find_handles(Fleet *fleet, uid_t client, Invocation *invocation);
+MUST_USE Status invocation_find_handles(Fleet *fleet, Invocation *invocation);
 MUST_USE Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need,
                                        Invocation *invocation);
 MUST_USE Status invocation_read_outputs(Arena *arena, Invocation *invocation);

@@ -20,6 +20,11 @@ static KeptTable *table_of(void *daemon)
     return &((Daemon *)daemon)->fleet.kept;
 }
 
+static Tenant *tenant_of(RpcCall *call)
+{
+    return &caller_of(call)->client->tenant;
+}
+
 static void end_get(void *owner, Status failure, const WorkerReply *reply)
 {
     (void)reply;
@@ -28,7 +33,7 @@ static void end_get(void *owner, Status failure, const WorkerReply *reply)
         rpc_fail(get.call, failure);
     } else {
         Compute__V1__GetTensorResponse response = COMPUTE__V1__GET_TENSOR_RESPONSE__INIT;
-        response.tensor = handover_describe(rpc_call_arena(get.call), get.tensor);
+        response.tensor = handover_describe(get.call, get.tensor);
         response.data = (ProtobufCBinaryData){(size_t)get.run.copy.bytes, get.region->memory.data};
         rpc_reply(get.call, &response.base);
     }
@@ -63,9 +68,13 @@ Status handle_get_tensor(void *context, RpcCall *call, const RpcMessage *request
 {
     const Compute__V1__GetTensorRequest *asked = request->fields;
     Get *get = NEW(rpc_call_arena(call), Get);
-    *get = (Get){.fleet = &((Daemon *)context)->fleet, .call = call, .run = {.done = end_get, .owner = get}};
+    *get = (Get){.fleet = &((Daemon *)context)->fleet, .call = call};
+    caller_start_run(caller_of(call), &get->run);
+    get->run.done = end_get;
+    get->run.owner = get;
     CopyCommand *copy = &get->run.copy;
-    TRY(kept_look_up(table_of(context), rpc_call_caller(call)->uid, asked->handle, &get->tensor));
+    TRY(kept_look_up(table_of(context), tenant_of(call), &caller_of(call)->view, asked->handle,
+                     &get->tensor));
     copy->buffer = get->tensor->buffer;
     TRY(read_range(asked, copy));
     TRY(region_take(&get->fleet->regions, copy->bytes, &get->region));
@@ -82,7 +91,7 @@ Status handle_get_tensor(void *context, RpcCall *call, const RpcMessage *request
 Status handle_free_tensor(void *context, RpcCall *call, const RpcMessage *request)
 {
     const Compute__V1__FreeTensorRequest *asked = request->fields;
-    KeptTensor *tensor = kept_find(table_of(context), rpc_call_caller(call)->uid, asked->handle);
+    KeptTensor *tensor = kept_find(table_of(context), tenant_of(call), asked->handle);
     if (!tensor)
         return kept_not_found(asked->handle);
     kept_withdraw(tensor);
@@ -99,7 +108,7 @@ Status handle_renew_tensors(void *context, RpcCall *call, const RpcMessage *requ
     response.lease_seconds = handover_lease_seconds(table_of(context));
     response.not_found = NEW_ARRAY(arena, char *, asked->n_handles);
     for (size_t i = 0; i < asked->n_handles; i++) {
-        KeptTensor *tensor = kept_find(table_of(context), rpc_call_caller(call)->uid, asked->handles[i]);
+        KeptTensor *tensor = kept_find(table_of(context), tenant_of(call), asked->handles[i]);
         if (tensor)
             kept_renew(tensor);
         else
@@ -117,8 +126,9 @@ Status handle_list_tensors(void *context, RpcCall *call, const RpcMessage *reque
     Compute__V1__ListTensorsResponse response = COMPUTE__V1__LIST_TENSORS_RESPONSE__INIT;
     response.tensors = NEW_ARRAY(arena, Compute__V1__KeptTensor *, table->count);
     for (const KeptTensor *tensor = TAILQ_FIRST(&table->leases); tensor; tensor = TAILQ_NEXT(tensor, link))
-        if (tensor->client == rpc_call_caller(call)->uid)
-            response.tensors[response.n_tensors++] = handover_describe(arena, tensor);
+        if (tensor->client == tenant_of(call) &&
+            caller_of(call)->view.set & ONE_DEVICE(tensor->station->index))
+            response.tensors[response.n_tensors++] = handover_describe(call, tensor);
     rpc_reply(call, &response.base);
     return OK;
 }

@@ -11,8 +11,6 @@ typedef Inference__InferParameter Value;
 #define HOLDS(value, KIND) \
     ((value)->parameter_choice_case == INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_##KIND##_PARAM)
 
-enum { LOWEST_PRIORITY = 3 };
-
 static Status wrong_kind(const Value *value, const char *expected)
 {
     const char *got = "no value";
@@ -94,12 +92,14 @@ static Status read_timeout(const Value *value, Invocation *invocation)
     return OK;
 }
 
-/* Every caller has the same priority, and a device's queue is first come, first served. */
+/* 0 is the client's own, which a request may lower and never raise. */
 static Status read_priority(const Value *value, Invocation *invocation)
 {
-    (void)invocation;
-    int64_t priority;
-    return read_integer(value, 0, LOWEST_PRIORITY, &priority);
+    int64_t number = 0;
+    TRY(read_integer(value, 0, PRIORITY_COUNT, &number));
+    if (number - 1 > (int64_t)invocation->placement.priority)
+        invocation->placement.priority = (Priority)(number - 1);
+    return OK;
 }
 
 static Status read_schedule(const Value *value, Invocation *invocation)

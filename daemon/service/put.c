@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/daemon.h"
+#include "daemon/fleet/placement.h"
 #include "daemon/service/handover.h"
 #include "daemon/service/methods.h"
 
@@ -50,7 +51,7 @@ static void reply(Put put)
 {
     handover_publish(put.call, &put.tensor, 1);
     Compute__V1__PutTensorResponse response = COMPUTE__V1__PUT_TENSOR_RESPONSE__INIT;
-    response.tensor = handover_describe(rpc_call_arena(put.call), put.tensor);
+    response.tensor = handover_describe(put.call, put.tensor);
     response.lease_seconds = handover_lease_seconds(&put.fleet->kept);
     rpc_reply(put.call, &response.base);
     release(put);
@@ -72,8 +73,11 @@ static void on_copied(void *owner, Status failure, const WorkerReply *worker_rep
 
 static Status copy_window(Put *put)
 {
-    CopyCommand copy = {put->tensor->buffer, put->window, put->copied, put->gathered, .to_device = true};
-    put->run = (Run){.copy = copy, .done = on_copied, .owner = put};
+    caller_start_run(caller_of(put->call), &put->run);
+    put->run.copy =
+        (CopyCommand){put->tensor->buffer, put->window, put->copied, put->gathered, .to_device = true};
+    put->run.done = on_copied;
+    put->run.owner = put;
     return fleet_submit(put->fleet, &put->run, ONE_DEVICE(put->tensor->station->index));
 }
 
@@ -148,9 +152,11 @@ static Status begin(Put *put, const RpcMessage *request)
     Tensor type = {0};
     Station *station;
     TRY(read_type(first, &type));
-    TRY(fleet_choose_home(put->fleet, (Placement){.name = first->device[0] ? first->device : NULL},
-                          &station));
-    TRY(kept_create(&put->fleet->kept, rpc_call_caller(put->call)->uid, station, &type, &put->tensor));
+    Caller *caller = caller_of(put->call);
+    TRY(placement_choose_home(
+        put->fleet, (Placement){.view = &caller->view, .name = first->device[0] ? first->device : NULL},
+        &station));
+    TRY(kept_create(&put->fleet->kept, &caller->client->tenant, station, &type, &put->tensor));
     put->window_bytes = choose_window_bytes(put);
     TRY(region_take(&put->fleet->regions, put->window_bytes, &put->window));
     rpc_call_set_owner(put->call, put, on_cancel);

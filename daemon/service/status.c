@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/version.h"
+#include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
@@ -55,12 +56,14 @@ static void describe_library(Arena *arena, const char *name, const char *built_a
     library->loaded = utf8_for_reply(arena, loaded);
 }
 
-static void describe_device(Arena *arena, const Station *station, Compute__V1__Device *device)
+static void describe_device(Arena *arena, const Fleet *fleet, const VisibleDevice *visible,
+                            Compute__V1__Device *device)
 {
-    device->name = wire_text(station->name);
+    const Station *station = fleet->stations[visible->device];
+    device->name = wire_text(visible->name);
     device->backend = wire_text(station->info.backend);
-    device->state = station->down_reason ? "down" : "ready";
-    device->reason = wire_reason(arena, station->down_reason);
+    device->state = station->is_drained ? "draining" : station->down_reason ? "down" : "ready";
+    device->reason = utf8_for_reply(arena, station_is_up(station) ? "" : station_why_not_up(station));
     device->description = utf8_for_reply(arena, station->info.description);
     device->memory_total = (uint64_t)station->info.memory;
     device->memory_used = (uint64_t)station->memory_used;
@@ -110,10 +113,11 @@ Status handle_get_status(void *context, RpcCall *call, const RpcMessage *request
     response.plan_hits = daemon->plans.hits;
     response.requests_succeeded = daemon->requests_succeeded;
     response.requests_failed = daemon->requests_failed;
-    WIRE_REPEAT(arena, &response, devices, &compute__v1__device__descriptor, daemon->fleet.count);
-    for (int i = 0; i < daemon->fleet.count; i++) {
-        describe_device(arena, &daemon->fleet.stations[i], response.devices[i]);
-        response.worker_restarts += daemon->fleet.stations[i].restarts;
+    const DeviceView *view = &caller_of(call)->view;
+    WIRE_REPEAT(arena, &response, devices, &compute__v1__device__descriptor, view->count);
+    for (int i = 0; i < view->count; i++) {
+        describe_device(arena, &daemon->fleet, &view->items[i], response.devices[i]);
+        response.worker_restarts += daemon->fleet.stations[view->items[i].device]->restarts;
     }
     rpc_reply(call, &response.base);
     return OK;
@@ -125,9 +129,10 @@ Status handle_list_devices(void *context, RpcCall *call, const RpcMessage *reque
     const Fleet *fleet = &((const Daemon *)context)->fleet;
     Arena *arena = rpc_call_arena(call);
     Compute__V1__ListDevicesResponse response = COMPUTE__V1__LIST_DEVICES_RESPONSE__INIT;
-    WIRE_REPEAT(arena, &response, devices, &compute__v1__device__descriptor, fleet->count);
-    for (int i = 0; i < fleet->count; i++)
-        describe_device(arena, &fleet->stations[i], response.devices[i]);
+    const DeviceView *view = &caller_of(call)->view;
+    WIRE_REPEAT(arena, &response, devices, &compute__v1__device__descriptor, view->count);
+    for (int i = 0; i < view->count; i++)
+        describe_device(arena, fleet, &view->items[i], response.devices[i]);
     rpc_reply(call, &response.base);
     return OK;
 }

@@ -1,0 +1,30 @@
+/* Chooses the devices that a request may run on. Which of them takes it is left to the scheduler. */
+#pragma once
+
+#include "daemon/fleet/fleet.h"
+
+/* Unless it names a device, a request gets a GPU if one is up, and otherwise a CPU. Only `view` need be set.
+ */
+typedef struct {
+    const DeviceView *view;
+    const char *name;  /* such as "cuda:1", "/device:CPU:1" or "cuda"; NULL for any */
+    bool soft;         /* if the named devices cannot take it, another may */
+    DeviceSet avoided; /* those that have refused it already */
+
+    /* What decides between devices of different kinds */
+    Priority priority;
+    const Hash *function;
+    int64_t function_bytes;
+    const int64_t *times; /* that it has taken on each device; 0 where it has not run */
+} Placement;
+
+/* Chooses the device that would finish first. `out_alike` is that and those that can run its plans. */
+MUST_USE Status placement_choose(Fleet *fleet, Placement placement, const Station **out_station,
+                                 DeviceSet *out_alike);
+
+/* For tensors that will be kept. It takes the caller's first that is up, however busy, so that those which
+ * were put or computed apart can be used together. */
+MUST_USE Status placement_choose_home(Fleet *fleet, Placement placement, Station **out_station);
+
+/* Fails unless the placement's name allows `home`, where some tensor is kept. */
+MUST_USE Status placement_check_home(Placement placement, const Station *home);
