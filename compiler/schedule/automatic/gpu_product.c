@@ -89,6 +89,8 @@ static double estimate_time(const GpuTarget *gpu, const BlockTile *tile, const d
            threads = tile->threads[0] * tile->threads[1];
     double blocks =
         sizes[SIDE_BATCH] * ceil(sizes[SIDE_ROWS] / rows) * ceil(sizes[SIDE_COLUMNS] / columns) * tile->parts;
+    if (tile->parts > 1 && blocks / tile->parts >= 2 * gpu->units)
+        return INFINITY; /* the last wave might be fuller, but not by enough to trust this count */
     double each = ceil(blocks / gpu->units), steps = ceil(ceil(sizes[3] / tile->depth) / tile->parts) + 1;
     double instructions =
         rows * columns + threads * (tile->points[0] + tile->points[1]) + FETCH_COST * (rows + columns);
