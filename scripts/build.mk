@@ -1,6 +1,6 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-test setup-lint programs demo test test-gpu test-models sanitize fuzz lint tidy format
+.PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
 .PHONY: gpu-check bench bench-ops bench-serving bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
@@ -30,6 +30,10 @@ test: setup-test programs
 	+@$(SUBMAKE) bench-programs gpu-check-programs mock-cuda $(UNIT_TESTS)
 	+@$(SUBMAKE) unit-tests
 	$(PYTHON) -m pytest $(ARGS)
+
+test-long: setup-test programs
+	+@$(SUBMAKE) bench-programs mock-cuda
+	$(PYTHON) -m pytest -m long $(ARGS)
 
 test-gpu: setup-test programs
 	+@$(SUBMAKE) gpu-bundle mock-cuda $(UNIT_TESTS)
