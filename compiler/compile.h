@@ -9,10 +9,10 @@
 typedef struct {
     FunctionCall call;
     Target target;
-    SourceFile schedule;          /* the request's own; none if its size is 0 */
-    SourceFiles stored_schedules; /* other files with blocks for it or its callees; the first wins */
-    bool op_by_op;                /* nothing is fused across ONNX nodes or statements */
-    bool no_automatic_schedule;   /* a stage with no block runs as plain loops */
+    SourceFile schedule;              /* the request's own; none if its size is 0 */
+    StoredSchedules stored_schedules; /* other files with blocks for it or its callees; the first wins */
+    bool op_by_op;                    /* nothing is fused across ONNX nodes or statements */
+    bool no_automatic_schedule;       /* a stage with no block runs as plain loops */
 } CompileRequest;
 
 typedef enum { EXPLAIN_GRAPH, EXPLAIN_SCHEDULE, EXPLAIN_LOOPS, EXPLAIN_SOURCE } ExplainStage;

@@ -18,6 +18,16 @@ typedef LIST(const char *) Names;
 int names_position(Names names, const char *name);
 bool names_contain(Names names, const char *name);
 
+/* A file with schedules for functions that it does not define. Two functions may share a name, so it says
+ * which ones its blocks are meant for. */
+typedef struct {
+    SourceFile file;
+    bool is_for_function; /* the one that is being compiled */
+    Names callees;
+} StoredSchedule;
+
+typedef LIST(StoredSchedule) StoredSchedules;
+
 /* An ONNX node in this domain calls the op of its name. */
 #define OP_DOMAIN "computed"
 

@@ -50,8 +50,8 @@ OpSchedules given_sources(Arena *arena, const CompileRequest *request, const cha
     OpSchedules schedules = {.target = target};
     if (request->schedule.size)
         LIST_PUSH(arena, schedules.sources, (ScheduleSource){.file = &request->schedule});
-    FOR_EACH (file, request->stored_schedules)
-        LIST_PUSH(arena, schedules.sources, (ScheduleSource){.file = file});
+    FOR_EACH (stored, request->stored_schedules)
+        LIST_PUSH(arena, schedules.sources, (ScheduleSource){.file = &stored->file, .reach = stored});
     return schedules;
 }
 
@@ -59,7 +59,8 @@ Status given_blocks(Graph *graph, const CompileRequest *request, const OpSchedul
                     ScheduleBlocks *out_blocks)
 {
     FOR_EACH (source, of_ops->sources) {
-        TRY(add_file(graph, source->file, of_ops->target, out_blocks));
+        if (!source->reach || source->reach->is_for_function)
+            TRY(add_file(graph, source->file, of_ops->target, out_blocks));
         add_unless_beaten(graph->arena, without_dropped(graph, source->of_ops), out_blocks);
     }
     if (request->call.kind == FUNCTION_OP)

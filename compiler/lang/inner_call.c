@@ -130,7 +130,8 @@ static Status adopt_schedules(const Inner *inner, OpSchedules *schedules)
     /* Where the caller has the op's name, blocks in other files are the caller's. */
     if (strcmp(inner->caller, inner->call->name) != 0)
         FOR_EACH (source, schedules->sources)
-            TRY(adopt_blocks(inner, source->file, schedules->target, &source->of_ops));
+            if (!source->reach || names_contain(source->reach->callees, inner->graph->name))
+                TRY(adopt_blocks(inner, source->file, schedules->target, &source->of_ops));
     return adopt_blocks(inner, inner->call->file, schedules->target, &schedules->own);
 }
 

@@ -31,6 +31,7 @@ typedef struct {
 /* A file that may have schedules for any function. */
 typedef struct {
     const SourceFile *file;
+    const StoredSchedule *reach; /* NULL for every function */
     ScheduleBlocks of_ops;
 } ScheduleSource;
 

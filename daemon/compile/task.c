@@ -114,8 +114,11 @@ void task_encode_variant(Text *out, const CompileTask *task)
     put_plain(out, &request->target, sizeof request->target);
     put_plain(out, request->schedule.bytes, request->schedule.size);
     bytes_put_integer(out, request->stored_schedules.count);
-    FOR_EACH (file, request->stored_schedules)
-        put_file(out, *file);
+    FOR_EACH (stored, request->stored_schedules) {
+        put_file(out, stored->file);
+        bytes_put_integer(out, stored->is_for_function);
+        put_names(out, stored->callees);
+    }
     bytes_put_integer(out, request->op_by_op);
     bytes_put_integer(out, request->no_automatic_schedule);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
@@ -134,8 +137,12 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     get_plain(reader, &request->target, sizeof request->target);
     Bytes schedule = bytes_get_blob(reader);
     request->schedule = (SourceFile){.bytes = schedule.data, .size = schedule.size};
-    for (int left = bytes_get_count(reader); left > 0; left--)
-        LIST_PUSH(arena, request->stored_schedules, get_file(reader));
+    for (int left = bytes_get_count(reader); left > 0; left--) {
+        StoredSchedule stored = {.file = get_file(reader)};
+        stored.is_for_function = bytes_get_integer(reader);
+        stored.callees = task_get_names(arena, reader);
+        LIST_PUSH(arena, request->stored_schedules, stored);
+    }
     request->op_by_op = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);

@@ -2,7 +2,7 @@
 
 /* A model hides no op here, so it may have the name of one that it calls. An op file that did not load does.
  */
-const Listing *link_find_op(const Registry *registry, uid_t owner, const char *name)
+const Listing *link_find_op(const Registry *registry, const Client *owner, const char *name)
 {
     const Listings *const in_order[] = {&registry->uploads, &registry->model_dir, &registry->built_in};
     for (int i = 0; i < COUNT_OF(in_order); i++) {
@@ -13,8 +13,8 @@ const Listing *link_find_op(const Registry *registry, uid_t owner, const char *n
     return NULL;
 }
 
-static Status find_callees(Arena *arena, const Registry *registry, uid_t owner, const Function *function,
-                           Snapshots *out_callees)
+static Status find_callees(Arena *arena, const Registry *registry, const Client *owner,
+                           const Function *function, Snapshots *out_callees)
 {
     const char *lacks = function->signature.lacks, *advice = "";
     Text missing = {.arena = arena};
@@ -34,7 +34,8 @@ static Status find_callees(Arena *arena, const Registry *registry, uid_t owner, 
                         text_string(&missing), advice);
 }
 
-Status link_function(const Registry *registry, uid_t owner, const Function *function, Function **out_linked)
+Status link_function(const Registry *registry, const Client *owner, const Function *function,
+                     Function **out_linked)
 {
     Arena scratch = {0};
     Snapshots callees = {0};
@@ -45,17 +46,27 @@ Status link_function(const Registry *registry, uid_t owner, const Function *func
     return failure;
 }
 
+static bool holds_hidden_op(const Client *owner, const Function *function)
+{
+    for (int i = 0; i < function->callees.count; i++)
+        if (!function->callees.items[i]->is_upload &&
+            !client_may_see(owner, function->signature.calls.items[i]))
+            return true;
+    return false;
+}
+
 void link_uploads_again(Registry *registry)
 {
     Listing *listing;
     TAILQ_FOREACH(listing, &registry->uploads, link)
     {
-        if (!listing->function || listing->function->callees.count == 0)
+        if (!listing->unlinked)
             continue;
         Function *linked = NULL;
         status_free(listing->failure);
-        listing->failure = link_function(registry, listing->owner, listing->function, &linked);
-        if (linked && !hash_equal(linked->hash, listing->function->hash))
+        listing->failure = link_function(registry, listing->owner, listing->unlinked, &linked);
+        if (!listing->function || holds_hidden_op(listing->owner, listing->function) ||
+            (linked && !hash_equal(linked->hash, listing->function->hash)))
             listing_set_function(listing, linked);
         function_release(linked);
     }

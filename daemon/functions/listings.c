@@ -34,6 +34,7 @@ void listings_remove(Listings *listings, Listing *listing)
 {
     TAILQ_REMOVE(listings, listing, link);
     listing_set_function(listing, NULL);
+    function_release(listing->unlinked);
     snapshot_release(listing->schedules);
     status_free(listing->failure);
     owned_free(listing);
@@ -47,11 +48,18 @@ void listings_clear(Listings *listings)
     }
 }
 
-Listing *listings_find(const Listings *listings, uid_t caller, const char *name)
+static bool is_visible(const Listing *listing, const Client *caller)
+{
+    if (!listing_is_public(listing))
+        return listing->owner == caller;
+    return caller == NOBODY || client_may_see(caller, listing->name);
+}
+
+Listing *listings_find(const Listings *listings, const Client *caller, const char *name)
 {
     Listing *listing;
     TAILQ_FOREACH(listing, listings, link)
-    if (strcmp(listing->name, name) == 0 && (listing_is_public(listing) || listing->owner == caller))
+    if (strcmp(listing->name, name) == 0 && is_visible(listing, caller))
         return listing;
     return NULL;
 }

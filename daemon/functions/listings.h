@@ -2,9 +2,12 @@
 #pragma once
 
 #include <sys/queue.h>
-#include <sys/types.h>
 
+#include "daemon/clients/client.h"
 #include "daemon/functions/function.h"
+
+/* The daemon itself, which has no uploads and sees every public function. */
+#define NOBODY ((const Client *)NULL)
 
 typedef enum { ORIGIN_BUILT_IN, ORIGIN_MODEL_DIR, ORIGIN_UPLOAD, ORIGIN_TEMPORARY } Origin;
 
@@ -14,13 +17,14 @@ typedef struct Listing {
     const char *name;
     FunctionFile file;
     Origin origin;
-    uid_t owner; /* of an upload */
+    const Client *owner; /* of an upload */
 
     /* It has a reference to one of these, or to neither if it has never loaded. */
     Function *function;
     Snapshot *schedules; /* these go by their file's name, so that they hide no function */
 
-    Status failure; /* of the latest attempt to load it */
+    Function *unlinked; /* of an uploaded model that calls ops, to link it again */
+    Status failure;     /* of the latest attempt to load it */
     int64_t used_at;
 } Listing;
 
@@ -34,8 +38,8 @@ void listings_remove(Listings *listings, Listing *listing);
 void listings_clear(Listings *listings);
 void listing_set_function(Listing *listing, Function *function);
 
-/* NULL if the caller has none of that name. */
-Listing *listings_find(const Listings *listings, uid_t caller, const char *name);
+/* NULL if the caller sees none of that name. */
+Listing *listings_find(const Listings *listings, const Client *caller, const char *name);
 
 bool listing_is_public(const Listing *listing);
 bool listing_has_loaded(const Listing *listing);

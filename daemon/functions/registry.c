@@ -11,7 +11,7 @@
 #define TEMPORARY_LEASE (600 * SECOND)
 
 /* Until model_dir has been read, nobody knows which built-in names it hides. */
-static Listing *find_visible(const Registry *registry, uid_t caller, const char *name)
+static Listing *find_visible(const Registry *registry, const Client *caller, const char *name)
 {
     Listing *listing = listings_find(&registry->uploads, caller, name);
     if (!listing)
@@ -70,7 +70,7 @@ void registry_close(Registry *registry)
     alarm_free(registry->expiry);
 }
 
-Status registry_find(Registry *registry, uid_t caller, const char *name, const char *version,
+Status registry_find(Registry *registry, const Client *caller, const char *name, const char *version,
                      const Listing **out_listing)
 {
     Listing *listing = find_visible(registry, caller, name);
@@ -86,7 +86,7 @@ Status registry_find(Registry *registry, uid_t caller, const char *name, const c
     return OK;
 }
 
-Status registry_find_ready(Registry *registry, uid_t caller, const char *name, const char *version,
+Status registry_find_ready(Registry *registry, const Client *caller, const char *name, const char *version,
                            const Listing **out_listing)
 {
     TRY(registry_find(registry, caller, name, version, out_listing));
@@ -98,46 +98,43 @@ Status registry_find_ready(Registry *registry, uid_t caller, const char *name, c
                         status_message((*out_listing)->failure));
 }
 
-static bool schedules_any(const Listing *holder, Names functions)
+/* `reach` says which functions the holder's blocks may apply to. */
+static void add_schedules(Arena *arena, const Listing *holder, const char *name, StoredSchedule reach,
+                          StoredSchedules *found)
 {
-    FOR_EACH (function, functions)
-        if (holder->schedules && names_contain(holder->schedules->scheduled, *function))
-            return true;
-    return false;
-}
-
-static void add_schedules(Arena *arena, const Listing *holder, Names functions, SourceFiles *files)
-{
-    if (!schedules_any(holder, functions))
+    if (!holder->schedules)
+        return;
+    Names scheduled = holder->schedules->scheduled;
+    StoredSchedule stored = {.is_for_function = reach.is_for_function && names_contain(scheduled, name)};
+    FOR_EACH (callee, reach.callees)
+        if (names_contain(scheduled, *callee))
+            LIST_PUSH(arena, stored.callees, *callee);
+    if (!stored.is_for_function && stored.callees.count == 0)
         return;
     SourceFile text = snapshot_text(holder->schedules);
-    LIST_PUSH(arena, *files,
-              (SourceFile){arena_format(arena, "%s", text.name), arena_copy(arena, text.bytes, text.size),
-                           text.size});
+    stored.file = (SourceFile){arena_format(arena, "%s", text.name), arena_copy(arena, text.bytes, text.size),
+                               text.size};
+    LIST_PUSH(arena, *found, stored);
 }
 
-SourceFiles registry_find_schedules(Arena *arena, const Registry *registry, uid_t caller,
-                                    const Listing *listing)
+StoredSchedules registry_find_schedules(Arena *arena, const Registry *registry, const Client *caller,
+                                        const Listing *listing)
 {
-    const Signature *signature = &listing->function->signature;
-    Names used = {0}, public = {0};
-    LIST_PUSH(arena, used, signature->name);
-    if (listing_is_public(listing))
-        LIST_PUSH(arena, public, signature->name);
-    FOR_EACH (name, signature->calls) {
-        const Listing *op = link_find_op(registry, listing_is_public(listing) ? NOBODY : caller, *name);
-        LIST_PUSH(arena, used, *name);
-        if (op && listing_is_public(op))
-            LIST_PUSH(arena, public, *name);
-    }
-    SourceFiles files = {0};
+    const Function *function = listing->function;
+    const Signature *signature = &function->signature;
+    StoredSchedule all = {.is_for_function = true, .callees = signature->calls};
+    StoredSchedule public = {.is_for_function = listing_is_public(listing)};
+    for (int i = 0; i < function->callees.count; i++)
+        if (!function->callees.items[i]->is_upload)
+            LIST_PUSH(arena, public.callees, signature->calls.items[i]);
+    StoredSchedules found = {0};
     const Listing *holder;
     TAILQ_FOREACH_REVERSE(holder, &registry->uploads, Listings, link)
     if (holder->owner == caller)
-        add_schedules(arena, holder, used, &files);
+        add_schedules(arena, holder, signature->name, all, &found);
     TAILQ_FOREACH(holder, &registry->model_dir, link)
-    add_schedules(arena, holder, public, &files);
-    return files;
+    add_schedules(arena, holder, signature->name, public, &found);
+    return found;
 }
 
 static bool passes(const Listing *listing, ListingFilter filter)
@@ -152,7 +149,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp((*(const Listing *const *)a)->name, (*(const Listing *const *)b)->name);
 }
 
-ListingList registry_list(Arena *arena, const Registry *registry, uid_t caller, ListingFilter filter)
+ListingList registry_list(Arena *arena, const Registry *registry, const Client *caller, ListingFilter filter)
 {
     ListingList list = {0};
     const Listings *const all[] = {&registry->uploads, &registry->model_dir, &registry->built_in};

@@ -1,12 +1,10 @@
 /* The names that functions go by. An upload is its sender's alone, and hides a public function of the same
- * name from them. Of the public ones, those from model_dir hide those built in. */
+ * name from them. Of the public ones, those from model_dir hide those built in. A public
+ * function that a client may not see does not exist, for that client. */
 #pragma once
 
 #include "daemon/cache/plan_cache.h"
 #include "daemon/functions/listings.h"
-
-/* A caller who has no uploads. No user has this number. */
-#define NOBODY ((uid_t)-1)
 
 typedef LIST(const Listing *) ListingList;
 
@@ -22,24 +20,24 @@ void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans);
 void registry_close(Registry *registry);
 
 /* Listings are valid until the registry next changes. `version` may be "" for any. */
-MUST_USE Status registry_find(Registry *registry, uid_t caller, const char *name, const char *version,
+MUST_USE Status registry_find(Registry *registry, const Client *caller, const char *name, const char *version,
                               const Listing **out_listing);
 
 /* The same, but it must be a function, and one that has never loaded gives its failure. */
-MUST_USE Status registry_find_ready(Registry *registry, uid_t caller, const char *name, const char *version,
-                                    const Listing **out_listing);
+MUST_USE Status registry_find_ready(Registry *registry, const Client *caller, const char *name,
+                                    const char *version, const Listing **out_listing);
 
 /* The files with schedules for a function or the ops that it calls, other than their own, in the order in
  * which they win: the caller's uploads, the latest first, and then those in model_dir that name a public one
- * of them. They are copied to `arena`. */
-SourceFiles registry_find_schedules(Arena *arena, const Registry *registry, uid_t caller,
-                                    const Listing *listing);
+ * of them. Their text is copied to `arena`. */
+StoredSchedules registry_find_schedules(Arena *arena, const Registry *registry, const Client *caller,
+                                        const Listing *listing);
 
 /* Each is narrower than the one before. */
 typedef enum { LIST_ALL, LIST_FUNCTIONS, LIST_READY } ListingFilter;
 
 /* What the caller sees, by name, less temporary uploads. */
-ListingList registry_list(Arena *arena, const Registry *registry, uid_t caller, ListingFilter filter);
+ListingList registry_list(Arena *arena, const Registry *registry, const Client *caller, ListingFilter filter);
 
 /* Replaces all the functions of model_dir at once, borrowing `files`. A function whose bytes and ops are the
  * same stays as it is, with its plans and statistics, and so does one whose replacement failed. */
@@ -47,7 +45,7 @@ void registry_publish(Registry *registry, const LoadedFile *files, int count);
 
 /* What is to be kept of an uploaded file. */
 typedef struct {
-    uid_t owner;
+    const Client *owner;
     const FunctionFile *file;
     Functions functions;
     bool is_temporary;
@@ -58,7 +56,7 @@ typedef struct {
 /* Replaces the owner's uploads of the same names. Temporary ones are given names of their own instead. */
 MUST_USE Status registry_add_upload(Arena *arena, Registry *registry, const Upload *upload,
                                     ListingList *out_added);
-MUST_USE Status registry_remove_upload(Registry *registry, uid_t owner, const char *name);
+MUST_USE Status registry_remove_upload(Registry *registry, const Client *owner, const char *name);
 
 /* Over all owners. */
 void registry_measure_uploads(const Registry *registry, int *out_count, int64_t *out_bytes);

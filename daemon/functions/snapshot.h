@@ -13,6 +13,7 @@ typedef struct {
     int memfd;             /* sealed */
     int64_t size;
     Hash hash;
+    bool is_upload;
 
     /* Only of an op file */
     SharedMemory text;

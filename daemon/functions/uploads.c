@@ -4,7 +4,7 @@
 
 #include "daemon/functions/link.h"
 
-static bool remove_named(Registry *registry, uid_t owner, const char *name)
+static bool remove_named(Registry *registry, const Client *owner, const char *name)
 {
     Listing *listing = listings_find(&registry->uploads, owner, name);
     if (listing)
@@ -21,7 +21,7 @@ static Listing *add(Registry *registry, const Upload *upload, const char *name)
     return listing;
 }
 
-static Status add_function(Arena *arena, Registry *registry, const Upload *upload, const Function *function,
+static Status add_function(Arena *arena, Registry *registry, const Upload *upload, Function *function,
                            ListingList *added)
 {
     Function *linked = NULL;
@@ -34,6 +34,9 @@ static Status add_function(Arena *arena, Registry *registry, const Upload *uploa
     }
     Listing *listing = add(registry, upload, name);
     listing_set_function(listing, linked);
+    function->snapshot->is_upload = true;
+    if (linked->callees.count > 0)
+        listing->unlinked = function_retain(function);
     function_release(linked);
     LIST_PUSH(arena, *added, listing);
     return OK;
@@ -62,7 +65,7 @@ Status registry_add_upload(Arena *arena, Registry *registry, const Upload *uploa
 }
 
 /* Schedules loaded from NAME.op also answer to NAME, as a model or an op would. */
-static const char *full_name(const Registry *registry, uid_t owner, const char *name)
+static const char *full_name(const Registry *registry, const Client *owner, const char *name)
 {
     const Listing *listing;
     TAILQ_FOREACH(listing, &registry->uploads, link)
@@ -71,19 +74,19 @@ static const char *full_name(const Registry *registry, uid_t owner, const char *
     return name;
 }
 
-Status registry_remove_upload(Registry *registry, uid_t owner, const char *name)
+Status registry_remove_upload(Registry *registry, const Client *owner, const char *name)
 {
     if (remove_named(registry, owner, name) ||
         remove_named(registry, owner, full_name(registry, owner, name))) {
         link_uploads_again(registry);
         return OK;
     }
-    const Listing *public = listings_find(&registry->model_dir, NOBODY, name);
+    const Listing *public = listings_find(&registry->model_dir, owner, name);
     if (public)
         return status_error(STATUS_FAILED_PRECONDITION,
                             "%s is not an upload: remove %s from model_dir and reload", name,
                             public->file.file_name);
-    if (listings_find(&registry->built_in, NOBODY, name))
+    if (listings_find(&registry->built_in, owner, name))
         return status_error(STATUS_FAILED_PRECONDITION, "%s is not an upload: it is built in", name);
     return status_error(STATUS_NOT_FOUND, "you have no upload named \"%s\"", name);
 }
@@ -92,7 +95,7 @@ Status registry_remove_upload(Registry *registry, uid_t owner, const char *name)
 static int64_t bytes_held(const Listing *listing)
 {
     if (!listing->function)
-        return listing->schedules->size;
+        return listing->unlinked ? listing->unlinked->snapshot->size : listing->schedules->size;
     int64_t bytes = listing->function->snapshot->size;
     FOR_EACH (callee, listing->function->callees)
         bytes += listing->failure ? (*callee)->size : 0;

@@ -14,7 +14,7 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
         .schedule.name = "schedule",
     };
     const Listing *listing;
-    uid_t caller = rpc_call_caller(call)->uid;
+    const Client *caller = caller_of(call)->client;
     TRY(registry_find_ready(&daemon->registry, caller, message->model_name, message->model_version,
                             &listing));
     out_invocation->function = listing->function;

@@ -44,7 +44,7 @@ typedef struct {
     Placement placement;
     bool fuse, automatic_schedule;
     SourceFile schedule;
-    SourceFiles stored_schedules;
+    StoredSchedules stored_schedules;
     int64_t timeout; /* 0 for none */
 } Invocation;
 

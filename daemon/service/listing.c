@@ -1,5 +1,6 @@
 #include "daemon/service/listing.h"
 
+#include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
@@ -69,7 +70,7 @@ Status handle_list_functions(void *context, RpcCall *call, const RpcMessage *req
     Daemon *daemon = context;
     Arena *arena = rpc_call_arena(call);
     const Compute__V1__ListFunctionsRequest *asked = request->fields;
-    uid_t caller = rpc_call_caller(call)->uid;
+    const Client *caller = caller_of(call)->client;
     ListingList listings = {0};
     if (asked->name[0]) {
         const Listing *listing;
@@ -91,7 +92,7 @@ Status handle_repository_index(void *context, RpcCall *call, const RpcMessage *r
     Daemon *daemon = context;
     Arena *arena = rpc_call_arena(call);
     const Inference__RepositoryIndexRequest *asked = request->fields;
-    ListingList listings = registry_list(arena, &daemon->registry, rpc_call_caller(call)->uid,
+    ListingList listings = registry_list(arena, &daemon->registry, caller_of(call)->client,
                                          asked->ready ? LIST_READY : LIST_FUNCTIONS);
     Inference__RepositoryIndexResponse response = INFERENCE__REPOSITORY_INDEX_RESPONSE__INIT;
     WIRE_REPEAT(arena, &response, models, &inference__repository_index_response__model_index__descriptor,

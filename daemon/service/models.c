@@ -1,5 +1,6 @@
 /* What the inference protocol tells of a function: whether it is ready, its tensors and its statistics. */
 #include "common/clock.h"
+#include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
@@ -21,7 +22,7 @@ static int64_t *copy_shape(Arena *arena, const Parameter *parameter, size_t *out
 static Status find_ready(Daemon *daemon, RpcCall *call, const char *name, const char *version,
                          const Listing **out_listing)
 {
-    return registry_find_ready(&daemon->registry, rpc_call_caller(call)->uid, name, version, out_listing);
+    return registry_find_ready(&daemon->registry, caller_of(call)->client, name, version, out_listing);
 }
 
 Status handle_model_ready(void *context, RpcCall *call, const RpcMessage *request)
@@ -143,7 +144,7 @@ Status handle_model_statistics(void *context, RpcCall *call, const RpcMessage *r
         TRY(find_ready(daemon, call, asked->name, asked->version, &listing));
         LIST_PUSH(arena, listings, listing);
     } else {
-        listings = registry_list(arena, &daemon->registry, rpc_call_caller(call)->uid, LIST_READY);
+        listings = registry_list(arena, &daemon->registry, caller_of(call)->client, LIST_READY);
     }
     Inference__ModelStatisticsResponse response = INFERENCE__MODEL_STATISTICS_RESPONSE__INIT;
     WIRE_REPEAT(arena, &response, model_stats, &inference__model_statistics__descriptor, listings.count);

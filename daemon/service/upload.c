@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "common/file.h"
+#include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/identity.h"
 #include "daemon/service/listing.h"
@@ -79,7 +80,7 @@ static Status check_room(const Registry *registry, const Upload *chosen)
 static Status add_and_reply(Arena *arena, const Arrival *arrival, const LoadedFile *loaded)
 {
     Registry *registry = &arrival->daemon->registry;
-    Upload chosen = {.owner = rpc_call_caller(arrival->call)->uid,
+    Upload chosen = {.owner = caller_of(arrival->call)->client,
                      .file = &arrival->file,
                      .is_temporary = arrival->is_temporary};
     ListingList added = {0};
@@ -199,7 +200,7 @@ Status handle_unload(void *context, RpcCall *call, const RpcMessage *request)
 {
     Daemon *daemon = context;
     const Compute__V1__UnloadRequest *asked = request->fields;
-    TRY(registry_remove_upload(&daemon->registry, rpc_call_caller(call)->uid, asked->name));
+    TRY(registry_remove_upload(&daemon->registry, caller_of(call)->client, asked->name));
     Compute__V1__UnloadResponse response = COMPUTE__V1__UNLOAD_RESPONSE__INIT;
     rpc_reply(call, &response.base);
     return OK;
