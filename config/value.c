@@ -6,8 +6,8 @@
 #include <strings.h>
 
 #include "common/file.h"
+#include "common/quantity.h"
 #include "common/spelling.h"
-#include "config/quantity.h"
 
 static const char *join(Arena *arena, const char *const *names, int count)
 {

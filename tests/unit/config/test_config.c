@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/quantity.h"
 #include "config/config.h"
-#include "config/quantity.h"
 #include "tests/unit/common/scratch.h"
 
 static Config load(const char *text)

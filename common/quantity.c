@@ -1,4 +1,4 @@
-#include "config/quantity.h"
+#include "common/quantity.h"
 
 #include <ctype.h>
 #include <math.h>
