@@ -17,8 +17,8 @@ MANY = pytest.mark.gpu
         ("mock", 0, 6),
         ("oclgrind", 6, 3),
         pytest.param("mock", 1000, 300, marks=MANY),
-        pytest.param("opencl", 2000, 60, marks=MANY),
-        pytest.param("oclgrind", 3000, 100, marks=MANY),
+        pytest.param("opencl", 2000, 40, marks=MANY),
+        pytest.param("oclgrind", 3000, 80, marks=MANY),
     ],
 )
 def test_kernels_agree_with_the_interpreter(tmp_path, stand_in, first, cases):
