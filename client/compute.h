@@ -53,13 +53,21 @@ COMPUTE_API void compute_error_free(ComputeError *error);
 
 /* Clients */
 
-/* The one setting is "address": "unix:PATH" or "HOST:PORT". A NULL value leaves a setting unset. */
+/* A NULL value leaves a setting unset.
+ *
+ *   "address"          "unix:PATH", "HOST:PORT" or "tls://HOST:PORT"
+ *   "token"            a bearer token
+ *   "ca"               a PEM file of those who may sign the daemon's certificate; by default, the system's
+ *   "cert", "key"      PEM files that identify this client over TLS
+ *   "insecure"         "true" lets a token travel in clear to another machine
+ *   "visible_devices"  such as "cpu:1,cuda:0": only these, numbered afresh; "" is none */
 typedef struct {
     const char *name, *value;
 } ComputeSetting;
 
-/* What `settings` leaves unset comes from COMPUTED_ADDRESS, then ~/.config/computed/client.yaml, then the
- * daemon's default socket. The connection opens at the first call, and again after the daemon restarts. */
+/* What `settings` leaves unset comes from the environment (COMPUTED_ADDRESS, COMPUTED_TOKEN and so on, and
+ * COMPUTE_VISIBLE_DEVICES), and then ~/.config/computed/client.yaml. With no address, it is the daemon's
+ * default socket. The connection opens at the first call, and again after the daemon restarts. */
 COMPUTE_CHECKED ComputeError *compute_connect(const ComputeSetting *settings, size_t setting_count,
                                               ComputeClient **out_client);
 COMPUTE_API const char *compute_client_address(const ComputeClient *client);
@@ -107,8 +115,8 @@ COMPUTE_API size_t compute_tensor_bytes(const ComputeTensor *tensor);
 COMPUTE_API const void *compute_tensor_data(const ComputeTensor *tensor);
 
 /* Tensors kept on a device between calls. Each is named by a handle, a string that any connection of the same
- * user can use. It lasts until `compute_free_tensor`, or the end of its lease. A client renews the leases of
- * those that it has made, from a thread of its own, until it is disconnected. */
+ * caller can use. It lasts until `compute_free_tensor`, or the end of its lease. A client renews the leases
+ * of those that it has made, from a thread of its own, until it is disconnected. */
 
 enum { COMPUTE_HANDLE_SIZE = 64 }; /* room for any handle, and its NUL */
 

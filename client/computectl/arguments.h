@@ -17,7 +17,15 @@
     X(SCHEDULE, NULL, "--schedule", "FILE", "use the schedules in FILE")                                     \
     X(NO_AUTO_SCHEDULE, NULL, "--no-auto-schedule", NULL, "run stages that have no schedule as plain loops") \
     X(NO_FUSE, NULL, "--no-fuse", NULL, "run op by op")                                                      \
-    X(ADDRESS, NULL, "--address", "ADDRESS", "unix:PATH or HOST:PORT; also from COMPUTED_ADDRESS")           \
+    X(SOFT_PLACEMENT, NULL, "--soft-placement", NULL, "use another device if that one cannot take it")       \
+    X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
+    X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \
+    X(ADDRESS, NULL, "--address", "ADDRESS", "unix:PATH, HOST:PORT or tls://HOST:PORT; or COMPUTED_ADDRESS") \
+    X(TOKEN, NULL, "--token", "TOKEN", "who you are; or COMPUTED_TOKEN, which `ps` does not show")           \
+    X(CA, NULL, "--ca", "FILE", "who may sign the daemon's certificate")                                     \
+    X(CERT, NULL, "--cert", "FILE", "your certificate")                                                      \
+    X(KEY, NULL, "--key", "FILE", "its private key")                                                         \
+    X(INSECURE, NULL, "--insecure", NULL, "let a token travel in clear to another machine")                  \
     X(JSON, NULL, "--json", NULL, "print one JSON value")                                                    \
     X(HELP, "-h", "--help", NULL, "print this help")
 
@@ -30,7 +38,9 @@ typedef enum {
 
 /* A set of options has one bit for each. */
 #define OPTION_BIT(id) (1U << OPTION_##id)
-#define GLOBAL_OPTIONS (OPTION_BIT(ADDRESS) | OPTION_BIT(JSON) | OPTION_BIT(HELP))
+#define GLOBAL_OPTIONS                                                                               \
+    (OPTION_BIT(ADDRESS) | OPTION_BIT(TOKEN) | OPTION_BIT(CA) | OPTION_BIT(CERT) | OPTION_BIT(KEY) | \
+     OPTION_BIT(INSECURE) | OPTION_BIT(JSON) | OPTION_BIT(HELP))
 
 typedef struct {
     const char *short_name, *long_name, *value_name, *help;

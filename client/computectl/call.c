@@ -2,10 +2,14 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "client/computectl/function_file.h"
 #include "client/computectl/input.h"
+#include "common/clock.h"
 #include "common/file.h"
+#include "common/priority.h"
+#include "common/quantity.h"
 
 /* Even where only shapes are needed, a small input's values may decide a size. */
 enum { SMALL_INPUT = 4096, LARGEST_SCHEDULE = 64 << 20 };
@@ -62,11 +66,38 @@ static Status add_schedule(Arena *arena, ComputeRequest *request, const char *pa
     return OK;
 }
 
+static Status add_priority(ComputeRequest *request, const char *name)
+{
+    for (Priority priority = 0; priority < PRIORITY_COUNT; priority++) {
+        if (!strcasecmp(name, priority_name(priority))) {
+            compute_request_set_integer(request, "priority", priority + 1); /* 0 is the client's own */
+            return OK;
+        }
+    }
+    return status_error(STATUS_INVALID_ARGUMENT, "--priority needs high, normal or low, got \"%s\"", name);
+}
+
+static Status add_timeout(ComputeRequest *request, const char *text)
+{
+    int64_t time;
+    if (!quantity_parse(text, QUANTITY_TIME, &time))
+        return status_error(STATUS_INVALID_ARGUMENT, "--timeout needs a time such as 500ms or 2m, got \"%s\"",
+                            text);
+    compute_request_set_integer(request, "timeout", (time + MICROSECOND - 1) / MICROSECOND);
+    return OK;
+}
+
 static Status add_options(Session *session, ComputeRequest *request)
 {
     const char *const *options = session->arguments.options;
     if (options[OPTION_DEVICE])
         compute_request_set_string(request, "device", options[OPTION_DEVICE]);
+    if (options[OPTION_SOFT_PLACEMENT])
+        compute_request_set_bool(request, "soft_placement", true);
+    if (options[OPTION_PRIORITY])
+        TRY(session_misuse(session, add_priority(request, options[OPTION_PRIORITY])));
+    if (options[OPTION_TIMEOUT])
+        TRY(session_misuse(session, add_timeout(request, options[OPTION_TIMEOUT])));
     if (options[OPTION_NO_FUSE])
         compute_request_set_bool(request, "fuse", false);
     if (options[OPTION_NO_AUTO_SCHEDULE])

@@ -3,6 +3,7 @@
 
 #include "client/computectl/commands.h"
 #include "client/computectl/function_file.h"
+#include "client/computectl/printable.h"
 #include "client/computectl/table.h"
 #include "client/json_text.h"
 #include "common/dtype.h"
@@ -72,7 +73,8 @@ static void present_functions(Session *session, const json_t *report)
     /* A reason may run to several lines, so it cannot be a column. */
     FOR_EACH_JSON (function, report, "functions")
         if (*field_text(function, "reason"))
-            printf("\n%s: %s\n", field_text(function, "name"), field_text(function, "reason"));
+            printf("\n%s: %s\n", printable(session->arena, field_text(function, "name"), ""),
+                   printable(session->arena, field_text(function, "reason"), "\n\t"));
 }
 
 Status command_models(Session *session)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/computectl/commands.h"
+#include "client/computectl/printable.h"
 #include "common/file.h"
 
 enum { EXIT_USAGE = 2 };
@@ -34,6 +35,17 @@ static const Command *chosen_command(const Arguments *arguments)
     return arguments->command ? command_find(arguments->command) : NULL;
 }
 
+static Status connect_session(Session *session)
+{
+    const char *const *options = session->arguments.options;
+    const ComputeSetting settings[] = {
+        {"address", options[OPTION_ADDRESS]}, {"token", options[OPTION_TOKEN]},
+        {"ca", options[OPTION_CA]},           {"cert", options[OPTION_CERT]},
+        {"key", options[OPTION_KEY]},         {"insecure", options[OPTION_INSECURE] ? "true" : NULL},
+    };
+    return status_from_client(compute_connect(settings, COUNT_OF(settings), &session->client));
+}
+
 static Status perform(Session *session, const char *const *words)
 {
     const Arguments *arguments = &session->arguments;
@@ -44,15 +56,14 @@ static Status perform(Session *session, const char *const *words)
         command_print_help(session->arena, command);
         return OK;
     }
-    ComputeSetting address = {"address", arguments->options[OPTION_ADDRESS]};
-    TRY(status_from_client(compute_connect(&address, 1, &session->client)));
+    TRY(connect_session(session));
     TRY(command->perform(session));
     return fflush(stdout) || ferror(stdout) ? status_from_errno(errno, "cannot write standard output") : OK;
 }
 
 static int report_failure(const Session *session, Status status)
 {
-    fprintf(stderr, "computectl: %s\n", status_message(status));
+    fprintf(stderr, "computectl: %s\n", printable(session->arena, status_message(status), "\n\t"));
     status_free(status);
     if (!session->misused)
         return EXIT_FAILURE;

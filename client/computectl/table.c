@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "client/computectl/printable.h"
 #include "common/text.h"
 
 enum { MAX_COLUMNS = 12, GAP = 2 };
@@ -20,7 +21,7 @@ void table_add(Table *table, const char *format, ...)
     va_start(arguments, format);
     text_vformat(&row, format, arguments);
     va_end(arguments);
-    LIST_PUSH(table->arena, table->rows, text_string(&row));
+    LIST_PUSH(table->arena, table->rows, printable(table->arena, text_string(&row), "\t" TABLE_RIGHT));
 }
 
 /* Gives the number of cells, without the empty ones at the end. */
@@ -30,7 +31,7 @@ static int split_row(const char *row, Cell cells[MAX_COLUMNS])
     for (int column = 0; *row && column < MAX_COLUMNS; column++) {
         bool to_right = *row == *TABLE_RIGHT;
         row += to_right;
-        cells[column] = (Cell){row, (int)strcspn(row, "\t"), to_right};
+        cells[column] = (Cell){row, (int)strcspn(row, "\t" TABLE_RIGHT), to_right};
         if (cells[column].length)
             count = column + 1;
         row += cells[column].length;

@@ -11,7 +11,8 @@ typedef struct {
     LIST(const char *) rows;
 } Table;
 
-/* Tabs part the cells. One that starts with TABLE_RIGHT is aligned to the right. */
+/* Tabs part the cells. One that starts with TABLE_RIGHT is aligned to the right. Other control characters are
+ * shown as question marks. */
 #define TABLE_RIGHT "\v"
 void table_add(Table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 void table_print(const Table *table, FILE *stream);

@@ -5,13 +5,14 @@
 #include <grpc/grpc_security.h>
 #include <string.h>
 
-#include "client/lib/address.h"
+#include "client/lib/credentials.h"
 #include "client/lib/error.h"
-#include "client/lib/settings.h"
 
 struct ComputeClient {
     Arena arena; /* holds the client itself */
     Settings settings;
+    Endpoint endpoint;
+    Headers headers;
     grpc_channel *channel;
     void *methods[METHOD_COUNT]; /* registered once, which saves each call some work */
     Leases *leases;
@@ -23,7 +24,8 @@ static const char *const METHOD_PATHS[] = {
 #undef X
 };
 
-static grpc_channel *open_channel(const char *uri)
+/* Consumes `credentials`. */
+static grpc_channel *open_channel(const char *uri, grpc_channel_credentials *credentials)
 {
 #define INTEGER_ARGUMENT(name, number) {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
     grpc_arg arguments[] = {
@@ -37,11 +39,19 @@ static grpc_channel *open_channel(const char *uri)
         INTEGER_ARGUMENT(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
     };
 #undef INTEGER_ARGUMENT
-    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
     grpc_channel *channel =
         grpc_channel_create(uri, credentials, &(grpc_channel_args){COUNT_OF(arguments), arguments});
     grpc_channel_credentials_release(credentials);
     return channel;
+}
+
+static Status configure(Arena *arena, ComputeClient *client, const ComputeSetting *settings,
+                        size_t setting_count, grpc_channel_credentials **out_credentials)
+{
+    TRY(settings_resolve(arena, settings, setting_count, &client->settings));
+    TRY(address_parse(arena, compute_client_address(client), &client->endpoint));
+    TRY(credentials_make_headers(arena, &client->settings, client->endpoint.route, &client->headers));
+    return credentials_for_channel(&client->settings, client->endpoint.route, out_credentials);
 }
 
 ComputeError *compute_connect(const ComputeSetting *settings, size_t setting_count,
@@ -49,19 +59,18 @@ ComputeError *compute_connect(const ComputeSetting *settings, size_t setting_cou
 {
     Arena arena = {0};
     ComputeClient *client = NEW(&arena, ComputeClient);
-    const char *uri = NULL;
-    Status status = settings_resolve(&arena, settings, setting_count, &client->settings);
-    if (!status)
-        status = address_to_uri(&arena, compute_client_address(client), &uri);
+    grpc_channel_credentials *credentials = NULL;
+    grpc_init();
+    Status status = configure(&arena, client, settings, setting_count, &credentials);
     if (status) {
+        grpc_shutdown();
         arena_free(&arena);
         *out_client = NULL;
         return error_from_status(status);
     }
-    grpc_init();
     client->leases = leases_open(&arena, client);
     client->arena = arena;
-    client->channel = open_channel(uri);
+    client->channel = open_channel(client->endpoint.uri, credentials);
     for (int method = 0; method < METHOD_COUNT; method++)
         client->methods[method] =
             grpc_channel_register_call(client->channel, METHOD_PATHS[method], NULL, NULL);
@@ -145,10 +154,12 @@ static bool run_batch(Exchange *exchange)
 }
 
 /* The last request shares a batch with the ending, so a unary call is one write and one wait. */
-static void run_exchange(Exchange *exchange, const Rpc *rpc)
+static void run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc)
 {
     size_t stride = ((const ProtobufCMessage *)rpc->requests)->descriptor->sizeof_message;
-    add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
+    grpc_op *opening = add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
+    opening->data.send_initial_metadata.metadata = headers.items;
+    opening->data.send_initial_metadata.count = headers.count;
     for (size_t index = 0; index < rpc->request_count; index++) {
         add_message(exchange, (const ProtobufCMessage *)((const char *)rpc->requests + index * stride));
         if (index + 1 < rpc->request_count && !run_batch(exchange))
@@ -166,6 +177,12 @@ static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
     bool connected = grpc_channel_check_connectivity_state(client->channel, false) == GRPC_CHANNEL_READY;
     if (exchange->code != GRPC_STATUS_UNAVAILABLE || connected)
         return status;
+    if (client->endpoint.route == ROUTE_TLS)
+        return status_context(
+            status,
+            "no daemon answers at %s over TLS; check that it listens there, that `ca` signed its "
+            "certificate for that name, and that it trusts your `cert`",
+            compute_client_address(client));
     return status_context(status, "no daemon answers at %s; start computed, or give another address",
                           compute_client_address(client));
 }
@@ -232,7 +249,7 @@ Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_li
     exchange.call =
         grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange.queue,
                                             client->methods[rpc->method], deadline, NULL);
-    run_exchange(&exchange, rpc);
+    run_exchange(&exchange, client->headers, rpc);
     Status status = exchange.code == GRPC_STATUS_OK
                         ? unpack_response(rpc, exchange.received, arena, out_response)
                         : exchange_failure(client, &exchange);

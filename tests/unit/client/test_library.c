@@ -21,17 +21,43 @@ static void assert_json(const void *message, const char *part)
 
 TEST(addresses_become_uris)
 {
-    const char *uri = NULL;
-    assert_ok(address_to_uri(&arena, "unix:/a b/c?#.sock", &uri));
-    assert_string_equal(uri, "unix:/a%20b/c%3F%23.sock");
-    assert_ok(address_to_uri(&arena, "[::1]:8001", &uri));
-    assert_string_equal(uri, "dns:///[::1]:8001");
-    static const char *const BAD[] = {"/run/a.sock", "host", "host:", ":80", "host:65536", "tls://host:1"};
+    Endpoint endpoint;
+    assert_ok(address_parse(&arena, "unix:/a b/c?#.sock", &endpoint));
+    assert_string_equal(endpoint.uri, "unix:/a%20b/c%3F%23.sock");
+    assert_ok(address_parse(&arena, "tls://[::1]:8001", &endpoint));
+    assert_string_equal(endpoint.uri, "dns:///[::1]:8001");
+    static const char *const BAD[] = {"/run/a.sock", "host",       "host:",       ":80",
+                                      "host:65536",  "tls://host", "ftp://host:1"};
     for (int index = 0; index < COUNT_OF(BAD); index++)
-        assert_fails(address_to_uri(&arena, BAD[index], &uri), STATUS_INVALID_ARGUMENT,
-                     "unix:PATH or HOST:PORT");
-    assert_fails(address_to_uri(&arena, arena_format(&arena, "unix:%0108d", 0), &uri),
+        assert_fails(address_parse(&arena, BAD[index], &endpoint), STATUS_INVALID_ARGUMENT,
+                     "unix:PATH, HOST:PORT or tls://HOST:PORT");
+    assert_fails(address_parse(&arena, arena_format(&arena, "unix:%0108d", 0), &endpoint),
                  STATUS_INVALID_ARGUMENT, "107 bytes");
+}
+
+/* Parsing neither looks a name up nor connects. */
+TEST(only_loopback_counts_as_this_machine)
+{
+    static const struct {
+        const char *address;
+        Route route;
+    } CASES[] = {
+        {"unix:a", ROUTE_UNIX},
+        {"LocalHost:1", ROUTE_LOOPBACK},
+        {"127.3.2.1:1", ROUTE_LOOPBACK},
+        {"[::1]:1", ROUTE_LOOPBACK},
+        {"tls://localhost:1", ROUTE_TLS},
+        {"localhost.invalid:1", ROUTE_CLEAR},
+        {"127.0.0.1.invalid:1", ROUTE_CLEAR},
+        {"0.0.0.0:1", ROUTE_CLEAR},
+        {"[::]:1", ROUTE_CLEAR},
+        {"[]:1", ROUTE_CLEAR},
+    };
+    for (int index = 0; index < COUNT_OF(CASES); index++) {
+        Endpoint endpoint;
+        assert_ok(address_parse(&arena, CASES[index].address, &endpoint));
+        assert_int_equal(endpoint.route, CASES[index].route);
+    }
 }
 
 TEST(an_unknown_setting_is_refused)
@@ -99,6 +125,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses_become_uris),
+        cmocka_unit_test(only_loopback_counts_as_this_machine),
         cmocka_unit_test(an_unknown_setting_is_refused),
         cmocka_unit_test(setting_a_name_again_replaces_it),
         cmocka_unit_test(explaining_needs_only_small_data),
