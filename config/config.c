@@ -7,7 +7,9 @@
 
 #include "common/address.h"
 #include "common/clock.h"
+#include "config/clients.h"
 #include "config/devices.h"
+#include "config/grants.h"
 #include "config/value.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
@@ -95,7 +97,7 @@ static Status read_file(Arena *arena, Config *config)
         {"limits", read_limits, &config->limits},
         {"devices", devices_read, config},
         {.key = "http"},
-        {.key = "clients"},
+        {"clients", clients_read, config},
     };
     return root.kind == NODE_EMPTY ? OK : value_read_settings(arena, &root, settings, COUNT_OF(settings));
 }
@@ -120,6 +122,9 @@ Status config_load(Arena *arena, const char *path, Config *out_config)
     config.finds_gpus = config.devices.count == 0;
     if (config.finds_gpus)
         LIST_PUSH(arena, config.devices, (DeviceSpec){.name = "cpu:0", .backend = "cpu"});
+    config.has_clients = config.clients.count > 0;
+    if (!config.has_clients)
+        clients_add_defaults(arena, &config);
     *out_config = config;
-    return OK;
+    return grants_check_listed(arena, &config);
 }

@@ -3,6 +3,7 @@
 
 #include "common/arena.h"
 #include "common/device_spec.h"
+#include "config/client_spec.h"
 
 #define DEFAULT_CONFIG_PATH "/etc/computed/computed.yaml"
 
@@ -26,6 +27,9 @@ typedef struct {
     Limits limits;
     LIST(DeviceSpec) devices; /* from 1 to MAX_DEVICES */
     bool finds_gpus;          /* no devices were listed, so each GPU is served beside those */
+    LIST(ClientSpec) clients; /* at least one */
+    bool has_clients;         /* the section is there, so those are not the defaults */
+    Words warnings;           /* each as "FILE:LINE: ..." */
 } Config;
 
 /* With a NULL `path`, reads the default file if there is one. A mistake in the file is reported as

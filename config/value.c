@@ -9,7 +9,7 @@
 #include "common/quantity.h"
 #include "common/spelling.h"
 
-static const char *join(Arena *arena, const char *const *names, int count)
+const char *value_join(Arena *arena, const char *const *names, int count)
 {
     Text text = {.arena = arena};
     for (int i = 0; i < count; i++)
@@ -28,7 +28,8 @@ static Status unknown_key(Arena *arena, const Node *node, const Setting *setting
     if (colon && colon[1])
         return node_error(node, "\"%s\" needs a space after its colon", key);
     return node_error(node, "unknown setting \"%s\"; did you mean \"%s\"? (here there are %s)", key,
-                      spelling_nearest(key, keys.items, keys.count), join(arena, keys.items, keys.count));
+                      spelling_nearest(key, keys.items, keys.count),
+                      value_join(arena, keys.items, keys.count));
 }
 
 static Status read_setting(Arena *arena, const Node *node, const Setting *settings, int count)
@@ -87,7 +88,8 @@ Status value_read_choice(Arena *arena, const Node *node, const char *const *choi
             return OK;
         }
     return node_error(node, "%s: unknown value \"%s\"; did you mean \"%s\"? (there are %s)", node->key,
-                      node->text, spelling_nearest(node->text, choices, count), join(arena, choices, count));
+                      node->text, spelling_nearest(node->text, choices, count),
+                      value_join(arena, choices, count));
 }
 
 Status value_read_flag(Arena *arena, const Node *node, void *out)

@@ -23,6 +23,9 @@ MUST_USE Status value_read_each(Arena *arena, const Node *node, ValueReader *rea
 MUST_USE Status value_read_choice(Arena *arena, const Node *node, const char *const *choices, int count,
                                   const char **out_choice);
 
+/* "a, b, c" */
+const char *value_join(Arena *arena, const char *const *names, int count);
+
 MUST_USE Status value_expect_scalar(const Node *node, const char *example);
 
 ValueReader value_read_flag;         /* bool */

@@ -10,7 +10,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/version.h"
-#include "daemon/identity.h"
+#include "daemon/clients/gate.h"
 #include "daemon/service/methods.h"
 
 bool daemon_is_ready(const Daemon *daemon)
@@ -124,6 +124,7 @@ static void open_everything(Daemon *daemon, Inventory devices)
     daemon->grace = alarm_create(&daemon->loop, end_grace, daemon);
     compile_pool_open(&daemon->compiles, &daemon->loop, &daemon->config);
     fleet_open(&daemon->fleet, &daemon->loop, &daemon->config.limits, devices);
+    client_table_open(&daemon->clients, &daemon->config, &daemon->fleet);
     plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
     registry_open(&daemon->registry, &daemon->loop, &daemon->plans);
     reloader_open(&daemon->reloader, daemon);
@@ -138,8 +139,10 @@ static Status serve(Daemon *daemon, Inventory devices)
         .methods = service_methods,
         .method_count = service_method_count,
         .context = daemon,
-        .admit = identity_admit,
-        .identify = identity_identify,
+        .gate = &daemon->clients,
+        .admit = gate_admit,
+        .enter = gate_enter,
+        .leave = gate_leave,
         .max_request = (size_t)daemon->config.limits.max_request,
         .max_buffered = (size_t)daemon->config.limits.max_buffered,
     };
@@ -153,6 +156,7 @@ static Status serve(Daemon *daemon, Inventory devices)
     }
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     rpc_server_free(daemon->server);
+    client_table_close(&daemon->clients);
     return failure;
 }
 

@@ -1,6 +1,7 @@
 /* All the serving state. One thread, the libuv loop's, owns it. */
 #pragma once
 
+#include "daemon/clients/table.h"
 #include "daemon/functions/registry.h"
 #include "daemon/reload.h"
 #include "daemon/rpc/server.h"
@@ -15,6 +16,7 @@ typedef struct Daemon {
     RpcServer *server;
     CompilePool compiles;
     Fleet fleet;
+    ClientTable clients;
     PlanCache plans;
     Registry registry;
     Reloader reloader;

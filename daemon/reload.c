@@ -53,6 +53,7 @@ static Status check_reloadable(const Config *old, const Config *fresh)
     } fixed[] = {
         {"listen", same_listeners(old, fresh)},
         {"state_dir", same_text(old->state_dir, fresh->state_dir)},
+        {"clients", fresh->has_clients || !old->has_clients},
         {"devices", same_devices(old, fresh)},
         {"limits.max_request", old->limits.max_request == fresh->limits.max_request},
         {"limits.max_buffered", old->limits.max_buffered == fresh->limits.max_buffered},
@@ -116,7 +117,10 @@ static Status adopt_config(Reloader *reloader, Arena *arena)
         trim_kernel_cache(&fresh);
     Arena old = daemon->config_arena;
     daemon->config_arena = *arena;
+    pthread_mutex_lock(&daemon->clients.lock);
     daemon->config = fresh;
+    client_table_update(&daemon->clients);
+    pthread_mutex_unlock(&daemon->clients.lock);
     *arena = old;
     return OK;
 }

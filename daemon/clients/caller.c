@@ -5,6 +5,11 @@ Caller *caller_of(RpcCall *call)
     return rpc_call_identity(call);
 }
 
+void caller_abort(Caller *caller, Status reason)
+{
+    rpc_call_abort(caller->call, reason);
+}
+
 void caller_start_run(Caller *caller, Run *run)
 {
     Client *client = caller->client;

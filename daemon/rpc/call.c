@@ -3,11 +3,7 @@
 #include "daemon/rpc/call.h"
 
 #include <grpc/byte_buffer.h>
-#include <grpc/support/alloc.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
 
 #include "common/clock.h"
 #include "daemon/owned.h"
@@ -23,14 +19,14 @@ struct RpcCall {
     grpc_call_details details;
     grpc_metadata_array headers;
     const RpcMethod *method;
-    RpcCaller caller;
+    RpcPeer peer;
     bool holds_exchange;
 
     /* One until it is ended, and one for each operation or inbox item that is pending. */
     atomic_int references;
     atomic_bool ended;
     Completion arrived, read, closed, sent;
-    InboxItem message_item, cancel_item;
+    InboxItem message_item, cancel_item, abort_item;
 
     /* Written on gRPC's thread before the matching item is posted. */
     grpc_byte_buffer *message;
@@ -42,8 +38,7 @@ struct RpcCall {
     Arena stream_arena; /* a stream's latest message */
     enum { WATCHING_NOT, WATCHING_SOON, WATCHING_NOW } watching;
     TAILQ_ENTRY(RpcCall) link;
-    bool cancelled;
-    Status broken_by; /* a stream's owner hears only of a cancel, but the client is told this */
+    bool cancelled, answered, has_left;
     void *identity, *owner;
     void (*on_cancel)(void *owner);
 
@@ -67,7 +62,6 @@ static void call_release(RpcCall *call)
     grpc_metadata_array_destroy(&call->headers);
     if (call->handle)
         grpc_call_unref(call->handle);
-    status_free(call->broken_by);
     arena_free(&call->stream_arena);
     owned_free(call);
     if (held)
@@ -134,7 +128,15 @@ static void set_buffered_bytes(RpcCall *call, size_t bytes)
     call->buffered_bytes = bytes;
 }
 
-static void end_call(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
+static void leave(RpcCall *call, StatusCode outcome)
+{
+    const RpcOptions *options = &call->exchange->options;
+    if (call->identity && !call->has_left)
+        options->leave(options->gate, call->identity, outcome);
+    call->has_left = true;
+}
+
+static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
 {
     grpc_slice details = grpc_slice_from_copied_string(message);
     grpc_op operations[4] = {
@@ -150,11 +152,32 @@ static void end_call(RpcCall *call, StatusCode code, const char *message, grpc_b
         operations[count++] = close_operation(call);
     if (call->watching == WATCHING_SOON)
         TAILQ_REMOVE(&call->exchange->unwatched, call, link);
-    set_buffered_bytes(call, 0);
-    atomic_store(&call->ended, true);
+    call->watching = WATCHING_NOW;
+    call->answered = true;
+    leave(call, code);
     start_batch(call, operations, count, &call->sent);
     grpc_slice_unref(details);
+}
+
+static void end_call(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
+{
+    set_buffered_bytes(call, 0);
+    atomic_store(&call->ended, true);
+    if (!call->answered)
+        answer(call, code, message, response);
     call_release(call);
+}
+
+void rpc_call_abort(RpcCall *call, Status reason)
+{
+    if (!call->answered && !call->cancelled) {
+        Arena scratch = {0}; /* another thread may be using the call's arena */
+        answer(call, status_code(reason), utf8_for_reply(&scratch, status_message(reason)), NULL);
+        arena_free(&scratch);
+        call_retain(call);
+        inbox_post(&call->exchange->inbox, &call->abort_item);
+    }
+    status_free(reason);
 }
 
 Status rpc_cancelled(void)
@@ -167,13 +190,16 @@ void rpc_fail(RpcCall *call, Status failure)
     if (call->undo)
         call->undo(call->undo_context);
     call->undo = NULL;
-    Status cause = call->broken_by ? call->broken_by : failure;
-    end_call(call, status_code(cause), utf8_for_reply(&call->arena, status_message(cause)), NULL);
+    end_call(call, status_code(failure), utf8_for_reply(&call->arena, status_message(failure)), NULL);
     status_free(failure);
 }
 
 void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
 {
+    if (call->answered) {
+        rpc_fail(call, rpc_cancelled());
+        return;
+    }
     size_t size = protobuf_c_message_get_packed_size(response);
     if (size > INT_MAX) {
         rpc_fail(call, status_error(STATUS_RESOURCE_EXHAUSTED,
@@ -195,9 +221,14 @@ Arena *rpc_call_arena(RpcCall *call)
     return &call->arena;
 }
 
-const RpcCaller *rpc_call_caller(const RpcCall *call)
+const RpcMethod *rpc_call_method(const RpcCall *call)
 {
-    return &call->caller;
+    return call->method;
+}
+
+const RpcPeer *rpc_call_peer(const RpcCall *call)
+{
+    return &call->peer;
 }
 
 void *rpc_call_identity(const RpcCall *call)
@@ -209,6 +240,8 @@ void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owne
 {
     call->owner = owner;
     call->on_cancel = on_cancel;
+    if (call->watching != WATCHING_NOT)
+        return;
     /* To a stream's reader a cancel can look like the end, so a stream is watched at once. */
     if (call->method->kind == RPC_CLIENT_STREAM)
         watch_for_cancel(call);
@@ -273,6 +306,7 @@ static void cancel(RpcCall *call)
     if (call->cancelled || atomic_load(&call->ended))
         return;
     call->cancelled = true;
+    leave(call, STATUS_CANCELLED);
     if (!call->owner)
         rpc_fail(call, rpc_cancelled());
     else if (call->on_cancel)
@@ -286,13 +320,12 @@ static void handle_message(RpcCall *call, grpc_byte_buffer *message)
     if (!message && call->method->kind == RPC_UNARY)
         failure = status_error(STATUS_INVALID_ARGUMENT, "the call has no request");
     if (failure && call->owner) {
-        call->broken_by = failure;
-        cancel(call);
+        rpc_call_abort(call, failure);
         return;
     }
     const RpcOptions *options = &call->exchange->options;
     if (!failure && !call->identity && call->method->kind != RPC_PROBE)
-        failure = options->identify(options->context, call, &call->identity);
+        failure = options->enter(options->gate, call, &call->identity);
     if (!failure)
         failure = call->method->handle(options->context, call, message ? &request : NULL);
     if (failure)
@@ -304,7 +337,7 @@ static void deliver_message(void *context)
     RpcCall *call = context;
     if (call->read_failed)
         cancel(call);
-    if (!call->cancelled && !atomic_load(&call->ended))
+    if (!call->cancelled && !call->answered)
         handle_message(call, call->message);
     call_release(call);
 }
@@ -316,6 +349,12 @@ static void deliver_cancel(void *context)
         call->undo(call->undo_context);
     cancel(call);
     call_release(call);
+}
+
+static void deliver_abort(void *context)
+{
+    cancel(context);
+    call_release(context);
 }
 
 /* ---- Completions, which are mostly on gRPC's thread, and must be safe on either ---- */
@@ -341,24 +380,6 @@ static void on_sent(void *context, bool succeeded)
 {
     (void)succeeded;
     call_release(context);
-}
-
-/* gRPC names a connection that we accepted "fd:N", and keeps N open while the call is held. */
-static RpcCaller identify_caller(const RpcCall *call)
-{
-    RpcCaller caller = {0};
-    char *peer = grpc_call_get_peer(call->handle);
-    if (strncmp(peer, "fd:", 3) == 0) {
-        struct ucred credentials = {0};
-        socklen_t size = sizeof credentials;
-        int socket = (int)strtol(peer + 3, NULL, 10);
-        caller.is_local = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0;
-        caller.uid = credentials.uid;
-    }
-    gpr_free(peer);
-    for (size_t i = 0; i < call->headers.count; i++)
-        caller.has_token |= grpc_slice_str_cmp(call->headers.metadata[i].key, "authorization") == 0;
-    return caller;
 }
 
 static Status find_method(RpcCall *call)
@@ -391,8 +412,8 @@ static Status admit(RpcCall *call)
     TRY(find_method(call));
     bool is_probe = call->method->kind == RPC_PROBE;
     if (!is_probe) {
-        call->caller = identify_caller(call);
-        TRY(exchange->options.admit(&call->caller));
+        call->peer = exchange_read_peer(exchange, &call->arena, call->handle, &call->headers);
+        TRY(exchange->options.admit(exchange->options.gate, call));
         if (atomic_load(&exchange->buffered_bytes) >= exchange->options.max_buffered)
             return buffers_full(exchange);
     }
@@ -433,6 +454,7 @@ void exchange_await_call(Exchange *exchange)
         .sent = {on_sent, call},
         .message_item = {.deliver = deliver_message, .context = call},
         .cancel_item = {.deliver = deliver_cancel, .context = call},
+        .abort_item = {.deliver = deliver_abort, .context = call},
     };
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->headers);

@@ -5,17 +5,11 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
 
 #include "daemon/rpc/message.h"
+#include "daemon/rpc/peer.h"
 
 typedef struct RpcCall RpcCall;
-
-typedef struct {
-    bool is_local; /* it came through a Unix socket, so `uid` is known */
-    uid_t uid;
-    bool has_token;
-} RpcCaller;
 
 /* Returning a failure ends the call with it; returning OK promises that the call is, or will be, ended. The
  * request lives until the call ends or reads on, but see `rpc_call_free_raw`. */
@@ -27,17 +21,22 @@ typedef enum {
     RPC_CLIENT_STREAM, /* handled once for each message, and then with NULL; see `rpc_call_read_next` */
 } RpcMethodKind;
 
+/* What a caller needs. The strictest is first, so that a method that says nothing is closed. */
+typedef enum { ACCESS_ADMIN, ACCESS_NATIVE_KERNELS, ACCESS_UPLOAD, ACCESS_CLIENT, ACCESS_ANYONE } Access;
+
 typedef struct {
     const char *path; /* "/package.Service/Method" */
     RpcMethodKind kind;
     RpcMessageType request;
     RpcHandler *handle;
+    Access access; /* ACCESS_ANYONE goes with RPC_PROBE */
 } RpcMethod;
 
 Arena *rpc_call_arena(RpcCall *call);
-const RpcCaller *rpc_call_caller(const RpcCall *call);
+const RpcMethod *rpc_call_method(const RpcCall *call);
+const RpcPeer *rpc_call_peer(const RpcCall *call);
 
-/* What the server's `identify` gave. NULL for a probe. */
+/* What the server's `enter` gave. NULL for a probe. */
 void *rpc_call_identity(const RpcCall *call);
 
 /* Unpacks a message that is nested in the request's raw field. */
@@ -47,7 +46,8 @@ MUST_USE Status rpc_call_unpack(RpcCall *call, RpcSpan bytes, RpcMessageType typ
 void rpc_call_free_raw(RpcCall *call);
 
 /* Gives the call its one owner, which a handler must do if it returns before ending the call. `on_cancel`,
- * unless NULL, runs at most once: if the client gives up, its deadline passes or a stream breaks. */
+ * unless NULL, runs at most once: if the client gives up, its deadline passes, a stream breaks or the call is
+ * aborted. */
 void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner));
 void *rpc_call_owner(const RpcCall *call);
 
@@ -57,6 +57,11 @@ void rpc_call_set_undo(RpcCall *call, void (*undo)(void *context), void *context
 
 /* Asks for a stream's next message, which replaces this one. The call must have an owner. */
 void rpc_call_read_next(RpcCall *call);
+
+/* Answers the client with `reason` at once, unless it has gone or been answered, and consumes that. The
+ * owner's `on_cancel` runs soon, but never from within this. It must still end the call, and nobody hears
+ * how. */
+void rpc_call_abort(RpcCall *call, Status reason);
 
 /* The failure with which to end a call that was cancelled. Nobody hears it. */
 MUST_USE Status rpc_cancelled(void);

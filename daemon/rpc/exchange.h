@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "daemon/rpc/inbox.h"
+#include "daemon/rpc/lobby.h"
 #include "daemon/rpc/server.h"
 
 /* The tag of an operation in the completion queue. It may complete on either thread. */
@@ -24,6 +25,7 @@ typedef struct {
     grpc_server *server;
     grpc_completion_queue *queue;
     Inbox inbox;
+    Lobby lobby;
     atomic_size_t buffered_bytes;
     atomic_bool draining;
 
@@ -38,6 +40,9 @@ typedef struct {
 
 /* Waits for the next call, and for another whenever one arrives, until the server shuts down. */
 void exchange_await_call(Exchange *exchange);
+
+RpcPeer exchange_read_peer(Exchange *exchange, Arena *arena, grpc_call *call,
+                           const grpc_metadata_array *headers);
 
 void exchange_watch_calls(void *context);
 void exchange_release(Exchange *exchange);

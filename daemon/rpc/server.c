@@ -41,6 +41,15 @@ static grpc_server *create_grpc_server(size_t max_request)
     return grpc_server_create(&(grpc_channel_args){COUNT_OF(arguments), arguments}, NULL);
 }
 
+static void add_connection(void *context, int socket)
+{
+    RpcServer *server = context;
+    if (server->disconnected)
+        close(socket);
+    else
+        grpc_server_add_channel_from_fd(server->exchange.server, socket, server->credentials);
+}
+
 Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer **out_server)
 {
     RpcServer *server = NEW_OWNED(RpcServer);
@@ -56,6 +65,7 @@ Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer *
     Exchange *exchange = &server->exchange;
     exchange->options = *options;
     exchange->holds = 1;
+    exchange->lobby = (Lobby){loop, add_connection, server, .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&exchange->unwatched);
     exchange->watcher = alarm_create(loop, exchange_watch_calls, exchange);
     exchange->server = create_grpc_server(options->max_request);
@@ -65,21 +75,17 @@ Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer *
     return OK;
 }
 
-static void add_connection(void *context, int socket)
+static void on_connection(void *lobby, int socket)
 {
-    RpcServer *server = context;
-    if (server->disconnected)
-        close(socket);
-    else
-        grpc_server_add_channel_from_fd(server->exchange.server, socket, server->credentials);
+    lobby_enter(lobby, socket);
 }
 
 Status rpc_server_listen(RpcServer *server, const char *path)
 {
     Acceptor *acceptor = NEW(&server->arena, Acceptor);
     acceptor->path = arena_string(&server->arena, path, strlen(path));
-    acceptor->on_connection = add_connection;
-    acceptor->context = server;
+    acceptor->on_connection = on_connection;
+    acceptor->context = &server->exchange.lobby;
     acceptor->loop = server->loop;
     TRY(acceptor_open(acceptor));
     LIST_PUSH(&server->arena, server->acceptors, acceptor);
@@ -156,6 +162,7 @@ void rpc_server_free(RpcServer *server)
     grpc_server_destroy(server->exchange.server);
     grpc_completion_queue_destroy(server->exchange.queue);
     grpc_server_credentials_release(server->credentials);
+    lobby_free(&server->exchange.lobby);
     owned_free(server);
     grpc_shutdown_blocking();
 }

@@ -14,12 +14,15 @@ typedef struct {
     const RpcMethod *methods;
     int method_count;
     void *context; /* for the handlers */
+    void *gate;    /* for the next three, which see every call but probes */
 
     /* Decides from the headers alone, before any of the request is read. Runs on either thread. */
-    Status (*admit)(const RpcCaller *caller);
+    Status (*admit)(void *gate, RpcCall *call);
 
-    /* Runs on the loop, once, before the handler. */
-    Status (*identify)(void *context, RpcCall *call, void **out_identity);
+    /* Runs on the loop, once, before the handler. If it succeeds, `leave` follows once, on the loop: when the
+     * client is answered, or has given up. */
+    Status (*enter)(void *gate, RpcCall *call, void **out_identity);
+    void (*leave)(void *gate, void *identity, StatusCode outcome);
 
     size_t max_request;  /* bytes in one message */
     size_t max_buffered; /* bytes in the messages of all the calls that have not ended */

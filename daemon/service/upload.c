@@ -10,7 +10,6 @@
 #include "common/file.h"
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
-#include "daemon/identity.h"
 #include "daemon/service/listing.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
@@ -88,7 +87,7 @@ static Status add_and_reply(Arena *arena, const Arrival *arrival, const LoadedFi
     TRY(choose_contents(arena, arrival, loaded, &chosen));
     FOR_EACH (function, chosen.functions)
         if ((*function)->signature.has_kernels)
-            TRY(identity_permit_native_code(rpc_call_caller(arrival->call)));
+            TRY(client_permit_native_kernels(caller_of(arrival->call)->client));
     TRY(check_room(registry, &chosen));
     TRY(registry_add_upload(arena, registry, &chosen, &added));
 

@@ -1,0 +1,33 @@
+/* Every client that there has been since the start, and their calls in flight. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/clients/caller.h"
+#include "daemon/fleet/fleet.h"
+
+/* Only the loop changes it. */
+typedef struct ClientTable {
+    Arena arena;
+    const Config *config;
+    Fleet *fleet;
+    /* Held to change the configuration or `clients`, and by gRPC's thread to read them. */
+    pthread_mutex_t lock;
+
+    /* A group's member joins with its first call. Those that were removed stay, with no `spec`. */
+    LIST(Client *) clients;
+    TAILQ_HEAD(, Caller) calls; /* the oldest first, through `link` */
+    uint64_t last_call_id;
+} ClientTable;
+
+/* Both must outlive it. */
+void client_table_open(ClientTable *table, const Config *config, Fleet *fleet);
+void client_table_close(ClientTable *table);
+
+/* Gives each client what the configuration and the fleet now have for it. Hold the lock. */
+void client_table_update(ClientTable *table);
+
+/* NULL if there has been none of that name. */
+Client *client_table_find(const ClientTable *table, const char *name);
+
+Client *client_table_find_or_add(ClientTable *table, const Identity *identity);

@@ -1,0 +1,63 @@
+#include <grpc/grpc_security.h>
+#include <grpc/support/alloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "daemon/rpc/exchange.h"
+
+static Hash hash_bearer_token(grpc_slice value)
+{
+    static const char scheme[] = "Bearer ";
+    const char *text = (const char *)GRPC_SLICE_START_PTR(value), *end = text + GRPC_SLICE_LENGTH(value);
+    if (GRPC_SLICE_LENGTH(value) < strlen(scheme) || strncasecmp(text, scheme, strlen(scheme)) != 0)
+        return (Hash){0};
+    for (text += strlen(scheme); text < end && *text == ' ';)
+        text++;
+    return hash_bytes(text, (size_t)(end - text));
+}
+
+static void read_header(Arena *arena, const grpc_metadata *header, RpcPeer *peer)
+{
+    if (grpc_slice_str_cmp(header->key, "authorization") == 0) {
+        peer->token = peer->has_token ? (Hash){0} : hash_bearer_token(header->value);
+        peer->has_token = true;
+    } else if (grpc_slice_str_cmp(header->key, "compute-visible-devices") == 0) {
+        peer->visible_devices = arena_string(arena, (const char *)GRPC_SLICE_START_PTR(header->value),
+                                             GRPC_SLICE_LENGTH(header->value));
+    }
+}
+
+static void read_certificate(Arena *arena, grpc_call *call, RpcPeer *peer)
+{
+    static const char *const kinds[] = {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME,
+                                        GRPC_X509_SUBJECT_PROPERTY_NAME};
+    grpc_auth_context *context = grpc_call_auth_context(call);
+    for (int i = 0; context && i < COUNT_OF(kinds); i++) {
+        grpc_auth_property_iterator names = grpc_auth_context_find_properties_by_name(context, kinds[i]);
+        for (const grpc_auth_property *name; (name = grpc_auth_property_iterator_next(&names));)
+            if (name->value_length > 0 && !memchr(name->value, '\0', name->value_length))
+                LIST_PUSH(arena, peer->certificate_names,
+                          arena_string(arena, name->value, name->value_length));
+    }
+    grpc_auth_context_release(context);
+}
+
+/* gRPC names a connection that we accepted "fd:N", and keeps N open while the call is held. */
+RpcPeer exchange_read_peer(Exchange *exchange, Arena *arena, grpc_call *call,
+                           const grpc_metadata_array *headers)
+{
+    RpcPeer peer = {0};
+    char *address = grpc_call_get_peer(call);
+    if (strncmp(address, "fd:", 3) == 0)
+        peer.is_local =
+            lobby_find_user(&exchange->lobby, (int)strtol(address + 3, NULL, 10), arena, &peer.user);
+    if (!peer.is_local) {
+        peer.address = arena_string(arena, address, strlen(address));
+        read_certificate(arena, call, &peer);
+    }
+    gpr_free(address);
+    for (size_t i = 0; i < headers->count; i++)
+        read_header(arena, &headers->metadata[i], &peer);
+    return peer;
+}

@@ -1,0 +1,24 @@
+/* What a call's connection and headers say about who is calling. */
+#pragma once
+
+#include "common/account.h"
+#include "common/hash.h"
+
+/* Whoever connected to a Unix socket, as things stood then. */
+typedef struct {
+    uid_t uid;
+    const char *name;
+    AccountIds groups;
+} UnixUser;
+
+typedef struct {
+    bool is_local; /* it came through a Unix socket, so `user` is known */
+    UnixUser user;
+    const char *address; /* "ipv4:10.0.0.7:40112", unless it is local */
+
+    bool has_token;
+    Hash token; /* all zero if the header holds no bearer token, or came twice */
+
+    LIST(const char *) certificate_names; /* of a certificate that was verified */
+    const char *visible_devices;          /* the header `compute-visible-devices`, or NULL */
+} RpcPeer;
