@@ -3,7 +3,13 @@
 /* A workspace that one large request left behind is given up once many have done without it. */
 enum { OVERSIZED_FACTOR = 4, OVERSIZED_FROM = 16 << 20, OVERSIZED_RUNS = 100 };
 
-Status context_open(DeviceInfo *info, const atomic_bool *stop, DeviceContext *out_context)
+static void release_workspaces(DeviceContext *context)
+{
+    context_release(context, &context->workspace);
+    context_release(context, &context->spare);
+}
+
+Status context_open(DeviceInfo *info, const WorkerFlags *flags, DeviceContext *out_context)
 {
     const Backend *backend = backend_find(info->backend);
     if (!backend)
@@ -15,7 +21,7 @@ Status context_open(DeviceInfo *info, const atomic_bool *stop, DeviceContext *ou
         .backend = backend,
         .device = device,
         .target = info->target,
-        .stop = stop,
+        .flags = flags,
         .memory_limit = info->memory,
         .largest_allocation = largest,
         .pool = {backend, device, info->memory, .largest_chunk = largest},
@@ -29,7 +35,7 @@ Status context_open(DeviceInfo *info, const atomic_bool *stop, DeviceContext *ou
 
 void context_close(DeviceContext *context)
 {
-    context_release(context, &context->workspace);
+    release_workspaces(context);
     memory_pool_close(&context->pool);
     context->backend->close(context->device);
 }
@@ -75,7 +81,7 @@ static Status take(DeviceContext *context, DeviceMemory *memory)
 Status context_allocate(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory)
 {
     if (bytes > context->memory_limit - context->memory_used)
-        context_release(context, &context->workspace);
+        release_workspaces(context);
     TRY(admit(context, bytes));
     DeviceMemory memory = {.bytes = bytes};
     TRY(status_context(take(context, &memory), "cannot get %.1f MiB of device memory", mebibytes(bytes)));
@@ -93,17 +99,35 @@ Status context_reserve(DeviceContext *context, int64_t bytes, int64_t tensor_byt
         tensor_bytes <= context->memory_limit - context->memory_used)
         return OK;
 
-    context_release(context, workspace);
+    release_workspaces(context);
     int64_t total = bytes;
     buffer_place(&total, tensor_bytes);
     TRY(admit(context, total));
     return context_allocate(context, bytes, workspace);
 }
 
+DeviceMemory context_lend_workspace(DeviceContext *context)
+{
+    DeviceMemory lent = context->workspace;
+    context->workspace = context->spare;
+    context->spare = (DeviceMemory){0};
+    return lent;
+}
+
+/* Nothing watches whether the spare is still of use, so only a small one is kept. */
+void context_restore_workspace(DeviceContext *context, DeviceMemory workspace)
+{
+    context_release(context, &context->spare);
+    context->spare = context->workspace;
+    context->workspace = workspace;
+    if (context->spare.bytes > OVERSIZED_FROM)
+        context_release(context, &context->spare);
+}
+
 bool context_shrink(DeviceContext *context)
 {
-    bool had_workspace = context->workspace.bytes > 0;
-    context_release(context, &context->workspace);
+    bool had_workspace = context->workspace.bytes > 0 || context->spare.bytes > 0;
+    release_workspaces(context);
     return memory_pool_trim(&context->pool) || had_workspace;
 }
 

@@ -9,21 +9,27 @@ typedef struct {
     Piece *piece; /* if it is the pool's */
 } DeviceMemory;
 
+/* Set from outside while a command runs; worker.h says what they do. */
+typedef struct {
+    atomic_bool stop, yield;
+} WorkerFlags;
+
 typedef struct {
     const Backend *backend;
     Device *device;
     Target target;
-    const atomic_bool *stop;
+    const WorkerFlags *flags;
     int64_t memory_limit, memory_used, largest_allocation;
     MemoryPool pool;
 
     /* A run's slab and then its threads' scratch. One run goes at a time, so one workspace serves all. */
     DeviceMemory workspace;
     int oversized_runs; /* in a row that needed only a small part of it */
+    DeviceMemory spare; /* the workspace of the runs that came while another was paused, for the next such */
 } DeviceContext;
 
-/* `stop` must outlive it. Leaves `info` as the back end found the device to be. */
-MUST_USE Status context_open(DeviceInfo *info, const atomic_bool *stop, DeviceContext *out_context);
+/* `flags` must outlive it. Leaves `info` as the back end found the device to be. */
+MUST_USE Status context_open(DeviceInfo *info, const WorkerFlags *flags, DeviceContext *out_context);
 void context_close(DeviceContext *context);
 
 /* It may give up the workspace to make room. */
@@ -33,6 +39,10 @@ void context_release(DeviceContext *context, DeviceMemory *memory);
 /* Makes the workspace at least this large, leaving room for `tensor_bytes` of inputs and outputs. Its
  * contents may be lost. */
 MUST_USE Status context_reserve(DeviceContext *context, int64_t bytes, int64_t tensor_bytes);
+
+/* A paused run takes the workspace away with it, and later brings it back. */
+DeviceMemory context_lend_workspace(DeviceContext *context);
+void context_restore_workspace(DeviceContext *context, DeviceMemory workspace);
 
 /* Gives up the workspace and what lies idle in the pool. Returns whether there was any of either. */
 bool context_shrink(DeviceContext *context);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "backends/worker/paused_runs.h"
 #include "backends/worker/run.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -17,19 +18,19 @@ struct Executor {
     DeviceContext context;
     Store store;
     KeptBuffers kept;
-    LoadedPlan *plans;      /* the most recently used first */
-    LoadedPlan *unfinished; /* whose run has more parts to come, and so still needs the workspace */
+    PausedRuns paused;
+    LoadedPlan *plans; /* the most recently used first */
     MappedRegion regions[2 * MAX_IDLE_REGIONS];
     uint64_t runs;
 };
 
-Status executor_open(DeviceInfo *device, const atomic_bool *stop, Executor **out_executor)
+Status executor_open(DeviceInfo *device, const WorkerFlags *flags, Executor **out_executor)
 {
     Executor *executor = calloc(1, sizeof *executor);
     if (!executor)
         return status_from_errno(ENOMEM, "cannot open the device");
-    executor->store.context = executor->kept.context = &executor->context;
-    Status status = context_open(device, stop, &executor->context);
+    executor->store.context = executor->kept.context = executor->paused.context = &executor->context;
+    Status status = context_open(device, flags, &executor->context);
     if (status)
         free(executor);
     else
@@ -55,20 +56,13 @@ static LoadedPlan *remove_plan(Executor *executor, uint64_t id)
     return loaded;
 }
 
-static void end_run(Executor *executor)
-{
-    if (executor->unfinished)
-        loaded_plan_unstage(&executor->context, executor->unfinished);
-    executor->unfinished = NULL;
-}
-
 /* The workspace and the idle memory go too, since they may have been sized for this plan. */
 static void drop_plan(Executor *executor, uint64_t id)
 {
     LoadedPlan *loaded = remove_plan(executor, id);
     if (!loaded)
         return;
-    end_run(executor);
+    paused_runs_abandon_plan(&executor->paused, loaded);
     loaded_plan_destroy(&executor->store, loaded);
     context_shrink(&executor->context);
 }
@@ -76,7 +70,6 @@ static void drop_plan(Executor *executor, uint64_t id)
 static Status load_plan(Executor *executor, uint64_t id, const LoadCommand *command)
 {
     drop_plan(executor, id);
-    end_run(executor);
     LoadedPlan *loaded;
     TRY(loaded_plan_create(&executor->store, command, &loaded));
     loaded->id = id;
@@ -101,23 +94,35 @@ static Status map_region(Executor *executor, const Region *region, const SharedM
     return OK;
 }
 
+static Status run_part(Executor *executor, Arena *arena, LoadedPlan *loaded, const RunCommand *run,
+                       WorkerReply *reply)
+{
+    const SharedMemory *region;
+    TRY(map_region(executor, run->region, &region));
+    return run_plan(arena, &executor->kept, loaded, run, region, reply);
+}
+
 static Status run_command(Executor *executor, Arena *arena, const WorkerCommand *command, WorkerReply *reply)
 {
+    const RunCommand *run = &command->run;
     LoadedPlan *loaded = remove_plan(executor, command->plan);
+    if (loaded)
+        add_plan(executor, loaded);
+    if (run->first > 0)
+        TRY(paused_runs_resume(&executor->paused, loaded, run));
+    else
+        paused_runs_abandon(&executor->paused, run->priority);
     if (!loaded)
         return status_error(STATUS_INTERNAL, "plan %" PRIu64 " is not loaded", command->plan);
-    add_plan(executor, loaded);
-    if (command->run.first == 0)
-        end_run(executor);
-    else if (executor->unfinished != loaded)
-        return status_error(STATUS_ABORTED, "the run to be continued has lost its slab");
 
-    const SharedMemory *region;
-    TRY(map_region(executor, command->run.region, &region));
-    Status status = run_plan(arena, &executor->kept, loaded, &command->run, region, reply);
-    executor->unfinished = loaded;
-    if (status || command->run.last == loaded->plan->launches.count)
-        end_run(executor);
+    Status status = run_part(executor, arena, loaded, run, reply);
+    if (status)
+        reply->paused_at = 0;
+    int next_launch = reply->paused_at ? reply->paused_at : run->last;
+    if (!status && next_launch < loaded->plan->launches.count)
+        paused_runs_add(&executor->paused, loaded, run, next_launch);
+    else
+        loaded_plan_unstage(&executor->context, loaded, run->priority);
     return status;
 }
 
@@ -132,6 +137,9 @@ static void free_command(Executor *executor, const FreeCommand *command)
 {
     for (int i = 0; i < command->count; i++)
         kept_buffers_free(&executor->kept, command->ids[i]);
+    for (Priority priority = 0; priority < PRIORITY_COUNT; priority++)
+        if (command->paused_runs >> priority & 1)
+            paused_runs_abandon(&executor->paused, priority);
 }
 
 static WorkerReply attempt(Executor *executor, Arena *arena, const WorkerCommand *command)
@@ -147,22 +155,29 @@ static WorkerReply attempt(Executor *executor, Arena *arena, const WorkerCommand
     return reply;
 }
 
-/* What we hold only for speed may be what the driver lacks, whether for a buffer, a kernel or a launch. If
- * that is not enough, the daemon drops other plans and asks again. */
-static bool make_room(Executor *executor, const WorkerCommand *command)
+/* What we hold only for speed may be what the driver lacks, whether for a buffer, a kernel or a launch. Next
+ * goes a paused run, which can start again. If that is not enough, the daemon drops other plans and asks
+ * again. */
+static bool make_room(Executor *executor, const WorkerCommand *command, int attempts)
 {
     bool continues_a_run = command->kind == COMMAND_RUN && command->run.first > 0;
     if (continues_a_run)
         return false;
-    end_run(executor);
-    return context_shrink(&executor->context);
+    if (attempts == 1 && context_shrink(&executor->context))
+        return true;
+    if (!paused_runs_abandon_least_urgent(&executor->paused))
+        return false;
+    context_shrink(&executor->context);
+    return true;
 }
 
 WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerCommand *command)
 {
     int64_t began = clock_now();
     WorkerReply reply = attempt(executor, arena, command);
-    if (status_code(reply.status) == STATUS_RESOURCE_EXHAUSTED && make_room(executor, command)) {
+    for (int attempts = 1;
+         status_code(reply.status) == STATUS_RESOURCE_EXHAUSTED && make_room(executor, command, attempts);
+         attempts++) {
         status_free(reply.status);
         reply = attempt(executor, arena, command);
     }

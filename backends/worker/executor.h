@@ -1,13 +1,13 @@
 /* Carries out a worker's commands on one device, through its back end. */
 #pragma once
 
-#include "backends/backend.h"
+#include "backends/worker/context.h"
 #include "backends/worker/protocol.h"
 
 typedef struct Executor Executor;
 
-/* `stop` must outlive it. Leaves `device` as the back end found it to be. */
-MUST_USE Status executor_open(DeviceInfo *device, const atomic_bool *stop, Executor **out_executor);
+/* `flags` must outlive it. Leaves `device` as the back end found it to be. */
+MUST_USE Status executor_open(DeviceInfo *device, const WorkerFlags *flags, Executor **out_executor);
 void executor_close(Executor *executor);
 
 /* The reply's lists live in `arena`, and the caller frees its status. */

@@ -34,7 +34,7 @@ static DeviceLaunch bind_launch(const Launcher *launcher, int index)
         .tasks = sizes[launch->tasks],
         .scratch = launcher->scratch,
         .scratch_stride = buffer_align(sizes[launch->scratch_bytes]),
-        .stop = launcher->context->stop,
+        .stop = &launcher->context->flags->stop,
     };
     for (int i = 0; i < launch->buffers.count; i++) {
         loaded->argument_buffers[i] = loaded->addresses[launch->buffers.items[i]];
@@ -82,7 +82,7 @@ Status launcher_send(Launcher *launcher, int index)
     DeviceContext *context = launcher->context;
     const PlanLaunch *launch = &launcher->launches->items[index];
     bool is_gpu = target_is_gpu(&context->target);
-    if (atomic_load(context->stop))
+    if (atomic_load(&context->flags->stop))
         return status_error(STATUS_CANCELLED, "%s: stopped", launch->stage);
     if (is_gpu && launcher->loaded->plan->kernels.items[launch->kernel].is_hand_written)
         TRY(clear_results(launcher, launch));
@@ -91,6 +91,16 @@ Status launcher_send(Launcher *launcher, int index)
         return OK;
     TRY(status_context(context->backend->launch(context->device, &bound), "%s", launch->stage));
     return is_gpu ? keep_pace(launcher, bound.bytes) : OK;
+}
+
+Status launcher_send_until_yield(Launcher *launcher, int *next, int last)
+{
+    while (*next < last) {
+        TRY(launcher_send(launcher, (*next)++));
+        if (launcher_should_yield(launcher))
+            break;
+    }
+    return OK;
 }
 
 /* The record lies in device memory, where a hand-written kernel may have spoiled it. */

@@ -1,5 +1,5 @@
 /* Sends a plan's launches to the device, which may run them later. Only a few are ever waiting there: enough
- * that it does not idle, and not so many that a stop comes late. */
+ * that it does not idle, and not so many that a stop or a yield comes late. */
 #pragma once
 
 #include "backends/worker/loaded_plan.h"
@@ -23,6 +23,14 @@ int64_t launcher_scratch_bytes(const Launcher *launcher);
 
 /* CANCELLED once the stop flag is set. */
 MUST_USE Status launcher_send(Launcher *launcher, int index);
+
+static inline bool launcher_should_yield(const Launcher *launcher)
+{
+    return atomic_load_explicit(&launcher->context->flags->yield, memory_order_relaxed);
+}
+
+/* Sends launches [*next, last), or while the yield flag is set just one, and moves `*next` past them. */
+MUST_USE Status launcher_send_until_yield(Launcher *launcher, int *next, int last);
 
 /* Waits for all that was sent, and must follow it even after a failure, which it takes as `so_far`. Gives
  * that failure or a kernel's fault, but above either the loss of the device. */

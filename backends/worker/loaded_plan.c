@@ -25,7 +25,11 @@ static Status decode(LoadedPlan *loaded, Bytes encoded, Executable *out_executab
     loaded->addresses = NEW_ARRAY(arena, DeviceAddress, plan->buffers.count);
     loaded->argument_buffers = NEW_ARRAY(arena, DeviceAddress, arguments);
     loaded->argument_sizes = NEW_ARRAY(arena, int64_t, arguments);
-    loaded->staged = NEW_ARRAY(arena, DeviceMemory, plan->inputs.count + plan->outputs.count);
+    for (Priority priority = 0; priority < PRIORITY_COUNT; priority++)
+        loaded->states[priority] = (RunState){
+            .staged = NEW_ARRAY(arena, DeviceMemory, plan->inputs.count + plan->outputs.count),
+            .lap_times = NEW_ARRAY(arena, int64_t, plan->launches.count + 1),
+        };
     return OK;
 }
 
@@ -64,8 +68,8 @@ void loaded_plan_destroy(Store *store, LoadedPlan *loaded)
     arena_free(&arena);
 }
 
-void loaded_plan_unstage(DeviceContext *context, LoadedPlan *loaded)
+void loaded_plan_unstage(DeviceContext *context, LoadedPlan *loaded, Priority priority)
 {
     for (int i = 0; i < loaded->plan->inputs.count + loaded->plan->outputs.count; i++)
-        context_release(context, &loaded->staged[i]);
+        context_release(context, &loaded->states[priority].staged[i]);
 }

@@ -4,6 +4,13 @@
 #include "backends/worker/protocol.h"
 #include "backends/worker/store.h"
 
+/* What a run carries from one of its parts to the next, besides its workspace. */
+typedef struct {
+    /* For each input and output: the run's copy of it, on a device that cannot address the region. */
+    DeviceMemory *staged;
+    int64_t *lap_times; /* of a timed run's first repeat, so far: one for each launch, or one for all */
+} RunState;
+
 typedef struct LoadedPlan {
     uint64_t id;
     struct LoadedPlan *next;
@@ -15,12 +22,11 @@ typedef struct LoadedPlan {
     /* Room for one run: every buffer's address, and one launch's arguments. */
     DeviceAddress *addresses, *argument_buffers;
     int64_t *argument_sizes;
-    /* For each input and output: the run's copy of it, on a device that cannot address the region. */
-    DeviceMemory *staged;
+    RunState states[PRIORITY_COUNT];
 } LoadedPlan;
 
 MUST_USE Status loaded_plan_create(Store *store, const LoadCommand *command, LoadedPlan **out_loaded);
 void loaded_plan_destroy(Store *store, LoadedPlan *loaded);
 
 /* Releases `staged`, once a run is over. */
-void loaded_plan_unstage(DeviceContext *context, LoadedPlan *loaded);
+void loaded_plan_unstage(DeviceContext *context, LoadedPlan *loaded, Priority priority);

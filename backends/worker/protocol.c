@@ -47,9 +47,11 @@ static void put_run(Text *out, const RunCommand *run)
     put_integers(out, run->offsets, run->offset_count);
     bytes_put_integer(out, run->first);
     bytes_put_integer(out, run->last);
+    bytes_put_integer(out, run->priority);
     bytes_put_integer(out, run->repeats);
     bytes_put_integer(out, run->profile);
     bytes_put_integer(out, run->time_limit);
+    bytes_put_integer(out, run->turn_time);
     bytes_put_integer(out, run->kept != NULL);
     for (int i = 0; run->kept && i < run->offset_count; i++)
         put_buffer(out, run->kept[i]);
@@ -63,9 +65,11 @@ static RunCommand get_run(Arena *arena, ByteReader *in, int file)
     run.offsets = get_integers(arena, in, &run.offset_count);
     run.first = bytes_get_index(in, INT_MAX);
     run.last = bytes_get_index(in, INT_MAX);
+    run.priority = (Priority)bytes_get_index(in, PRIORITY_COUNT);
     run.repeats = bytes_get_index(in, MAX_REPEATS + 1);
     run.profile = bytes_get_integer(in) != 0;
     run.time_limit = bytes_get_integer(in);
+    run.turn_time = bytes_get_integer(in);
     KeptBuffer *kept = bytes_get_integer(in) ? NEW_ARRAY(arena, KeptBuffer, run.offset_count) : NULL;
     for (int i = 0; kept && i < run.offset_count; i++)
         kept[i] = get_buffer(in);
@@ -119,6 +123,7 @@ Status worker_send_command(int socket, const WorkerCommand *command)
         file = command->copy.region->memory.file;
     } else if (command->kind == COMMAND_FREE) {
         put_integers(&out, command->free.ids, command->free.count);
+        bytes_put_integer(&out, command->free.paused_runs);
     }
     return send_text(socket, &out, command->region_is_mapped ? -1 : file);
 }
@@ -139,6 +144,7 @@ Status worker_receive_command(Arena *arena, int socket, WorkerCommand *out_comma
         command.copy = get_copy(arena, &in, *out_file);
     } else if (command.kind == COMMAND_FREE) {
         command.free.ids = get_integers(arena, &in, &command.free.count);
+        command.free.paused_runs = (unsigned)bytes_get_index(&in, 1 << PRIORITY_COUNT);
     }
     if (!bytes_finished(&in)) {
         file_close(out_file);
@@ -153,6 +159,7 @@ Status worker_send_reply(int socket, const WorkerReply *reply)
     Arena arena = {0};
     Text out = {.arena = &arena};
     bytes_put_status(&out, reply->status);
+    bytes_put_integer(&out, reply->paused_at);
     bytes_put_integer(&out, reply->held_time);
     bytes_put_integer(&out, reply->memory_used);
     put_integers(&out, reply->repeat_times.items, reply->repeat_times.count);
@@ -166,6 +173,7 @@ Status worker_receive_reply(Arena *arena, int socket, WorkerReply *out_reply)
     ByteReader in = {0};
     TRY(channel_receive(arena, socket, &in.rest, NULL));
     WorkerReply reply = {.status = bytes_get_status(&in)};
+    reply.paused_at = bytes_get_index(&in, INT_MAX);
     reply.held_time = bytes_get_integer(&in);
     reply.memory_used = bytes_get_integer(&in);
     reply.repeat_times.items = get_integers(arena, &in, &reply.repeat_times.count);

@@ -37,9 +37,12 @@ typedef struct {
      * plan's end is sure to put the outputs in the region. */
     int first, last;
     Priority priority;
-    int repeats;        /* if not 0, runs that many times, and reports each time */
+    /* If not 0, runs at most that many times, and reports each time. It stops short, but never before the end
+     * of its first repeat, once `turn_time` has passed, or if it yields, which may spoil its outputs. */
+    int repeats;
     bool profile;       /* reports each launch's time */
     int64_t time_limit; /* if not 0, a repeat that takes longer is the last, and DEADLINE_EXCEEDED */
+    int64_t turn_time;  /* 0 for no limit */
     /* NULL, or one for each offset. A tensor that has a buffer lies there, and its offset is NOT_IN_REGION;
      * or, for an output, where a copy of it is wanted. */
     const KeptBuffer *kept;
@@ -57,6 +60,7 @@ typedef struct {
 typedef struct {
     const int64_t *ids;
     int count;
+    unsigned paused_runs; /* bit n: the paused run of priority n will not go on */
 } FreeCommand;
 
 typedef struct {
@@ -83,7 +87,7 @@ typedef struct {
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */
     LIST(int64_t) repeat_times;
-    LIST(int64_t) launch_times; /* of each launch in [first, last): its median over the repeats */
+    LIST(int64_t) launch_times; /* of each launch before `last`: its median over the repeats */
     /* Only in the first reply, if the device opened: as the back end left it, without what failed its test.
      */
     const DeviceInfo *device;

@@ -101,7 +101,8 @@ static Status find_in_region(const Run *run, int place, char **out_data)
  * for it beside the workspace, so that stays. */
 static Status stage_tensor(const Run *run, int place, const char *data)
 {
-    DeviceMemory *tensor = &run->tensors[place], *staged = &run->loaded->staged[place];
+    DeviceMemory *tensor = &run->tensors[place];
+    DeviceMemory *staged = &run->loaded->states[run->command->priority].staged[place];
     if (run->command->first == 0) {
         TRY(context_allocate(run->context, tensor->bytes, staged));
         if (place < run->loaded->plan->inputs.count)
@@ -187,5 +188,5 @@ Status run_plan(Arena *arena, KeptBuffers *kept, LoadedPlan *loaded, const RunCo
         .tensors = NEW_ARRAY(arena, DeviceMemory, command->offset_count),
     };
     TRY(launcher_finish(&run.launcher, send_run(arena, &run, reply)));
-    return is_last_part(&run) ? copy_outputs(&run) : OK;
+    return is_last_part(&run) && !reply->paused_at ? copy_outputs(&run) : OK;
 }

@@ -4,7 +4,7 @@
 #include "backends/worker/kept_buffers.h"
 #include "backends/worker/loaded_plan.h"
 
-/* Runs on the device of `kept`. `region` is the command's, mapped. Adds the times that the command asks for
- * to `reply`. */
+/* Runs on the device of `kept`. `region` is the command's, mapped. Adds to `reply` the times that the command
+ * asks for, and where it paused. */
 MUST_USE Status run_plan(Arena *arena, KeptBuffers *kept, LoadedPlan *loaded, const RunCommand *command,
                          const SharedMemory *region, WorkerReply *reply);

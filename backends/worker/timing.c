@@ -1,6 +1,7 @@
 #include "backends/worker/timing.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 
@@ -15,19 +16,14 @@ typedef struct {
     Launcher *launcher;
     const RunCommand *command;
     WorkerReply *reply;
-    int laps;         /* the timed parts of a repeat: each launch in a profile, and otherwise the whole */
-    int64_t *samples; /* `sample_count` for each lap */
+    int laps;           /* the timed parts of a repeat: each launch in a profile, and otherwise the whole */
+    int64_t *lap_times; /* of one repeat */
+    int64_t *samples;   /* `sample_count` for each lap */
     int sample_count;
     int repeats_read;
     int64_t latest_time;
+    int64_t began_at;
 } Timing;
-
-static Status send_launches(Launcher *launcher, int first, int last)
-{
-    for (int i = first; i < last; i++)
-        TRY(launcher_send(launcher, i));
-    return OK;
-}
 
 /* The mark before that lap. Repeats take turns with two sets of them. */
 static int mark_of(const Timing *timing, int repeat, int lap)
@@ -35,31 +31,44 @@ static int mark_of(const Timing *timing, int repeat, int lap)
     return LAUNCHER_MARKS + repeat % 2 * (timing->laps + 1) + lap;
 }
 
-static Status send_repeat(const Timing *timing, int repeat)
+/* The lap that a launch belongs to. */
+static int lap_of(const Timing *timing, int launch)
+{
+    return timing->command->profile ? launch : 0;
+}
+
+/* From launch `*next`, which it leaves short of the last only if it yields. */
+static Status send_repeat(const Timing *timing, int repeat, int *next)
 {
     const RunCommand *command = timing->command;
     DeviceContext *context = timing->launcher->context;
-    if (atomic_load(context->stop))
+    if (atomic_load(&context->flags->stop))
         return status_error(STATUS_CANCELLED, "stopped");
-    TRY(context->backend->mark(context->device, mark_of(timing, repeat, 0)));
-    for (int lap = 0; lap < timing->laps; lap++) {
-        int first = command->first + lap;
-        TRY(send_launches(timing->launcher, first, command->profile ? first + 1 : command->last));
-        TRY(context->backend->mark(context->device, mark_of(timing, repeat, lap + 1)));
+    int lap = lap_of(timing, *next);
+    TRY(context->backend->mark(context->device, mark_of(timing, repeat, lap)));
+    while (lap < timing->laps) {
+        TRY(launcher_send_until_yield(timing->launcher, next, command->profile ? lap + 1 : command->last));
+        TRY(context->backend->mark(context->device, mark_of(timing, repeat, ++lap)));
+        if (launcher_should_yield(timing->launcher))
+            break;
     }
     return OK;
 }
 
-static Status read_next_repeat(Timing *timing)
+static Status read_lap(const Timing *timing, int repeat, int lap, int64_t *out_time)
 {
     DeviceContext *context = timing->launcher->context;
+    return context->backend->elapsed(context->device, mark_of(timing, repeat, lap),
+                                     mark_of(timing, repeat, lap + 1), out_time);
+}
+
+static Status record_repeat(Timing *timing, const int64_t *lap_times)
+{
     int repeat = timing->repeats_read++;
     int64_t time = 0, limit = timing->command->time_limit;
     for (int lap = 0; lap < timing->laps; lap++) {
-        int64_t *sample = &timing->samples[lap * timing->sample_count + repeat % timing->sample_count];
-        TRY(context->backend->elapsed(context->device, mark_of(timing, repeat, lap),
-                                      mark_of(timing, repeat, lap + 1), sample));
-        time += *sample;
+        timing->samples[lap * timing->sample_count + repeat % timing->sample_count] = lap_times[lap];
+        time += lap_times[lap];
     }
     timing->latest_time = time;
     if (!timing->command->repeats)
@@ -72,18 +81,55 @@ static Status read_next_repeat(Timing *timing)
     return OK;
 }
 
-/* A fault would come again in every repeat, so the first is checked alone. */
-static Status send_repeats(Timing *timing, int repeats)
+static Status read_repeats_before(Timing *timing, int end)
 {
-    for (int repeat = 0; repeat < repeats; repeat++) {
-        TRY(send_repeat(timing, repeat));
-        if (repeat == 0)
-            TRY(launcher_finish(timing->launcher, OK));
-        bool runs_ahead = repeat > 0 && repeat < repeats - 1 && timing->latest_time < BRIEF;
-        while (timing->repeats_read < (runs_ahead ? repeat : repeat + 1))
-            TRY(read_next_repeat(timing));
+    while (timing->repeats_read < end) {
+        for (int lap = 0; lap < timing->laps; lap++)
+            TRY(read_lap(timing, timing->repeats_read, lap, &timing->lap_times[lap]));
+        TRY(record_repeat(timing, timing->lap_times));
     }
     return OK;
+}
+
+/* A fault would come again in every repeat, so the first is checked alone. It may pause like any run, and its
+ * time is then the sum of its parts'. */
+static Status run_first_repeat(Timing *timing)
+{
+    const RunCommand *command = timing->command;
+    int next = command->first;
+    if (next == 0)
+        memset(timing->lap_times, 0, (size_t)timing->laps * sizeof *timing->lap_times);
+    TRY(send_repeat(timing, 0, &next));
+    TRY(launcher_finish(timing->launcher, OK));
+    for (int lap = lap_of(timing, command->first); lap < (command->profile ? next : 1); lap++) {
+        int64_t time;
+        TRY(read_lap(timing, 0, lap, &time));
+        timing->lap_times[lap] += time;
+    }
+    timing->reply->paused_at = next < command->last ? next : 0;
+    return timing->reply->paused_at ? OK : record_repeat(timing, timing->lap_times);
+}
+
+static bool is_turn_over(const Timing *timing)
+{
+    int64_t turn_time = timing->command->turn_time;
+    return launcher_should_yield(timing->launcher) ||
+           (turn_time && clock_now() - timing->began_at > turn_time);
+}
+
+/* One that a yield cuts short is not counted. */
+static Status run_later_repeats(Timing *timing)
+{
+    int sent = 1;
+    while (sent < timing->command->repeats && !is_turn_over(timing)) {
+        int next = 0;
+        TRY(send_repeat(timing, sent, &next));
+        if (next < timing->command->last)
+            break;
+        sent++;
+        TRY(read_repeats_before(timing, timing->latest_time < BRIEF ? sent - 1 : sent));
+    }
+    return read_repeats_before(timing, sent);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -98,10 +144,18 @@ static int64_t median(int64_t *times, int count)
     return times[count / 2];
 }
 
+static Status send_once(Launcher *launcher, const RunCommand *command, WorkerReply *reply)
+{
+    int next = command->first;
+    TRY(launcher_send_until_yield(launcher, &next, command->last));
+    reply->paused_at = next < command->last ? next : 0;
+    return OK;
+}
+
 Status timing_send_run(Arena *arena, Launcher *launcher, const RunCommand *command, WorkerReply *reply)
 {
     if (!command->repeats && !command->profile)
-        return send_launches(launcher, command->first, command->last);
+        return send_once(launcher, command, reply);
 
     int repeats = command->repeats ? command->repeats : 1;
     Timing timing = {
@@ -109,13 +163,19 @@ Status timing_send_run(Arena *arena, Launcher *launcher, const RunCommand *comma
         .launcher = launcher,
         .command = command,
         .reply = reply,
-        .laps = command->profile ? command->last - command->first : 1,
+        .laps = command->profile ? command->last : 1,
+        .lap_times = launcher->loaded->states[command->priority].lap_times,
         .sample_count = repeats < MAX_SAMPLES ? repeats : MAX_SAMPLES,
+        .began_at = clock_now(),
     };
     timing.samples = NEW_ARRAY(arena, int64_t, (int64_t)timing.laps * timing.sample_count);
-    TRY(send_repeats(&timing, repeats));
+    TRY(run_first_repeat(&timing));
+    if (reply->paused_at)
+        return OK;
+    if (command->first == 0)
+        TRY(run_later_repeats(&timing));
+    int taken = timing.repeats_read < timing.sample_count ? timing.repeats_read : timing.sample_count;
     for (int64_t lap = 0; command->profile && lap < timing.laps; lap++)
-        LIST_PUSH(arena, reply->launch_times,
-                  median(&timing.samples[lap * timing.sample_count], timing.sample_count));
+        LIST_PUSH(arena, reply->launch_times, median(&timing.samples[lap * timing.sample_count], taken));
     return OK;
 }

@@ -3,6 +3,7 @@
 
 #include "backends/worker/launcher.h"
 
-/* Adds the times that the command asks for, if any, to `reply`. `launcher_finish` must follow. */
+/* Adds the times that the command asks for, if any, to `reply`, or sets its `paused_at`. `launcher_finish`
+ * must follow. */
 MUST_USE Status timing_send_run(Arena *arena, Launcher *launcher, const RunCommand *command,
                                 WorkerReply *reply);

@@ -13,7 +13,7 @@ enum { SOCKET_FILE = PROCESS_FIRST_FILE, CONTROL_FILE };
 
 /* Shared by the daemon and the worker, which are the same program. */
 typedef struct {
-    atomic_bool stop, yield;
+    WorkerFlags flags;
     DeviceInfo device;
 } Control;
 
@@ -45,12 +45,12 @@ Status worker_start(const DeviceInfo *device, Worker *out_worker)
 
 void worker_set_stop(Worker *worker, bool stop)
 {
-    atomic_store(&((Control *)worker->control.data)->stop, stop);
+    atomic_store(&((Control *)worker->control.data)->flags.stop, stop);
 }
 
 void worker_set_yield(Worker *worker, bool yield)
 {
-    atomic_store(&((Control *)worker->control.data)->yield, yield);
+    atomic_store(&((Control *)worker->control.data)->flags.yield, yield);
 }
 
 Status worker_end(Worker *worker)
@@ -91,7 +91,7 @@ static Status serve(void)
     const Control *control = memory.data;
     Executor *executor = NULL;
     DeviceInfo device = control->device;
-    WorkerReply greeting = {.status = executor_open(&device, &control->stop, &executor)};
+    WorkerReply greeting = {.status = executor_open(&device, &control->flags, &executor)};
     greeting.device = greeting.status ? NULL : &device;
     Status status = worker_send_reply(SOCKET_FILE, &greeting);
     if (greeting.status) {

@@ -20,7 +20,8 @@ MUST_USE Status worker_start(const DeviceInfo *device, Worker *out_worker);
 /* While this is set, a load or a run ends early as CANCELLED. Clear it before the next command. */
 void worker_set_stop(Worker *worker, bool stop);
 
-/* While this is set, a run pauses at the end of a kernel, having done at least one. */
+/* While this is set, a run pauses at the end of a kernel, having done at least one. A GPU first finishes the
+ * few that it has been sent. A timed run that has finished a repeat ends instead. */
 void worker_set_yield(Worker *worker, bool yield);
 
 /* Kills it if it still lives, waits for it, and closes its files. Returns how it ended, as `process_wait`. */

@@ -156,6 +156,7 @@ static void end_worker(Station *station, Status cause)
     kept_note_loss(&station->fleet->kept, station);
     station_end_warming(station);
     station->mapped_region = 0;
+    station->paused_runs = 0;
     station->memory_used = 0;
     process_kill(&station->worker.process);
     watch_end(&station->watch);

@@ -48,6 +48,7 @@ typedef struct Station {
     Residents residents;
     LIST(int64_t) to_free;  /* kept buffers */
     uint64_t mapped_region; /* one that the worker is sure to have mapped, or 0 */
+    unsigned paused_runs;   /* bit n: the worker may hold a paused run of priority n */
     Run *run;               /* that is being loaded or run */
 
     ResidentPlan loading;

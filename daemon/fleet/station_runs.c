@@ -5,6 +5,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+#define TIMED_TURN (30 * MILLISECOND)
+
 static Scheduler *scheduler_of(const Station *station)
 {
     return &station->fleet->scheduler;
@@ -102,10 +104,11 @@ static const Region *region_of(const Run *run)
     return run->plan ? run->command.region : run->copy.region;
 }
 
-static int64_t time_left(const Run *run, int64_t each)
+/* A timed run's last repeat begins within its turn. */
+static int64_t time_left(const Run *run, int64_t limit)
 {
     int64_t total;
-    return __builtin_mul_overflow(each, run->command.repeats ? run->command.repeats : 1, &total)
+    return __builtin_add_overflow(limit, run->command.repeats ? TIMED_TURN : 0, &total)
                ? INT64_MAX
                : total - run->held_time;
 }
@@ -122,6 +125,9 @@ static Status send_run(Station *station, Run *run)
     command.run.first = run->next_launch;
     command.run.priority = run->priority;
     command.run.time_limit = station->fleet->limits->max_run_time;
+    command.run.turn_time = TIMED_TURN;
+    if (run->plan)
+        station->paused_runs &= ~(1u << run->priority);
     if (!run->next_launch) {
         run->sent_at = clock_now();
         run->held_time = 0;
@@ -129,9 +135,22 @@ static Status send_run(Station *station, Run *run)
     return send_command(station, &command, STATION_RUNNING, time_left(run, command.run.time_limit));
 }
 
+/* Those of the worker's paused runs that have ended meanwhile. */
+static unsigned abandoned_runs(const Station *station)
+{
+    unsigned abandoned = station->paused_runs;
+    for (Priority priority = 0; priority < PRIORITY_COUNT; priority++)
+        if (scheduler_of(station)->devices[station->index].classes[priority].paused)
+            abandoned &= ~(1u << priority);
+    return abandoned;
+}
+
 static void send_frees(Station *station)
 {
-    WorkerCommand command = {.kind = COMMAND_FREE, .free = {station->to_free.items, station->to_free.count}};
+    WorkerCommand command = {
+        .kind = COMMAND_FREE,
+        .free = {station->to_free.items, station->to_free.count, abandoned_runs(station)}};
+    station->paused_runs &= ~command.free.paused_runs;
     station->to_free.count = 0;
     log_failure(send_command(station, &command, STATION_DROPPING, STOP_TIME_LIMIT));
 }
@@ -241,7 +260,7 @@ void station_advance(Station *station)
     while (station->state == STATION_IDLE) {
         if (station->is_outdated) {
             station_retire_worker(station);
-        } else if (station->to_free.count > 0) {
+        } else if (station->to_free.count > 0 || abandoned_runs(station)) {
             send_frees(station);
         } else if (station->residents.to_drop.count > 0) {
             send_drop(station);
@@ -339,6 +358,8 @@ void station_on_run_reply(Station *station, const WorkerReply *reply)
     station->mapped_region = reply->status ? 0 : region_of(run)->id;
     if (!reply->status)
         station->lost_workers = 0;
+    if (reply->paused_at)
+        station->paused_runs |= 1u << run->priority;
     if (!reply->status && reply->paused_at && !run->stop_reason) {
         run->next_launch = reply->paused_at;
         scheduler_pause(scheduler_of(station), station->index, clock_now());

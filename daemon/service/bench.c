@@ -1,4 +1,5 @@
-/* Bench: one ordinary run to warm up, and then many that the worker times. */
+/* Bench: one ordinary run to warm up, and then many that the worker times. Those take short turns in the
+ * queue, like any other work. */
 #include <stdlib.h>
 
 #include "common/clock.h"
@@ -7,7 +8,24 @@
 #include "daemon/service/wire.h"
 #include "proto/compute.pb-c.h"
 
-enum { DEFAULT_RUNS = 400 };
+enum { DEFAULT_RUNS = 400, PROFILED_TURNS = 63 };
+
+/* Another's turn leaves the caches cold. So each turn of a run as brief as this starts with one that does not
+ * count. A longer run would hardly show it. */
+#define BRIEF (3 * MILLISECOND)
+
+typedef struct {
+    Execution execution; /* first */
+    int wanted;
+    bool profile;
+
+    int device; /* that the times are from */
+    uint64_t plan;
+    bool warms_up;
+    int64_t *times;
+    int count, turns;
+    int64_t *launch_times; /* for each launch, its medians in the latest PROFILED_TURNS */
+} Bench;
 
 static int compare_times(const void *a, const void *b)
 {
@@ -20,54 +38,103 @@ static double milliseconds(int64_t nanoseconds)
     return (double)nanoseconds / MILLISECOND;
 }
 
-static void summarise(int64_t *times, int count, Compute__V1__BenchResponse *response)
+static int64_t sort_for_median(int64_t *times, int count)
 {
     qsort(times, (size_t)count, sizeof *times, compare_times);
+    return (times[(count - 1) / 2] + times[count / 2]) / 2;
+}
+
+static void summarise(int64_t *times, int count, Compute__V1__BenchResponse *response)
+{
+    response->median_ms = milliseconds(sort_for_median(times, count));
     int64_t total = 0;
     for (int i = 0; i < count; i++)
         total += times[i];
     response->runs = (uint32_t)count;
-    response->median_ms = milliseconds(times[(count - 1) / 2] + times[count / 2]) / 2;
     response->min_ms = milliseconds(times[0]);
     response->max_ms = milliseconds(times[count - 1]);
     response->mean_ms = milliseconds(total) / count;
 }
 
-static void reply_with_times(Execution *execution, const WorkerReply *reply)
+static int64_t *times_of_launch(const Bench *bench, int64_t launch)
 {
+    return &bench->launch_times[launch * PROFILED_TURNS];
+}
+
+static void reply_with_times(Bench *bench)
+{
+    Execution *execution = &bench->execution;
     Arena *arena = rpc_call_arena(execution->call);
     const Plan *plan = execution_plan(execution);
     Compute__V1__BenchResponse response = COMPUTE__V1__BENCH_RESPONSE__INIT;
     response.device = wire_text(execution_device(execution));
     response.launches = (uint32_t)plan->launches.count;
-    summarise(reply->repeat_times.items, reply->repeat_times.count, &response);
-    WIRE_REPEAT(arena, &response, profile, &compute__v1__bench_response__launch__descriptor,
-                reply->launch_times.count);
-    for (int i = 0; i < reply->launch_times.count; i++) {
+    summarise(bench->times, bench->count, &response);
+    int profiled = bench->profile ? plan->launches.count : 0;
+    int turns = bench->turns < PROFILED_TURNS ? bench->turns : PROFILED_TURNS;
+    WIRE_REPEAT(arena, &response, profile, &compute__v1__bench_response__launch__descriptor, profiled);
+    for (int i = 0; i < profiled; i++) {
         response.profile[i]->stage = utf8_for_reply(arena, plan->launches.items[i].stage);
-        response.profile[i]->median_ms = milliseconds(reply->launch_times.items[i]);
+        response.profile[i]->median_ms = milliseconds(sort_for_median(times_of_launch(bench, i), turns));
     }
     execution_reply(execution, &response.base);
 }
 
-static void start_timed_runs(Execution *execution, const WorkerReply *reply)
+static void start_timing(Bench *bench)
 {
-    (void)reply;
-    const Compute__V1__BenchRequest *bench = execution->owner;
-    execution->on_ran = reply_with_times;
-    execution_repeat(execution, bench->runs ? (int)bench->runs : DEFAULT_RUNS, bench->profile);
+    const Execution *execution = &bench->execution;
+    Arena *arena = rpc_call_arena(execution->call);
+    bench->device = execution->run.job.device;
+    bench->plan = execution->run.plan;
+    bench->count = bench->turns = 0;
+    if (!bench->times)
+        bench->times = NEW_ARRAY(arena, int64_t, bench->wanted);
+    if (bench->profile)
+        bench->launch_times =
+            NEW_ARRAY(arena, int64_t, (int64_t)execution_plan(execution)->launches.count * PROFILED_TURNS);
+}
+
+static void record_turn(Bench *bench, const WorkerReply *reply)
+{
+    int first = bench->warms_up && reply->repeat_times.count > 1;
+    for (int i = first; i < reply->repeat_times.count && bench->count < bench->wanted; i++)
+        bench->times[bench->count++] = reply->repeat_times.items[i];
+    for (int i = 0; i < reply->launch_times.count; i++)
+        times_of_launch(bench, i)[bench->turns % PROFILED_TURNS] = reply->launch_times.items[i];
+    bench->turns++;
+    bench->warms_up = bench->times[bench->count - 1] < BRIEF;
+}
+
+/* If its device was drained, it has moved to another, and starts again there. */
+static void on_turn_done(Execution *execution, const WorkerReply *reply)
+{
+    Bench *bench = (Bench *)execution;
+    if (execution->run.plan != bench->plan || execution->run.job.device != bench->device)
+        start_timing(bench);
+    else
+        record_turn(bench, reply);
+
+    int left = bench->wanted - bench->count;
+    if (left == 0)
+        reply_with_times(bench);
+    else
+        execution_repeat(execution, left + (bench->warms_up && left < MAX_REPEATS), bench->profile);
 }
 
 Status handle_bench(void *context, RpcCall *call, const RpcMessage *request)
 {
-    const Compute__V1__BenchRequest *bench = request->fields;
-    if (bench->runs > MAX_REPEATS)
+    const Compute__V1__BenchRequest *asked = request->fields;
+    if (asked->runs > MAX_REPEATS)
         return status_error(STATUS_INVALID_ARGUMENT, "expected at most %d runs, got %u", MAX_REPEATS,
-                            bench->runs);
+                            asked->runs);
     RpcMessage wrapped;
     TRY(invocation_unwrap(call, request, &wrapped));
-    Execution *execution = NEW(rpc_call_arena(call), Execution);
-    *execution = (Execution){.daemon = context, .call = call, .on_ran = start_timed_runs, .owner = bench};
-    execution_start(execution, &wrapped);
+    Bench *bench = NEW(rpc_call_arena(call), Bench);
+    *bench = (Bench){
+        .execution = {.daemon = context, .call = call, .on_ran = on_turn_done},
+        .wanted = asked->runs ? (int)asked->runs : DEFAULT_RUNS,
+        .profile = asked->profile,
+    };
+    execution_start(&bench->execution, &wrapped);
     return OK;
 }

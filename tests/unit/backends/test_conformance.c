@@ -239,7 +239,7 @@ TEST(a_run_can_go_in_parts)
         assert_ok(trial_ask(&trial));
     }
     assert_centred(&trial);
-    assert_fails(trial_ask(&trial), STATUS_INTERNAL, "to be continued");
+    assert_fails(trial_ask(&trial), STATUS_ABORTED, "to be continued");
 }
 
 TEST(repeats_and_launches_are_timed)
@@ -260,6 +260,113 @@ TEST(repeats_and_launches_are_timed)
     }
     trial.command.run.time_limit = 1;
     assert_fails(trial_ask(&trial), STATUS_DEADLINE_EXCEEDED, "max_run_time");
+}
+
+/* ---- Yielding ---- */
+
+/* Sends the next part with the yield flag set, and says whether there is more. */
+static bool step(Trial *trial)
+{
+    worker_set_yield(&rig.worker, true);
+    WorkerReply reply = rig_ask(trial->command);
+    worker_set_yield(&rig.worker, false);
+    assert_ok(reply.status);
+    if (reply.paused_at)
+        assert_int_equal(reply.paused_at, trial->command.run.first + 1);
+    trial->command.run.first = reply.paused_at;
+    return reply.paused_at;
+}
+
+static Trial paused_trial(void)
+{
+    Trial trial = trial_ready(OP_CALL(CENTRED, TENSOR(DTYPE_F32, 3, 131)));
+    trial.command.run.priority = PRIORITY_LOW;
+    assert_true(step(&trial));
+    return trial;
+}
+
+TEST(a_run_of_each_priority_pauses_and_goes_on)
+{
+    Trial trials[PRIORITY_COUNT];
+    Trial first = trial_ready(OP_CALL(CENTRED, TENSOR(DTYPE_F32, 3, 131)));
+    for (int priority = PRIORITY_LOW; priority >= 0; priority--) {
+        trials[priority] = trial_beside(&first, (Tensor[]){TENSOR(DTYPE_F32, 3, 131 + priority)});
+        trials[priority].command.run.priority = (Priority)priority;
+        assert_true(step(&trials[priority]));
+    }
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+        while (step(&trials[priority]))
+            continue;
+        assert_centred(&trials[priority]);
+        trial_end_beside(&trials[priority]);
+    }
+    rig_drop(TRIAL_PLAN);
+    assert_int_equal(rig.memory_used, 0);
+}
+
+TEST(a_paused_run_outlasts_loads_drops_and_its_mapping)
+{
+    Trial trial = paused_trial();
+    Bytes no_weights = {"", 1};
+    assert_ok(rig_load(TRIAL_PLAN + 1, (Plan *)trial.plan, "other", no_weights));
+    Trial urgent = trial_beside(&trial, (Tensor[]){TENSOR(DTYPE_F32, 3, 1031)});
+    urgent.command.plan = TRIAL_PLAN + 1;
+    Region renamed = *urgent.command.run.region;
+    WorkerCommand command = urgent.command;
+    command.run.region = &renamed;
+    for (int i = 0; i < 3 * MAX_IDLE_REGIONS; i++) {
+        renamed.id = ++rig.regions.last_id;
+        assert_ok(rig_ask(command).status);
+    }
+    assert_centred(&urgent);
+    trial_end_beside(&urgent);
+    rig_drop(TRIAL_PLAN + 1);
+    assert_ok(trial_ask(&trial));
+    assert_centred(&trial);
+}
+
+TEST(a_paused_run_gives_way_to_what_needs_its_memory)
+{
+    Trial trial = paused_trial();
+    assert_ok(rig_copy((KeptBuffer){1, TRIAL_MEMORY}, trial.command.run.region, 0, 0, true));
+    rig_free((int64_t[]){1}, 1);
+    assert_fails(trial_ask(&trial), STATUS_ABORTED, "lost its memory");
+    trial.command.run.first = 0;
+    assert_ok(trial_ask(&trial));
+    assert_centred(&trial);
+}
+
+TEST(a_paused_run_goes_when_it_is_freed_or_its_plan_is)
+{
+    Trial trial = paused_trial();
+    assert_true(rig.memory_used > 0);
+    assert_ok(rig_ask((WorkerCommand){.kind = COMMAND_FREE, .free.paused_runs = 1 << PRIORITY_LOW}).status);
+    assert_int_equal(rig.memory_used, 0);
+    assert_fails(trial_ask(&trial), STATUS_ABORTED, "lost its memory");
+
+    trial = paused_trial();
+    rig_drop(TRIAL_PLAN);
+    assert_int_equal(rig.memory_used, 0);
+    assert_fails(trial_ask(&trial), STATUS_ABORTED, "lost its memory");
+}
+
+TEST(timed_runs_pause_and_keep_to_their_turn)
+{
+    for (int profile = 0; profile < 2; profile++) {
+        Trial trial = trial_ready(OP_CALL(CENTRED, TENSOR(DTYPE_F32, 3, 131)));
+        trial.command.run.repeats = MAX_REPEATS;
+        trial.command.run.profile = profile;
+        assert_true(step(&trial));
+        for (int turn = 0; turn < 2; turn++) { /* the rest of that repeat, and then a turn of one */
+            WorkerReply reply = rig_ask(trial.command);
+            assert_ok(reply.status);
+            assert_int_equal(reply.repeat_times.count, 1);
+            assert_int_equal(reply.launch_times.count, profile ? trial.plan->launches.count : 0);
+            assert_centred(&trial);
+            trial.command.run.first = 0;
+            trial.command.run.turn_time = 1;
+        }
+    }
 }
 
 /* ---- Memory ---- */
@@ -353,6 +460,11 @@ static int test_backend(const char *backend, bool is_required)
         cmocka_unit_test(the_stop_flag_ends_a_run),
         cmocka_unit_test(a_run_can_go_in_parts),
         cmocka_unit_test(repeats_and_launches_are_timed),
+        cmocka_unit_test(a_run_of_each_priority_pauses_and_goes_on),
+        cmocka_unit_test(a_paused_run_outlasts_loads_drops_and_its_mapping),
+        cmocka_unit_test(a_paused_run_gives_way_to_what_needs_its_memory),
+        cmocka_unit_test(a_paused_run_goes_when_it_is_freed_or_its_plan_is),
+        cmocka_unit_test(timed_runs_pause_and_keep_to_their_turn),
         cmocka_unit_test(kept_buffers_carry_a_chain_of_runs),
         cmocka_unit_test(what_does_not_fit_is_refused_until_there_is_room),
         cmocka_unit_test(memory_can_grow_on_demand_in_limited_allocations),

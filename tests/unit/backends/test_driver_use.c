@@ -147,7 +147,7 @@ TEST(preallocated_pieces_never_overlap_and_all_join_up_again)
     assert_int_equal(driver.room, 100 * MIB);
 }
 
-static atomic_bool stop;
+static WorkerFlags flags;
 
 /* Its plan has two launches, over a vector of `length`. */
 static Launcher make_launcher(int64_t length)
@@ -162,8 +162,8 @@ static Launcher make_launcher(int64_t length)
         add_launch(plan, &plan->launches, "", IDS(VECTOR_Y, VECTOR_X), VECTOR_LENGTH);
     assert_true(plan_bind(plan, &(Tensor){.type = DTYPE_F32, .rank = 1, .shape = {length}}, sizes));
     driver = (Driver){0};
-    stop = false;
-    context = (DeviceContext){.backend = &backend, .target = target_for_opencl(), .stop = &stop};
+    flags.stop = flags.yield = false;
+    context = (DeviceContext){.backend = &backend, .target = target_for_opencl(), .flags = &flags};
     loaded = (LoadedPlan){.plan = plan,
                           .kernels = kernels,
                           .addresses = addresses,
@@ -182,7 +182,7 @@ TEST(few_launches_wait_on_the_device_and_fewer_if_they_are_large)
         Launcher launcher = make_launcher(cases[i].length);
         for (int sent = 0; sent < 100; sent++)
             assert_ok(launcher_send(&launcher, sent % 2));
-        stop = true;
+        flags.stop = true;
         assert_fails(launcher_finish(&launcher, launcher_send(&launcher, 1)), STATUS_CANCELLED, "stage1");
         assert_int_equal(driver.launches, cases[i].launches);
         assert_int_equal(driver.most_waiting, cases[i].most_waiting);

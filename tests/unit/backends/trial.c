@@ -4,11 +4,13 @@
 
 enum { NAN_BYTE = 0xff, FIRST_FILLER = 1000 };
 
-#define PLAIN_TYPES(X)                                                                               \
-    X(BOOL, bool)                                                                                    \
-    X(I8, int8_t)                                                                                    \
-    X(I16, int16_t) X(I32, int32_t) X(I64, int64_t) X(U8, uint8_t) X(U16, uint16_t) X(U32, uint32_t) \
-        X(U64, uint64_t) X(F32, float) X(F64, double)
+#define PLAIN_TYPES(X)                                                                              \
+    X(BOOL, bool)                                                                                   \
+    X(I8, int8_t)                                                                                   \
+    X(I16, int16_t)                                                                                 \
+    X(I32, int32_t)                                                                                 \
+    X(I64, int64_t) X(U8, uint8_t) X(U16, uint16_t) X(U32, uint32_t) X(U64, uint64_t) X(F32, float) \
+        X(F64, double)
 
 double element_at(const Tensor *tensor, int64_t place)
 {
@@ -87,7 +89,14 @@ static Tensor output_of(const PlanTensor *planned, const int64_t *sizes)
     return output;
 }
 
-static Trial lay_out(const Plan *plan, const Tensor *inputs)
+static Region *region_to_keep(int64_t bytes)
+{
+    Region *region;
+    assert_ok(region_take(&rig.regions, bytes, &region));
+    return region;
+}
+
+static Trial lay_out(const Plan *plan, const Tensor *inputs, Region *(*find_region)(int64_t bytes))
 {
     Arena *arena = scratch_arena();
     int first_output = plan->inputs.count, count = first_output + plan->outputs.count;
@@ -100,7 +109,7 @@ static Trial lay_out(const Plan *plan, const Tensor *inputs)
         offsets[i] = region_place(&end, tensor_bytes(&tensors[i]));
     }
 
-    Region *region = rig_region(end);
+    Region *region = find_region(end);
     memset(region->memory.data, NAN_BYTE, (size_t)end);
     for (int i = 0; i < count; i++) {
         tensors[i].data = (char *)region->memory.data + offsets[i];
@@ -122,7 +131,7 @@ Status trial_load(FunctionCall call, Trial *out_trial)
     rig_drop(TRIAL_PLAN);
     fill_free_memory();
     TRY(rig_load(TRIAL_PLAN, plan, "f", (Bytes){call.file.bytes, call.file.size}));
-    *out_trial = lay_out(plan, call.inputs);
+    *out_trial = lay_out(plan, call.inputs, rig_region);
     return OK;
 }
 
@@ -131,6 +140,19 @@ Trial trial_ready(FunctionCall call)
     Trial trial = {0};
     assert_ok(trial_load(call, &trial));
     return trial;
+}
+
+Trial trial_beside(const Trial *trial, const Tensor *inputs)
+{
+    Region *own = region_to_keep((int64_t)trial->command.run.region->memory.size);
+    Trial other = lay_out(trial->plan, inputs, region_to_keep);
+    region_give_back(&rig.regions, own);
+    return other;
+}
+
+void trial_end_beside(const Trial *trial)
+{
+    region_give_back(&rig.regions, (Region *)trial->command.run.region);
 }
 
 Status trial_ask(const Trial *trial)

@@ -35,4 +35,8 @@ MUST_USE Status trial_load(FunctionCall call, Trial *out_trial);
 Trial trial_ready(FunctionCall call);
 Trial trial_run(FunctionCall call);
 
+/* Another call of the same plan, in a region that is its own until it is ended. */
+Trial trial_beside(const Trial *trial, const Tensor *inputs);
+void trial_end_beside(const Trial *trial);
+
 MUST_USE Status trial_ask(const Trial *trial);
