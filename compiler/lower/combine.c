@@ -50,14 +50,13 @@ static void add_round(Combination *combination, const Expr *part, int64_t parts,
     if (!combination->slots) {
         combination->slots = builder_array(builder, "parts", STORAGE_SHARED, combination->total.buffer->type,
                                            expr_index(pool, builder_thread_count(builder)));
-        add_step(combination, stmt_barrier(builder->arena, true));
     }
     Buffer *slots = combination->slots;
     const Expr *own = builder_thread_number(builder);
     add_step(combination,
              stmt_if(combination->holds,
                      stmt_store(slots, expr_address(slots, &own), read_total(combination), NULL), NULL));
-    add_step(combination, stmt_barrier(builder->arena, false));
+    add_step(combination, stmt_barrier(builder->arena));
 
     const Expr *other = expr_var("other", expr_index(pool, (parts - 1) / kept));
     const Expr *distance = expr_mul_by(expr_add_by(other, 1), kept),

@@ -1,11 +1,14 @@
 /* A barrier must be reached by all of a block's threads or by none. So a test that differs from thread to
- * thread, such as that of a ragged edge, is moved inwards past whatever the threads do together. */
+ * thread, such as that of a ragged edge, is moved inwards past whatever the threads do together.
+ *
+ * And a loop with a barrier in it gets one at the end of each turn, so that the next turn overwrites nothing
+ * that is still being read. At the start would do for that, but PoCL 3.1 miscompiles some loops whose turns
+ * end in a test that differs between threads. */
 #include "compiler/lower/lower.h"
 
 typedef struct {
     ExprMap *divergent;  /* the variables that differ between threads */
     const Expr *pending; /* the tests that are being moved */
-    bool repeats;        /* there is a loop around */
 } Context;
 
 static const Stmt *converge(const Stmt *stmt, void *outer);
@@ -22,6 +25,21 @@ static bool diverges(const Context *context, const Expr *expr)
 static bool is_barrier(const Stmt *stmt)
 {
     return stmt && stmt->kind == STMT_BARRIER;
+}
+
+static bool ends_in_barrier(const Stmt *stmt)
+{
+    if (stmt->kind == STMT_BLOCK)
+        return ends_in_barrier(stmt->children.items[stmt->children.count - 1]);
+    return stmt->kind == STMT_LET || stmt->kind == STMT_ALLOCATE ? ends_in_barrier(stmt->body)
+                                                                 : is_barrier(stmt);
+}
+
+static const Stmt *end_turn(const Stmt *body)
+{
+    return body && body->is_collective && !ends_in_barrier(body)
+               ? STMT_SEQUENCE(body->arena, body, stmt_barrier(body->arena))
+               : body;
 }
 
 /* Neighbours that need no company share one test, and neighbouring barriers become one. */
@@ -47,7 +65,7 @@ static const Stmt *converge(const Stmt *stmt, void *outer)
         return stmt_if(context.pending, stmt, NULL);
     switch (stmt->kind) {
     case STMT_BLOCK: return converge_block(stmt, &context);
-    case STMT_BARRIER: return stmt->between_turns && !context.repeats ? NULL : stmt;
+    case STMT_BARRIER: return stmt;
     case STMT_TOGETHER:
         context.pending = expr_bool(context.pending->pool, true);
         return converge(stmt->body, &context);
@@ -60,7 +78,8 @@ static const Stmt *converge(const Stmt *stmt, void *outer)
         if (diverges(&context, stmt->value))
             expr_map_put(context.divergent, stmt->var, stmt);
         break;
-    case STMT_FOR: context.repeats = true; break;
+    case STMT_FOR:
+        return stmt_for(stmt->mode, stmt->var, stmt->value, end_turn(converge(stmt->body, &context)));
     default: break;
     }
     return stmt_map(stmt, converge, &context);
@@ -73,5 +92,5 @@ const Stmt *converge_threads(const Kernel *kernel)
     ExprMap divergent = {.arena = kernel->body->arena};
     for (int axis = 0; axis < 3; axis++)
         expr_map_put(&divergent, kernel->threads.index[axis], kernel);
-    return converge(kernel->body, &(Context){&divergent, expr_bool(kernel->tasks->pool, true), false});
+    return converge(kernel->body, &(Context){&divergent, expr_bool(kernel->tasks->pool, true)});
 }

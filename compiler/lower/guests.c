@@ -31,26 +31,24 @@ const Stmt *builder_guests(KernelBuilder *builder, const Placed *host, int depth
     Arena *arena = builder->arena;
     Stmts steps = {0};
     Buffers buffers = {0}, unpublished = {0};
-    bool has_shared = false;
+
     for (int i = builder->placement.count - 1; i >= 0 && body; i--) {
         const Placed *guest = builder->placement.items[i];
         if (!is_at(guest, host, depth) || guest->is_double_buffered)
             continue;
         const Stmt *compute = compute_guest(builder, guest);
-        if (guest->is_shared && !has_shared)
-            LIST_PUSH(arena, steps, stmt_barrier(arena, true));
+
         if (reads_any(compute, unpublished)) {
-            LIST_PUSH(arena, steps, stmt_barrier(arena, false));
+            LIST_PUSH(arena, steps, stmt_barrier(arena));
             unpublished.count = 0;
         }
         LIST_PUSH(arena, steps, builder->is_cooperative ? stmt_together(compute) : compute);
         LIST_PUSH(arena, buffers, builder_buffer(builder, guest->entry->stage));
         if (guest->is_shared)
             LIST_PUSH(arena, unpublished, buffers.items[buffers.count - 1]);
-        has_shared |= guest->is_shared;
     }
     if (unpublished.count)
-        LIST_PUSH(arena, steps, stmt_barrier(arena, false));
+        LIST_PUSH(arena, steps, stmt_barrier(arena));
     LIST_PUSH(arena, steps, body);
     body = stmt_block(arena, steps.items, steps.count);
     for (int i = buffers.count - 1; i >= 0; i--)
@@ -58,7 +56,7 @@ const Stmt *builder_guests(KernelBuilder *builder, const Placed *host, int depth
     return body;
 }
 
-/* One barrier a turn is enough: it publishes the half that the turn reads, and frees the other. */
+/* One barrier a turn is enough: it frees the half that the turn read, and publishes the other. */
 const Stmt *builder_loop(KernelBuilder *builder, const Placed *host, int depth, const Stmt *body)
 {
     Arena *arena = builder->arena;
@@ -85,8 +83,8 @@ const Stmt *builder_loop(KernelBuilder *builder, const Placed *host, int depth, 
         stmt_if(expr_less(zero, turns), stmt_replace(STMT_SEQUENCE(arena, fetch, put), loop.var, zero), NULL);
     fetch = stmt_if(has_next, stmt_replace(fetch, loop.var, next), NULL);
     put = stmt_if(has_next, stmt_replace(put, loop.var, next), NULL);
-    body = STMT_SEQUENCE(arena, stmt_barrier(arena, false), stmt_together(fetch), body, stmt_together(put));
-    body = STMT_SEQUENCE(arena, stmt_barrier(arena, true), stmt_together(first),
+    body = STMT_SEQUENCE(arena, stmt_together(fetch), body, stmt_together(put), stmt_barrier(arena));
+    body = STMT_SEQUENCE(arena, stmt_together(first), stmt_barrier(arena),
                          stmt_for(loop.mode, loop.var, turns, body));
     FOR_EACH (buffer, buffers)
         body = stmt_allocate(*buffer, body);

@@ -84,10 +84,9 @@ const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index)
     return make(index, (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index});
 }
 
-const Stmt *stmt_barrier(Arena *arena, bool between_turns)
+const Stmt *stmt_barrier(Arena *arena)
 {
-    Stmt barrier = {
-        .kind = STMT_BARRIER, .arena = arena, .between_turns = between_turns, .is_collective = true};
+    Stmt barrier = {.kind = STMT_BARRIER, .arena = arena, .is_collective = true};
     return arena_copy(arena, &barrier, sizeof barrier);
 }
 
@@ -154,7 +153,7 @@ static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transf
     case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
     case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
     case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index);
-    case STMT_BARRIER: return stmt_barrier(arena, stmt->between_turns);
+    case STMT_BARRIER: return stmt_barrier(arena);
     case STMT_TOGETHER: return stmt_together(body);
     default: break;
     }

@@ -60,8 +60,6 @@ struct Stmt {
     const Stmt *body, *otherwise;
     Stmts children;
     Arena *arena;
-    bool between_turns; /* BARRIER: it only keeps a turn of a loop from overwriting what the last still reads
-                         */
     bool is_collective; /* it is, or holds, a BARRIER or a TOGETHER */
 };
 
@@ -107,7 +105,7 @@ const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwi
 const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);
 const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active);
 const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
-const Stmt *stmt_barrier(Arena *arena, bool between_turns);
+const Stmt *stmt_barrier(Arena *arena);
 const Stmt *stmt_together(const Stmt *body);
 
 #define STMT_SEQUENCE(arena, ...) \
