@@ -2,6 +2,7 @@
 
 #include "compiler/given.h"
 #include "compiler/graph/print.h"
+#include "compiler/graph/rows.h"
 #include "compiler/graph/verify.h"
 #include "compiler/lang/lang.h"
 #include "compiler/lower/lower.h"
@@ -31,7 +32,8 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules)
                                     : lang_import(job->graph, call));
     settle_outputs(job->graph);
-    return graph_verify(job->graph);
+    TRY(graph_verify(job->graph));
+    return call->batched ? graph_prove_rows(job->graph, call->batched) : OK;
 }
 
 /* Specialising is the same import with some dimensions as constants. */

@@ -81,6 +81,16 @@ typedef struct {
 
 typedef LIST(Callee) Callees;
 
+/* Bit n is input n. */
+typedef uint64_t InputSet;
+
+bool input_set_has(InputSet set, int place);
+
+/* The inputs that a batch would join along their first axes: the first whose declaration lets that axis grow,
+ * and those declared like it. A model that fixes it at 1 may have only been exported so. This is a guess, for
+ * the compiler to prove. */
+InputSet signature_guess_batched(const Signature *signature, FunctionKind kind, const Tensor *inputs);
+
 typedef struct {
     FunctionKind kind;
     SourceFile file;
@@ -90,4 +100,7 @@ typedef struct {
     int input_count;
     const Attribute *attributes;
     int attribute_count;
+    /* If not empty, the call is a batch: these inputs hold the rows of several requests. It compiles only if
+     * the rows are proved independent. */
+    InputSet batched;
 } FunctionCall;

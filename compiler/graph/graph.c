@@ -72,6 +72,15 @@ const Expr *graph_dim(Graph *graph, const char *name, int64_t value)
     return dim;
 }
 
+const Expr *graph_batch(Graph *graph, int64_t value)
+{
+    if (!graph->batch) {
+        graph->batch = expr_dim(graph->pool, "batch#", value, 1);
+        LIST_PUSH(graph->arena, graph->dims, graph->batch);
+    }
+    return graph->batch;
+}
+
 Stage *graph_declare(Graph *graph, const char *name, DType type, int rank, const Expr *const *shape,
                      const char *const *axis_names)
 {

@@ -24,9 +24,10 @@ typedef struct {
     LIST(GraphOutput) outputs;
     LIST(NamedSize) sizes; /* what a schedule's `when` may mention */
     Exprs dims;
-    Exprs fixed_dims; /* of an earlier import of the same call; here they are constants */
-    Exprs guards;     /* conditions on dimensions that the graph relies on */
-    int node;         /* given to new stages; a front end advances it */
+    const Expr *batch; /* among the dims; NULL unless the call is a batch */
+    Exprs fixed_dims;  /* of an earlier import of the same call; here they are constants */
+    Exprs guards;      /* conditions on dimensions that the graph relies on */
+    int node;          /* given to new stages; a front end advances it */
     int stage_ids, unnamed_dims;
     struct NameSet *names;
 } Graph;
@@ -37,6 +38,10 @@ Graph *graph_new(Arena *arena, const char *name);
  * one size; `name` may be NULL. Sizes 0 and 1 become constants, and any other a dimension of at least 2, so
  * that broadcasting needs no further guards. */
 const Expr *graph_dim(Graph *graph, const char *name, int64_t value);
+
+/* The size for the first axis of a batched input. It may be as low as 1, so whatever would differ for a
+ * single row needs a guard. */
+const Expr *graph_batch(Graph *graph, int64_t value);
 
 /* These add a stage. A name that is taken gets a suffix. Axes are called i0, i1... unless `axis_names` is
  * given. Each size of an input is a constant or comes from `graph_dim`. */

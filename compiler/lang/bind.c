@@ -60,10 +60,13 @@ typedef struct {
     Tensor tensor;
     Stage *stage; /* NULL where it comes with the request, and is not in the graph yet */
     Exprs shape;
+    bool is_batched;
 } Argument;
 
 static const Expr *size_of_axis(Graph *graph, const Argument *argument, int axis, const char *name)
 {
+    if (argument->is_batched && axis == 0)
+        return graph_batch(graph, argument->tensor.shape[0]);
     return argument->stage ? argument->stage->shape[axis]
                            : graph_dim(graph, name, argument->tensor.shape[axis]);
 }
@@ -197,11 +200,12 @@ static Stage *add_input(Builder *builder, const Declaration *input, Argument arg
     return stage;
 }
 
-static Status bind_input(Builder *builder, const Op *op, int place, Tensor tensor)
+static Status bind_input(Builder *builder, const Op *op, int place, Tensor tensor, bool is_batched)
 {
     const Declaration *input = &op->inputs.items[place];
     tensor.name = input->name->name;
-    Argument argument = {tensor, .stage = builder->operands.count ? builder->operands.items[place] : NULL};
+    Argument argument = {tensor, .stage = builder->operands.count ? builder->operands.items[place] : NULL,
+                         .is_batched = is_batched};
     const char *mismatch =
         tensor_count(&tensor) < 0 ? " (too large)" : match_input(builder, input, &argument);
     if (mismatch)
@@ -232,7 +236,7 @@ Status bind_call(Builder *builder, const Op *op, const FunctionCall *call)
     FOR_EACH (attribute, op->attributes)
         TRY(bind_attribute(builder->graph, attribute, call));
     for (int i = 0; i < op->inputs.count; i++)
-        TRY(bind_input(builder, op, i, call->inputs[i]));
+        TRY(bind_input(builder, op, i, call->inputs[i], input_set_has(call->batched, i)));
     if (op->rest)
         op->rest->value = builder->rest_size;
     bind_attribute_inputs(builder->graph, op, call);

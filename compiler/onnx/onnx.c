@@ -59,16 +59,24 @@ static void name_size(Graph *graph, const char *name, const Expr *size)
         LIST_PUSH(graph->arena, graph->sizes, (NamedSize){name, size});
 }
 
-static Status import_input(Importer *importer, const Parameter *parameter, Tensor tensor)
+static const Expr *size_of_axis(Graph *graph, const Parameter *parameter, const Tensor *tensor, int axis)
+{
+    bool is_fixed = parameter->rank != ANY_RANK && parameter->shape[axis] != ANY_SIZE;
+    return is_fixed ? expr_index(graph->pool, tensor->shape[axis])
+                    : graph_dim(graph, parameter->size_names[axis], tensor->shape[axis]);
+}
+
+static Status import_input(Importer *importer, Parameter *parameter, Tensor tensor, bool is_batched)
 {
     Graph *graph = importer->graph;
+    if (is_batched)
+        parameter->shape[0] = ANY_SIZE;
     if (!parameter_accepts(parameter, &tensor))
         return wrong_input(graph, parameter, &tensor);
     const Expr *shape[MAX_RANK];
     for (int axis = 0; axis < tensor.rank; axis++) {
-        bool is_fixed = parameter->rank != ANY_RANK && parameter->shape[axis] != ANY_SIZE;
-        shape[axis] = is_fixed ? expr_index(graph->pool, tensor.shape[axis])
-                               : graph_dim(graph, parameter->size_names[axis], tensor.shape[axis]);
+        shape[axis] = is_batched && axis == 0 ? graph_batch(graph, tensor.shape[0])
+                                              : size_of_axis(graph, parameter, &tensor, axis);
         name_size(graph, parameter->size_names[axis], shape[axis]);
     }
     tensor.name = parameter->name;
@@ -85,7 +93,8 @@ static Status import_inputs(Importer *importer, const FunctionCall *call)
         return status_error(STATUS_INVALID_ARGUMENT, "%s: expected %d inputs, got %d", importer->graph->name,
                             signature->inputs.count, call->input_count);
     for (int i = 0; i < call->input_count; i++)
-        TRY(import_input(importer, &signature->inputs.items[i], call->inputs[i]));
+        TRY(import_input(importer, &signature->inputs.items[i], call->inputs[i],
+                         input_set_has(call->batched, i)));
     return OK;
 }
 

@@ -122,6 +122,7 @@ void task_encode_variant(Text *out, const CompileTask *task)
     bytes_put_integer(out, request->op_by_op);
     bytes_put_integer(out, request->no_automatic_schedule);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
+    bytes_put_integer(out, (int64_t)request->call.batched);
     bytes_put_integer(out, request->call.input_count);
     for (int i = 0; i < request->call.input_count; i++) {
         bytes_put_integer(out, request->call.inputs[i].type);
@@ -146,6 +147,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     request->op_by_op = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);
+    request->call.batched = (InputSet)bytes_get_integer(reader);
     request->call.input_count = bytes_get_count(reader);
     Tensor *inputs = NEW_ARRAY(arena, Tensor, request->call.input_count);
     for (int i = 0; i < request->call.input_count; i++) {
