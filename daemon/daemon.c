@@ -30,7 +30,7 @@ static void close_everything(void *context)
     rpc_server_close(daemon->server);
     reloader_close(&daemon->reloader);
     registry_close(&daemon->registry);
-    plan_cache_clear(&daemon->plans);
+    plan_cache_close(&daemon->plans);
     compile_pool_close(&daemon->compiles);
     fleet_close(&daemon->fleet);
 }

@@ -9,14 +9,11 @@
 #include "daemon/compile/child.h"
 #include "daemon/owned.h"
 
-/* Each already runs the toolchain on every core. More than one keeps a small task from waiting for a network.
- */
-enum { MAX_RUNNING = 4 };
-
 struct Compilation {
     Arena arena;
     CompilePool *pool;
     TAILQ_ENTRY(Compilation) link;
+    Turn turn;
     Bytes task;
     int source;
     CompileCallback *done; /* NULL once cancelled */
@@ -31,6 +28,7 @@ struct Compilation {
 
 static void deliver(Compilation *compilation, TaskResult *result)
 {
+    turns_leave(&compilation->pool->turns, &compilation->turn, clock_now());
     if (compilation->done)
         compilation->done(compilation->owner, result);
     status_free(result->status);
@@ -82,7 +80,6 @@ static void on_exit_of_process(void *context)
     pool->counts.cache_hits += result.counts.cache_hits;
 
     TAILQ_REMOVE(&pool->running, compilation, link);
-    pool->running_count--;
     alarm_set(pool->starter, 0);
     deliver(compilation, &result);
 }
@@ -111,16 +108,15 @@ static Status start(Compilation *compilation)
     compilation->time_limit = alarm_create(pool->loop, on_time_limit, compilation);
     alarm_set(compilation->time_limit, pool->config->limits.max_compile_time);
     TAILQ_INSERT_TAIL(&pool->running, compilation, link);
-    pool->running_count++;
     return OK;
 }
 
 static void start_waiting(void *context)
 {
     CompilePool *pool = context;
-    while (pool->running_count < MAX_RUNNING && !TAILQ_EMPTY(&pool->waiting)) {
-        Compilation *compilation = TAILQ_FIRST(&pool->waiting);
-        TAILQ_REMOVE(&pool->waiting, compilation, link);
+    const Turn *turn;
+    while ((turn = turns_next(&pool->turns, clock_now()))) {
+        Compilation *compilation = turn->owner;
         Status failure = start(compilation);
         if (failure)
             deliver(compilation, &(TaskResult){.status = failure, .source = -1});
@@ -130,7 +126,6 @@ static void start_waiting(void *context)
 void compile_pool_open(CompilePool *pool, uv_loop_t *loop, const Config *config)
 {
     *pool = (CompilePool){.loop = loop, .config = config, .starter = alarm_create(loop, start_waiting, pool)};
-    TAILQ_INIT(&pool->waiting);
     TAILQ_INIT(&pool->running);
 }
 
@@ -139,10 +134,11 @@ void compile_pool_close(CompilePool *pool)
     while (!TAILQ_EMPTY(&pool->running))
         on_exit_of_process(TAILQ_FIRST(&pool->running));
     alarm_free(pool->starter);
+    turns_free(&pool->turns);
 }
 
-Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, CompileCallback *done,
-                                 void *owner)
+Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, CompileClaim claim,
+                                 CompileCallback *done, void *owner)
 {
     Compilation *compilation = NEW_OWNED(Compilation);
     CompileTask limited = *task;
@@ -158,9 +154,15 @@ Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, Com
     compilation->done = done;
     compilation->owner = owner;
     compilation->socket = -1;
-    TAILQ_INSERT_TAIL(&pool->waiting, compilation, link);
+    compilation->turn = (Turn){.owner = compilation, .claim = claim};
+    turns_join(&pool->turns, &compilation->turn);
     alarm_set(pool->starter, 0);
     return compilation;
+}
+
+bool compile_pool_has_started(const Compilation *compilation)
+{
+    return compilation->turn.has_started;
 }
 
 void compile_pool_cancel(Compilation *compilation)
@@ -169,7 +171,7 @@ void compile_pool_cancel(Compilation *compilation)
         compilation->done = NULL;
         process_kill(&compilation->process);
     } else {
-        TAILQ_REMOVE(&compilation->pool->waiting, compilation, link);
+        turns_leave(&compilation->pool->turns, &compilation->turn, clock_now());
         owned_free(compilation);
     }
 }

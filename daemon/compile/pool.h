@@ -1,4 +1,4 @@
-/* Runs compile tasks, each in a process of its own: a few at a time, in the order asked, and within the
+/* Runs compile tasks, each in a process of its own: a few at a time, by turns among clients, and within the
  * configured limits. */
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "daemon/compile/task.h"
+#include "daemon/compile/turns.h"
 #include "daemon/loop.h"
 
 typedef struct Compilation Compilation;
@@ -13,8 +14,8 @@ typedef struct Compilation Compilation;
 typedef struct {
     uv_loop_t *loop;
     const Config *config;
-    TAILQ_HEAD(, Compilation) waiting, running;
-    int running_count;
+    TAILQ_HEAD(, Compilation) running;
+    Turns turns;
     Alarm *starter;
     CacheCounts counts; /* over every task so far */
 } CompilePool;
@@ -28,8 +29,10 @@ void compile_pool_open(CompilePool *pool, uv_loop_t *loop, const Config *config)
 void compile_pool_close(CompilePool *pool);
 
 /* Copies the task, but borrows its source until the end. Never calls back before it returns. */
-Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, CompileCallback *done,
-                                 void *owner);
+Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, CompileClaim claim,
+                                 CompileCallback *done, void *owner);
+
+bool compile_pool_has_started(const Compilation *compilation);
 
 /* Stops one that has not called back, and now never will. */
 void compile_pool_cancel(Compilation *compilation);

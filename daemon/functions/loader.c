@@ -70,12 +70,14 @@ Status loader_start(Registry *registry, CompilePool *pool, const char *folder, L
     loader->done = done;
     loader->owner = owner;
 
+    CompileClaim claim = {.client = NOBODY, .priority = PRIORITY_NORMAL};
     for (int i = 0; i < found.count; i++) {
         CompileTask task = function_file_task(&found.items[i]);
         task.path = arena_format(arena, "%s/%s", folder, found.items[i].file_name);
         loader->files[i].file = found.items[i];
         FileLoad *load = &loader->loads[i];
-        *load = (FileLoad){loader, &loader->files[i], compile_pool_submit(pool, &task, on_described, load)};
+        *load = (FileLoad){loader, &loader->files[i],
+                           compile_pool_submit(pool, &task, claim, on_described, load)};
     }
     if (found.count == 0)
         alarm_set(loader->finisher, 0);

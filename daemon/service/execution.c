@@ -195,6 +195,8 @@ static Status ask_for_plan(Execution *execution)
         .arena = rpc_call_arena(execution->call),
         .function = invocation->function,
         .task = invocation_task(invocation, station->info.backend, &station->info.target),
+        .client = invocation->caller->client,
+        .priority = invocation->placement.priority,
         .done = on_planned,
         .owner = execution,
     };

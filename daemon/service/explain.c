@@ -96,7 +96,9 @@ Status handle_explain(void *context, RpcCall *call, const RpcMessage *request)
     Explanation *explanation = NEW(rpc_call_arena(call), Explanation);
     explanation->call = call;
     explanation->function = function_retain(invocation.function);
-    explanation->compilation = compile_pool_submit(&daemon->compiles, &task, on_explained, explanation);
+    CompileClaim claim = {.client = invocation.caller->client, .priority = invocation.placement.priority};
+    explanation->compilation =
+        compile_pool_submit(&daemon->compiles, &task, claim, on_explained, explanation);
     rpc_call_set_owner(call, explanation, on_cancel);
     return OK;
 }

@@ -117,7 +117,10 @@ static Status check_whole_file(Arrival *arrival)
         return status_from_errno(errno, "cannot seal the upload");
     CompileTask task = function_file_task(&arrival->file);
     task.source = arrival->source;
-    arrival->compilation = compile_pool_submit(&arrival->daemon->compiles, &task, on_described, arrival);
+    const Client *client = caller_of(arrival->call)->client;
+    CompileClaim claim = {.client = client, .priority = client->priority};
+    arrival->compilation =
+        compile_pool_submit(&arrival->daemon->compiles, &task, claim, on_described, arrival);
     return OK;
 }
 
