@@ -1,5 +1,5 @@
-/* A barrier must be reached by all of a block's threads or by none. So a test that differs from thread to
- * thread, such as that of a ragged edge, is moved inwards past whatever the threads do together.
+/* A barrier must be reached by all of a block's threads or by none. So a test, such as that of a ragged edge,
+ * is moved inwards past whatever the threads do together, even if they would all agree on it.
  *
  * And a loop with a barrier in it gets one at the end of each turn, so that the next turn overwrites nothing
  * that is still being read. At the start would do for that, but PoCL 3.1 miscompiles some loops whose turns
@@ -7,20 +7,10 @@
 #include "compiler/lower/lower.h"
 
 typedef struct {
-    ExprMap *divergent;  /* the variables that differ between threads */
     const Expr *pending; /* the tests that are being moved */
 } Context;
 
 static const Stmt *converge(const Stmt *stmt, void *outer);
-
-static bool diverges(const Context *context, const Expr *expr)
-{
-    Exprs vars = expr_find(expr, EXPR_VAR);
-    FOR_EACH (var, vars)
-        if (expr_map_get(context->divergent, *var))
-            return true;
-    return false;
-}
 
 static bool is_barrier(const Stmt *stmt)
 {
@@ -70,27 +60,15 @@ static const Stmt *converge(const Stmt *stmt, void *outer)
         context.pending = expr_bool(context.pending->pool, true);
         return converge(stmt->body, &context);
     case STMT_IF:
-        if (!diverges(&context, stmt->value))
-            break;
         context.pending = expr_and(context.pending, stmt->value);
         return converge(stmt->body, &context);
-    case STMT_LET:
-        if (diverges(&context, stmt->value))
-            expr_map_put(context.divergent, stmt->var, stmt);
-        break;
     case STMT_FOR:
         return stmt_for(stmt->mode, stmt->var, stmt->value, end_turn(converge(stmt->body, &context)));
-    default: break;
+    default: return stmt_map(stmt, converge, &context);
     }
-    return stmt_map(stmt, converge, &context);
 }
 
 const Stmt *converge_threads(const Kernel *kernel)
 {
-    if (!kernel->body)
-        return NULL;
-    ExprMap divergent = {.arena = kernel->body->arena};
-    for (int axis = 0; axis < 3; axis++)
-        expr_map_put(&divergent, kernel->threads.index[axis], kernel);
-    return converge(kernel->body, &(Context){&divergent, expr_bool(kernel->tasks->pool, true)});
+    return kernel->body ? converge(kernel->body, &(Context){expr_bool(kernel->tasks->pool, true)}) : NULL;
 }

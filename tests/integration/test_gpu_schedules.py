@@ -71,6 +71,21 @@ def test_a_block_computes_a_stage_together(daemon):
 
 
 @pytest.mark.gpu
+def test_a_block_computes_a_ragged_run_of_rows_together(daemon):
+    schedule = """
+      schedule shares.y on gpu {
+        split i by 4 into io, ii; split j by 32 into jo, ji
+        bind io to block.x; bind ii to thread.y; bind ji to thread.x
+      }
+      schedule shares.total on gpu {
+        compute_at y.ii; split_reduce k by 32 into ko, part; bind part to thread.x
+      }
+    """
+    x = random_array(19, 45)
+    assert_near(run(daemon, "shares", {"x": x}, schedule)["y"], np.exp(x) / np.exp(x).sum(1, keepdims=True))
+
+
+@pytest.mark.gpu
 def test_more_blocks_than_a_grid_has_along_y(daemon):
     a = random_array(70001, 2)
     assert_near(
