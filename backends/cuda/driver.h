@@ -54,6 +54,7 @@ typedef struct {
     X(CudaResult, cuEventCreate, CudaEvent *event, unsigned flags)                                          \
     X(CudaResult, cuEventDestroy_v2, CudaEvent event)                                                       \
     X(CudaResult, cuEventRecord, CudaEvent event, CudaStream stream)                                        \
+    X(CudaResult, cuEventQuery, CudaEvent event)                                                            \
     X(CudaResult, cuEventSynchronize, CudaEvent event)                                                      \
     X(CudaResult, cuEventElapsedTime, float *milliseconds, CudaEvent start, CudaEvent end)
 

@@ -107,13 +107,28 @@ Status stream_mark(Stream *stream, int number)
     return stream_check(stream, driver->cuEventRecord(*mark, stream->handle), "record an event");
 }
 
+/* The worker paces its launches by these waits. A few short kernels would end before it was woken, and leave
+ * the card idle. */
+static Status wait_for_event(Stream *stream, CudaEvent event)
+{
+    const Driver *driver = &stream->driver;
+    int64_t deadline = clock_now() + POLLING_TIME;
+    CudaResult result;
+    do
+        result = driver->cuEventQuery(event);
+    while (result == CUDA_ERROR_NOT_READY && clock_now() < deadline);
+    if (result == CUDA_ERROR_NOT_READY)
+        result = driver->cuEventSynchronize(event);
+    return stream_check(stream, result, "wait for an event");
+}
+
 Status stream_elapsed(Stream *stream, int first, int second, int64_t *out_time)
 {
     assert(first < stream->marks.count && second < stream->marks.count);
     const Driver *driver = &stream->driver;
     CudaEvent start = stream->marks.items[first], end = stream->marks.items[second];
-    TRY(stream_check(stream, driver->cuEventSynchronize(end), "wait for an event"));
-    TRY(stream_check(stream, driver->cuEventSynchronize(start), "wait for an event"));
+    TRY(wait_for_event(stream, end));
+    TRY(wait_for_event(stream, start));
     float milliseconds;
     TRY(stream_check(stream, driver->cuEventElapsedTime(&milliseconds, start, end), "read the card's time"));
     *out_time = (int64_t)((double)milliseconds * (double)MILLISECOND);

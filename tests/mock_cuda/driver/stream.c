@@ -216,6 +216,13 @@ EXPORT CUresult cuEventRecord(Event *event, CUstream handle)
     return CUDA_SUCCESS;
 }
 
+EXPORT CUresult cuEventQuery(Event *event)
+{
+    ENTER();
+    TRY(resource_check(__func__, event, EVENT));
+    return poll_point(event->point);
+}
+
 EXPORT CUresult cuEventSynchronize(Event *event)
 {
     ENTER();
