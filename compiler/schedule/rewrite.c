@@ -10,6 +10,7 @@ static const struct {
     StageRewrite *apply;
 } rewrites[] = {
     {"plain_operands", rewrite_plain_operands},
+    {"separate_groups", rewrite_separate_groups},
     {"separate_sum", rewrite_separate_sum},
 };
 

@@ -15,6 +15,9 @@ typedef struct {
 
 bool find_product(const Stage *stage, Product *out_product);
 
+/* Whether it would be such a product, if an axis were divided into its groups. */
+bool hides_grouped_product(const Stage *stage);
+
 /* Whether the target has a vendor's routine, and the product is large enough for it. */
 bool suits_vendor(Schedule *schedule, const Stage *stage);
 
@@ -32,6 +35,13 @@ void write_gpu_row(Writer *writer, int shared_axes, int threads);
 
 /* A size that varies is taken to be small or large, with a guard, so that few plans serve all its values. */
 double classify(Graph *graph, const Expr *size, int64_t threshold);
+
+/* Whether `size` is at most `thin`, in work so `broad` that threads left idle along it would matter. Smaller
+ * work keeps one plan for all its sizes. */
+bool is_thin(Graph *graph, const Expr *size, int64_t thin, const Expr *breadth, int64_t broad);
+
+/* Such rows are better with a thread each than with a warp or a block. */
+bool has_many_short_rows(Graph *graph, const Expr *rows, const Expr *length);
 
 /* The threads of an ordinary block. */
 int gpu_block_threads(const Target *target);

@@ -7,6 +7,7 @@
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/gemm.h"
+#include "compiler/schedule/rewrites/rewrites.h"
 
 enum { SHORTEST_SIDE = 8, SHORTEST_DEPTH = 3, LARGE_SIDE = 1024, RUN = 4 /* of neighbouring points */ };
 
@@ -45,6 +46,16 @@ bool find_product(const Stage *stage, Product *out_product)
     return estimate(out_product->extents[SIDE_ROWS]) >= SHORTEST_SIDE &&
            estimate(out_product->extents[SIDE_COLUMNS]) >= SHORTEST_SIDE &&
            estimate(out_product->depth) >= SHORTEST_DEPTH;
+}
+
+bool hides_grouped_product(const Stage *stage)
+{
+    const Expr *loads[2];
+    Product product;
+    int axis;
+    return find_operands(stage, loads) && !find_product(stage, &product) &&
+           find_grouped_axis(stage, &axis) >= SHORTEST_SIDE &&
+           estimate_count(stage) >= SHORTEST_SIDE * estimate(stage->shape[axis]);
 }
 
 /* The routine cannot take an epilogue. Its tensor cores repay that sooner for 16-bit operands. */
@@ -101,6 +112,16 @@ static double estimate_time(const GpuTarget *gpu, const BlockTile *tile, const d
     return tile->parts > 1 ? time + LAUNCH_COST + partial_bytes / BYTES_A_CYCLE / gpu->units : time;
 }
 
+static double classify_side(Graph *graph, const Product *product, ProductSide side, ProductSide other)
+{
+    enum { THIN_SIDE = 16, LARGE_OPERAND = 1 << 20 };
+    const Expr *size = product->extents[side],
+               *operand = size_multiply(product->extents[other], product->depth);
+    return size->kind != EXPR_CONSTANT && is_thin(graph, size, THIN_SIDE, operand, LARGE_OPERAND)
+               ? THIN_SIDE
+               : classify(graph, size, LARGE_SIDE);
+}
+
 /* False if none fits the device. */
 static bool choose_block_tile(Schedule *schedule, const Stage *stage, const Product *product,
                               BlockTile *out_tile)
@@ -109,8 +130,8 @@ static bool choose_block_tile(Schedule *schedule, const Stage *stage, const Prod
     Graph *graph = schedule->graph;
     const Expr *batch = product->extents[SIDE_BATCH];
     double sizes[] = {batch->kind == EXPR_CONSTANT ? estimate(batch) : USUAL_BATCH,
-                      classify(graph, product->extents[SIDE_ROWS], LARGE_SIDE),
-                      classify(graph, product->extents[SIDE_COLUMNS], LARGE_SIDE),
+                      classify_side(graph, product, SIDE_ROWS, SIDE_COLUMNS),
+                      classify_side(graph, product, SIDE_COLUMNS, SIDE_ROWS),
                       classify(graph, product->depth, LARGE_SIDE)};
     double best = INFINITY;
     for (int i = 0; i < COUNT_OF(tiles); i++) {

@@ -11,6 +11,7 @@ enum {
     WORTH_VECTORS = 1 << 14,     /* fewer elements are better spread over more threads */
     LONG_ROW = 1024,             /* a shorter one is a warp's */
     WORTH_TWO_KERNELS = 1 << 16, /* terms in one sum */
+    SHORT_SUM = 16,              /* one thread's */
     LONGEST_UNROLLED_SUM = 49,
 };
 
@@ -21,6 +22,18 @@ double classify(Graph *graph, const Expr *size, int64_t threshold)
     bool is_large = graph_decide(graph, expr_less_equal(expr_index(graph->pool, threshold), size));
     return is_large ? fmax(estimate(size), 2.0 * (double)threshold)
                     : fmin(estimate(size), (double)threshold / 2);
+}
+
+bool is_thin(Graph *graph, const Expr *size, int64_t thin, const Expr *breadth, int64_t broad)
+{
+    return graph_decide(graph, expr_and(expr_less_equal(size, expr_index(graph->pool, thin)),
+                                        expr_less_equal(expr_index(graph->pool, broad), breadth)));
+}
+
+bool has_many_short_rows(Graph *graph, const Expr *rows, const Expr *length)
+{
+    enum { MANY_ROWS = 1 << 15 };
+    return is_thin(graph, length, SHORT_SUM, rows, MANY_ROWS);
 }
 
 static int power_of_two_below(double limit)
@@ -199,10 +212,11 @@ static void write_column_sums(Schedule *schedule, Writer *writer, bool may_take_
 
 void write_gpu_streaming(Schedule *schedule, Writer *writer, bool may_take_two)
 {
-    enum { SHORT_SUM = 16, LONG_COLUMN = 64 };
+    enum { LONG_COLUMN = 64 };
     const Stage *stage = writer->entry->stage;
     const Expr *results = stage_count(stage, stage->pool);
-    double terms = estimate(count_terms(writer));
+    const Expr *length = count_terms(writer);
+    double terms = has_many_short_rows(schedule->graph, results, length) ? SHORT_SUM : estimate(length);
     int64_t enough_results =
         (int64_t)schedule->target->gpu.units * BLOCKS_PER_UNIT * gpu_block_threads(schedule->target) / 2;
     if (terms > SHORT_SUM && (expr_is(results, 1) || sums_along_memory(schedule, writer)))

@@ -102,6 +102,9 @@ static bool has_rows(Schedule *schedule, const Stage *root, int shared_axes, con
     enum { VERY_LONG_ROW = 1 << 16 };
     Graph *graph = schedule->graph;
     const Expr *rows = count_turns((Exprs){(const Expr **)root->axes, shared_axes, 0}, 0);
+    if (target_is_gpu(schedule->target) &&
+        has_many_short_rows(graph, rows, group_row_length(group, shared_axes)))
+        return false;
     if (target_is_gpu(schedule->target))
         return graph_decide(graph, expr_less(group_row_length(group, shared_axes),
                                              expr_index(graph->pool, VERY_LONG_ROW))) ||

@@ -50,9 +50,11 @@ void choose_rewrites(Schedule *schedule, StageSchedule *entry)
     const Stage *stage = entry->stage;
     if (!target_is_gpu(schedule->target)) {
         choose_plain_operands(schedule, entry);
-    } else if (suits_vendor(schedule, stage) &&
-               stage->body != expr_cast(stage->type, stage_reduction(stage))) {
-        Writer writer = writer_start(schedule, entry);
-        write_directive(&writer, DIRECTIVE_REWRITE, "separate_sum", NULL);
+        return;
     }
+    Writer writer = writer_start(schedule, entry);
+    if (hides_grouped_product(stage))
+        write_directive(&writer, DIRECTIVE_REWRITE, "separate_groups", NULL);
+    else if (suits_vendor(schedule, stage) && stage->body != expr_cast(stage->type, stage_reduction(stage)))
+        write_directive(&writer, DIRECTIVE_REWRITE, "separate_sum", NULL);
 }

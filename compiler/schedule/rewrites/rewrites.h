@@ -8,4 +8,8 @@
 typedef void StageRewrite(Graph *graph, Stage *stage, Stages *added);
 
 StageRewrite rewrite_plain_operands;
+StageRewrite rewrite_separate_groups;
 StageRewrite rewrite_separate_sum;
+
+/* The size of the groups into which a stage's reduction divides one of its axes evenly, or 0. */
+int64_t find_grouped_axis(const Stage *stage, int *out_axis);
