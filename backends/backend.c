@@ -35,6 +35,12 @@ const Backend *backend_find(const char *name)
     return find_by_prefix(name, strlen(name));
 }
 
+Status backend_enter_sandbox(const char *name)
+{
+    const Backend *backend = name ? backend_find(name) : NULL;
+    return sandbox_enter(backend ? backend->sandbox : SANDBOX_NO_SOCKETS);
+}
+
 Status backend_discover(Arena *arena, const DeviceSpec *spec, DeviceInfos *out_infos)
 {
     *out_infos = (DeviceInfos){0};

@@ -7,6 +7,7 @@
 #include "backends/buffer.h"
 #include "common/bytes.h"
 #include "common/device_spec.h"
+#include "common/sandbox.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/target.h"
 
@@ -84,6 +85,7 @@ typedef struct {
 typedef struct {
     const char *name;
     bool shares_host_memory; /* its addresses are the worker's own, so requests' tensors need no copy */
+    SandboxKind sandbox;     /* of the processes that call it */
 
     /* A CPU gives the one device that `spec` describes. The others give every card that they find, in PCI
      * order where they know it. That loads a driver, so the daemon does it in a short-lived process. A
@@ -103,8 +105,8 @@ typedef struct {
     Status (*open)(DeviceInfo *info, Device **out_device);
     void (*close)(Device *device);
 
-    /* Memory is aligned to BUFFER_ALIGNMENT. Releasing waits for any work that still uses it. The worker pools
-     * it, so these may be slow. */
+    /* Memory is aligned to BUFFER_ALIGNMENT. Releasing waits for any work that still uses it. The worker
+     * pools it, so these may be slow. */
     Status (*allocate)(Device *device, int64_t bytes, void **out_memory);
     void (*release)(Device *device, void *memory, int64_t bytes);
     Status (*load)(Device *device, Bytes binary, DeviceKernel **out_kernel);
@@ -131,6 +133,9 @@ typedef struct {
 
 /* NULL if there is none of that name. */
 const Backend *backend_find(const char *name);
+
+/* Enters the sandbox that suits the back end of that name, or with NULL, the strictest. */
+MUST_USE Status backend_enter_sandbox(const char *name);
 
 /* Asks the spec's back end. A failure is the reason why there is no device. */
 MUST_USE Status backend_discover(Arena *arena, const DeviceSpec *spec, DeviceInfos *out_infos);

@@ -3,17 +3,21 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/channel.h"
 #include "common/file.h"
 
-enum { MAX_CHILD_FILES = PROCESS_FIRST_FILE + PROCESS_MAX_FILES };
+enum { MAX_CHILD_FILES = PROCESS_FIRST_FILE + PROCESS_MAX_FILES, WATCHER_STACK_BYTES = 256 << 10 };
 
 /* Files move by way of numbers above all that are involved, or one move could overwrite the next one's
  * source. */
@@ -60,15 +64,68 @@ static int spawn(const ProcessOptions *options, pid_t *out_pid)
     return error;
 }
 
+/* ---- Knowing when it ends ---- */
+
+typedef struct {
+    pid_t pid;
+    int socket;
+} Watcher;
+
+/* The child is left for `process_wait` to collect. */
+static void *watch_child(void *context)
+{
+    Watcher *watcher = context;
+    siginfo_t ending;
+    (void)TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)watcher->pid, &ending, WEXITED | WNOWAIT));
+    close(watcher->socket);
+    free(watcher);
+    return NULL;
+}
+
+static int start_watcher(Watcher wanted)
+{
+    Watcher *watcher = malloc(sizeof *watcher);
+    if (!watcher)
+        return ENOMEM;
+    *watcher = wanted;
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WATCHER_STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    int error = pthread_create(&thread, &attributes, watch_child, watcher);
+    pthread_attr_destroy(&attributes);
+    if (error)
+        free(watcher);
+    return error;
+}
+
+/* gVisor, and Linux before 5.3, have no pidfd. There a thread waits, and then closes one end of a socket
+ * pair. An end that the child held would close too soon, while a driver may still keep it from exiting. */
+static Status open_pidfd(Process *process)
+{
+    process->pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    if (process->pidfd >= 0)
+        return OK;
+    int sockets[2];
+    TRY(channel_open(sockets));
+    process->pidfd = sockets[0];
+    int error = start_watcher((Watcher){process->pid, sockets[1]});
+    if (error)
+        close(sockets[1]);
+    return error ? status_from_errno(error, "cannot start a thread") : OK;
+}
+
+/* ---- Starting ---- */
+
 Status process_start(const ProcessOptions *options, Process *out_process)
 {
     Process process = {.pidfd = -1};
     int error = spawn(options, &process.pid);
     if (error)
         return status_from_errno(error, "cannot start %s", options->program);
-    process.pidfd = (int)syscall(SYS_pidfd_open, process.pid, 0);
-    if (process.pidfd < 0) {
-        Status status = status_from_errno(errno, "cannot watch %s (pidfd_open)", options->program);
+    Status status = status_context(open_pidfd(&process), "cannot watch %s", options->program);
+    if (status) {
         process_kill(&process);
         status_free(process_wait(&process));
         return status;
@@ -77,29 +134,90 @@ Status process_start(const ProcessOptions *options, Process *out_process)
     return OK;
 }
 
+static bool is_secret(const char *variable)
+{
+    static const char *const words[] = {"TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"};
+    const char *name_end = strchrnul(variable, '=');
+    for (int i = 0; i < COUNT_OF(words); i++) {
+        const char *found = strcasestr(variable, words[i]);
+        if (found && found < name_end)
+            return true;
+    }
+    return false;
+}
+
+static const char *const *environment_without_secrets(Arena *arena)
+{
+    LIST(const char *) kept = {0};
+    for (char **variable = environ; variable && *variable; variable++)
+        if (!is_secret(*variable))
+            LIST_PUSH(arena, kept, *variable);
+    LIST_PUSH(arena, kept, NULL);
+    return kept.items;
+}
+
 Status process_start_self(const char *role, const int *files, int file_count, Process *out_process)
 {
     assert(file_count <= PROCESS_MAX_FILES);
     int child_files[MAX_CHILD_FILES] = {-1, STDERR_FILENO, STDERR_FILENO};
     for (int i = 0; i < file_count; i++)
         child_files[PROCESS_FIRST_FILE + i] = files[i];
+    Arena arena = {0};
     ProcessOptions options = {
         .program = "/proc/self/exe",
         .arguments = (const char *[]){program_invocation_name, role, NULL},
+        .environment = environment_without_secrets(&arena),
         .files = child_files,
         .file_count = PROCESS_FIRST_FILE + file_count,
         .own_group = true,
     };
-    return process_start(&options, out_process);
+    Status status = process_start(&options, out_process);
+    arena_free(&arena);
+    return status;
+}
+
+/* ---- In the child ---- */
+
+/* No signal comes for a parent that ended before it was asked for. But its end of our socket is closed. */
+static void signal_when_parent_ends(int number)
+{
+    prctl(PR_SET_PDEATHSIG, number);
+    struct pollfd socket = {.fd = PROCESS_FIRST_FILE};
+    if (poll(&socket, 1, 0) > 0 && socket.revents & POLLHUP)
+        raise(number);
 }
 
 void process_become_child(const char *name)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal_when_parent_ends(SIGKILL);
     prctl(PR_SET_NAME, name);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGTTOU, SIG_IGN); /* its group is in the terminal's background, and it still logs there */
+}
+
+static void kill_own_group(int number)
+{
+    (void)number;
+    kill(-getpid(), SIGKILL);
+}
+
+void process_take_group_along(void)
+{
+    signal(SIGHUP, kill_own_group);
+    signal_when_parent_ends(SIGHUP);
+}
+
+/* ---- In the parent ---- */
+
+/* Only a child of ours can be waited for. */
+bool process_is_in_group_of_child(pid_t pid)
+{
+    siginfo_t unused;
+    pid_t group = pid > 0 ? getpgid(pid) : 0;
+    if (group < 0)
+        return errno == ESRCH;
+    return group > 0 && waitid(P_PID, (id_t)group, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 /* Until it is waited for, its number cannot pass to another process or group. */

@@ -27,12 +27,20 @@ typedef struct {
 MUST_USE Status process_start(const ProcessOptions *options, Process *out_process);
 
 /* Starts this very program, even if its file has since been replaced, with the one argument `role` and in a
- * process group of its own. It shares our standard error. The caller keeps `files`. */
+ * process group of its own. It shares our standard error, and our environment less what is named like a
+ * secret. The first of `files` is a socket whose other end we keep open. The caller keeps `files`. */
 MUST_USE Status process_start_self(const char *role, const int *files, int file_count, Process *out_process);
 
 /* The first call of a process so started. It is then killed when the thread that started it ends, and it
  * ignores SIGPIPE and SIGXFSZ. `name` is what `top` shows. */
 void process_become_child(const char *name);
+
+/* May follow that. Its own children are then killed with it. */
+void process_take_group_along(void);
+
+/* Whether that process is in the group of one that `process_start_self` started, or is gone and so may have
+ * been. */
+bool process_is_in_group_of_child(pid_t pid);
 
 /* SIGKILL, to its whole group if it leads one. `process_wait` must still follow. */
 void process_kill(const Process *process);

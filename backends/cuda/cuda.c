@@ -180,6 +180,7 @@ static Status cuda_open(DeviceInfo *info, Device **out_device)
 
 const Backend cuda_backend = {
     .name = "cuda",
+    .sandbox = SANDBOX_LOCAL_SOCKETS,
     .discover = cuda_discover,
     .parse_target = cuda_parse_target,
     .identify_toolchain = cuda_toolchain_identify,

@@ -176,6 +176,7 @@ static Status opencl_open(DeviceInfo *info, Device **out_device)
 
 const Backend opencl_backend = {
     .name = "opencl",
+    .sandbox = SANDBOX_LOCAL_SOCKETS,
     .discover = opencl_discover,
     .parse_target = opencl_parse_target,
     .identify_toolchain = opencl_identify_toolchain,

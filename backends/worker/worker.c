@@ -83,6 +83,16 @@ static Status serve_command(Executor *executor, Arena *arena)
     return status;
 }
 
+static Status open_device(DeviceInfo *device, const WorkerFlags *flags, Executor **out_executor)
+{
+    Status lack = sandbox_check();
+    if (lack)
+        log_warning("worker: %s", status_message(lack));
+    status_free(lack);
+    TRY(backend_enter_sandbox(device->backend));
+    return executor_open(device, flags, out_executor);
+}
+
 /* Returns why it ended. */
 static Status serve(void)
 {
@@ -91,7 +101,7 @@ static Status serve(void)
     const Control *control = memory.data;
     Executor *executor = NULL;
     DeviceInfo device = control->device;
-    WorkerReply greeting = {.status = executor_open(&device, &control->flags, &executor)};
+    WorkerReply greeting = {.status = open_device(&device, &control->flags, &executor)};
     greeting.device = greeting.status ? NULL : &device;
     Status status = worker_send_reply(SOCKET_FILE, &greeting);
     if (greeting.status) {

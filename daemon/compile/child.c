@@ -63,6 +63,7 @@ static Status limit_memory(Arena *arena, int64_t allowance)
 
 static Status perform(Arena *arena, CompileTask *task, TaskResult *result)
 {
+    TRY(backend_enter_sandbox(task->backend));
     TRY(limit_memory(arena, task->max_memory));
     if (task->source < 0)
         TRY(shared_memory_from_file(task->path, MAX_SOURCE_BYTES, &task->source));
@@ -107,6 +108,7 @@ static void *run_on_large_stack(void *unused)
 int compile_child_main(void)
 {
     process_become_child("computed-build");
+    process_take_group_along();
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 
     pthread_attr_t attributes;

@@ -17,6 +17,7 @@ static Status answer(Arena *arena)
     Bytes name;
     TRY(channel_receive(arena, PROCESS_FIRST_FILE, &name, NULL));
     DeviceSpec spec = {.backend = arena_string(arena, name.data, name.size), .memory = INT64_MAX};
+    TRY(backend_enter_sandbox(spec.backend));
     DeviceInfos cards;
     Status failure = backend_discover(arena, &spec, &cards);
     Text report = {.arena = arena};

@@ -10,15 +10,29 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/process.h"
 
 #define PAUSE (250 * MILLISECOND)
+
+/* A GPU's worker has Unix sockets, and a kernel in it would call as the daemon's own user. */
+static bool is_from_descendant(int connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() &&
+           process_is_in_group_of_child(peer.pid);
+}
 
 static void accept_connections(void *context)
 {
     Acceptor *acceptor = context;
     int connection;
-    while ((connection = accept4(acceptor->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0)
-        acceptor->on_connection(acceptor->context, connection);
+    while ((connection = accept4(acceptor->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
+        if (is_from_descendant(connection))
+            close(connection);
+        else
+            acceptor->on_connection(acceptor->context, connection);
+    }
     if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
         return;
     /* Out of descriptors or memory. The socket stays readable, so watching it would spin. */

@@ -1,9 +1,15 @@
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/channel.h"
 #include "common/process.h"
+#include "common/sandbox.h"
 #include "tests/unit/common/scratch.h"
 
 enum { STRAY_FILE = 50 };
@@ -60,11 +66,42 @@ TEST(a_child_has_its_own_group_and_only_its_own_files)
 
     struct pollfd ending = {.fd = process.pidfd, .events = POLLIN};
     assert_int_equal(poll(&ending, 1, 0), 0);
+    assert_true(process_is_in_group_of_child(process.pid));
+    assert_false(process_is_in_group_of_child(getpid()));
     process_kill(&process);
     assert_int_equal(poll(&ending, 1, -1), 1);
     assert_fails(process_wait(&process), STATUS_INTERNAL, "signal 9");
     close(sockets[0]);
     close(STRAY_FILE);
+}
+
+/* From here on this process sees a kernel that lacks the call. */
+static void remove_call(unsigned number)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(filter), filter}) != 0)
+        skip();
+}
+
+TEST(children_are_watched_on_a_kernel_without_pidfds)
+{
+    remove_call(SYS_pidfd_open);
+    assert_int_equal(syscall(SYS_pidfd_open, getpid(), 0), -1);
+    the_ending_is_described(NULL);
+    a_child_has_its_own_group_and_only_its_own_files(NULL);
+}
+
+TEST(a_kernel_without_filters_is_named_and_is_no_obstacle)
+{
+    remove_call(SYS_seccomp);
+    assert_fails(sandbox_check(), STATUS_UNIMPLEMENTED, "can reach the network");
+    assert_ok(sandbox_enter(SANDBOX_NO_SOCKETS));
 }
 
 int main(int argc, char **argv)
@@ -75,6 +112,8 @@ int main(int argc, char **argv)
         SCRATCH_TEST(the_ending_is_described),
         SCRATCH_TEST(a_missing_program_is_named),
         SCRATCH_TEST(a_child_has_its_own_group_and_only_its_own_files),
+        SCRATCH_TEST(children_are_watched_on_a_kernel_without_pidfds),
+        SCRATCH_TEST(a_kernel_without_filters_is_named_and_is_no_obstacle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
