@@ -127,6 +127,10 @@ typedef struct {
     Status (*mark)(Device *device, int number);
     Status (*elapsed)(Device *device, int first, int second, int64_t *out_time);
 
+    /* The bytes that every program together holds on the card, or -1 if the driver will not say. May be NULL.
+     */
+    int64_t (*memory_taken)(Device *device);
+
     /* No more work is coming for now. May be NULL. */
     void (*rest)(Device *device);
 } Backend;

@@ -178,6 +178,18 @@ COMPUTE_CHECKED ComputeError *compute_list_functions(ComputeClient *client, cons
 COMPUTE_CHECKED ComputeError *compute_list_devices(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_list_tensors(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_get_status(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_get_caller(ComputeClient *client, char **out_json);
+
+/* These reach the caller's own use and requests, or for an admin, everyone's. An `id` is from the queue. */
+COMPUTE_CHECKED ComputeError *compute_list_clients(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_list_queue(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_cancel(ComputeClient *client, uint64_t id, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_cancel_client(ComputeClient *client, const char *name, char **out_json);
+
+/* For admins. A drain returns when the device has finished what it accepted, and is free for other programs.
+ */
+COMPUTE_CHECKED ComputeError *compute_drain(ComputeClient *client, const char *device, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_resume(ComputeClient *client, const char *device, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_list_cache(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_clear_cache(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_reload(ComputeClient *client);

@@ -178,6 +178,12 @@ static Status cuda_open(DeviceInfo *info, Device **out_device)
     return status;
 }
 
+static int64_t cuda_memory_taken(Device *device)
+{
+    size_t free_bytes, total;
+    return device->stream.driver.cuMemGetInfo_v2(&free_bytes, &total) ? -1 : (int64_t)(total - free_bytes);
+}
+
 const Backend cuda_backend = {
     .name = "cuda",
     .sandbox = SANDBOX_LOCAL_SOCKETS,
@@ -198,4 +204,5 @@ const Backend cuda_backend = {
     .wait = cuda_wait,
     .mark = cuda_mark,
     .elapsed = cuda_elapsed,
+    .memory_taken = cuda_memory_taken,
 };

@@ -188,6 +188,15 @@ WorkerReply executor_execute(Executor *executor, Arena *arena, const WorkerComma
     return reply;
 }
 
+int64_t executor_memory_outside(const Executor *executor)
+{
+    const DeviceContext *context = &executor->context;
+    int64_t taken = context->backend->memory_taken ? context->backend->memory_taken(context->device) : -1;
+    if (taken < 0)
+        return -1;
+    return taken > context->pool.held_bytes ? taken - context->pool.held_bytes : 0;
+}
+
 void executor_close(Executor *executor)
 {
     while (executor->plans)

@@ -6,6 +6,7 @@
 
 #include "backends/worker/executor.h"
 #include "common/channel.h"
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 
@@ -14,6 +15,7 @@ enum { SOCKET_FILE = PROCESS_FIRST_FILE, CONTROL_FILE };
 /* Shared by the daemon and the worker, which are the same program. */
 typedef struct {
     WorkerFlags flags;
+    _Atomic int64_t memory_outside;
     DeviceInfo device;
 } Control;
 
@@ -35,6 +37,7 @@ Status worker_start(const DeviceInfo *device, Worker *out_worker)
     Worker worker = {.socket = -1};
     TRY(shared_memory_create("control", sizeof(Control), &worker.control));
     ((Control *)worker.control.data)->device = *device;
+    ((Control *)worker.control.data)->memory_outside = -1;
     Status status = start_process(&worker);
     if (status)
         shared_memory_close(&worker.control);
@@ -51,6 +54,11 @@ void worker_set_stop(Worker *worker, bool stop)
 void worker_set_yield(Worker *worker, bool yield)
 {
     atomic_store(&((Control *)worker->control.data)->flags.yield, yield);
+}
+
+int64_t worker_memory_outside(const Worker *worker)
+{
+    return ((Control *)worker->control.data)->memory_outside;
 }
 
 Status worker_end(Worker *worker)
@@ -93,16 +101,27 @@ static Status open_device(DeviceInfo *device, const WorkerFlags *flags, Executor
     return executor_open(device, flags, out_executor);
 }
 
+/* Other programs come and go while we are idle, so a card is measured each second until a command arrives. */
+static void await_command(const Executor *executor, Control *control, int64_t *measured_at)
+{
+    while (control->memory_outside >= 0 && (clock_now() >= *measured_at + SECOND ||
+                                            !file_is_readable_by(SOCKET_FILE, *measured_at + SECOND))) {
+        control->memory_outside = executor_memory_outside(executor);
+        *measured_at = clock_now();
+    }
+}
+
 /* Returns why it ended. */
 static Status serve(void)
 {
     SharedMemory memory;
     TRY(shared_memory_map(CONTROL_FILE, true, &memory));
-    const Control *control = memory.data;
+    Control *control = memory.data;
     Executor *executor = NULL;
     DeviceInfo device = control->device;
     WorkerReply greeting = {.status = open_device(&device, &control->flags, &executor)};
     greeting.device = greeting.status ? NULL : &device;
+    control->memory_outside = greeting.status ? -1 : executor_memory_outside(executor);
     Status status = worker_send_reply(SOCKET_FILE, &greeting);
     if (greeting.status) {
         status_free(status);
@@ -110,8 +129,10 @@ static Status serve(void)
     }
 
     Arena arena = {0};
-    while (!status)
+    for (int64_t measured_at = clock_now(); !status;) {
+        await_command(executor, control, &measured_at);
         status = serve_command(executor, &arena);
+    }
     arena_free(&arena);
     executor_close(executor);
     return status;

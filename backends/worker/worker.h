@@ -24,6 +24,9 @@ void worker_set_stop(Worker *worker, bool stop);
  * few that it has been sent. A timed run that has finished a repeat ends instead. */
 void worker_set_yield(Worker *worker, bool yield);
 
+/* What its card held of late for other programs and the driver; -1 if that is not known. */
+int64_t worker_memory_outside(const Worker *worker);
+
 /* Kills it if it still lives, waits for it, and closes its files. Returns how it ended, as `process_wait`. */
 MUST_USE Status worker_end(Worker *worker);
 

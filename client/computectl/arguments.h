@@ -20,6 +20,7 @@
     X(SOFT_PLACEMENT, NULL, "--soft-placement", NULL, "use another device if that one cannot take it")       \
     X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
     X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \
+    X(CLIENT, NULL, "--client", "NAME", "all of this client's requests")                                     \
     X(ADDRESS, NULL, "--address", "ADDRESS", "unix:PATH, HOST:PORT or tls://HOST:PORT; or COMPUTED_ADDRESS") \
     X(TOKEN, NULL, "--token", "TOKEN", "who you are; or COMPUTED_TOKEN, which `ps` does not show")           \
     X(CA, NULL, "--ca", "FILE", "who may sign the daemon's certificate")                                     \

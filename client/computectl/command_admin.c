@@ -9,12 +9,6 @@
 
 enum { KEY_DIGITS_SHOWN = 16 };
 
-static Status fetch(Session *session, ComputeError *(*query)(ComputeClient *, char **), json_t **out_report)
-{
-    char *json = NULL;
-    return session_report(session, query(session->client, &json), &json, out_report);
-}
-
 /* Every integer of a status report is a counter, so a newer daemon's show up too. */
 static void add_counters(Table *table, json_t *report)
 {
@@ -32,7 +26,7 @@ static void add_counters(Table *table, json_t *report)
 Status command_status(Session *session)
 {
     json_t *report = NULL;
-    TRY(fetch(session, compute_get_status, &report));
+    TRY(session_fetch(session, compute_get_status, &report));
     if (session_print_json(session, report))
         return OK;
     Table summary = {.arena = session->arena};
@@ -53,7 +47,7 @@ Status command_status(Session *session)
 Status command_devices(Session *session)
 {
     json_t *report = NULL;
-    TRY(fetch(session, compute_list_devices, &report));
+    TRY(session_fetch(session, compute_list_devices, &report));
     if (session_print_json(session, json_object_get(report, "devices")))
         return OK;
     device_table_print(session->arena, report);
@@ -64,7 +58,7 @@ Status command_devices(Session *session)
 static Status list_cache(Session *session)
 {
     json_t *report = NULL;
-    TRY(fetch(session, compute_list_cache, &report));
+    TRY(session_fetch(session, compute_list_cache, &report));
     if (session_print_json(session, report))
         return OK;
     Arena *arena = session->arena;
@@ -86,7 +80,7 @@ static Status list_cache(Session *session)
 static Status clear_cache(Session *session)
 {
     json_t *report = NULL;
-    TRY(fetch(session, compute_clear_cache, &report));
+    TRY(session_fetch(session, compute_clear_cache, &report));
     if (!session_print_json(session, report))
         printf("kernels removed: %.0f, in %s\n", field_number(report, "kernels_removed"),
                format_bytes(session->arena, field_number(report, "bytes_removed")));

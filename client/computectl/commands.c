@@ -37,6 +37,22 @@ static const Command COMMANDS[] = {
     {"status", command_status, "", 0, 0, 0, "show versions, uptime and counters",
      "  computectl status --json\n"},
     {"devices", command_devices, "", 0, 0, 0, "list the devices", "  computectl devices\n"},
+    {"whoami", command_whoami, "", 0, 0, 0, "show who you are to the daemon, and what you may do",
+     "  computectl whoami\n"},
+    {"clients", command_clients, "", 0, 0, 0, "show each client's device time, memory and requests",
+     "  computectl clients\n"},
+    {"queue", command_queue, "", 0, 0, 0, "list the requests that are waiting or running",
+     "  computectl queue\n"},
+    {"top", command_top, "", 0, 0, 0, "watch the devices, and who uses them", "  computectl top\n"},
+    {"cancel", command_cancel, "[ID]", 0, 1, OPTION_BIT(CLIENT), "end a request, or all of a client's",
+     "  computectl cancel 412\n"
+     "  computectl cancel --client alice\n"},
+    {"token", command_token, "[NAME]", 0, 1, 0, "make a token, and its hash for the configuration",
+     "  computectl token alice\n"},
+    {"drain", command_drain, "DEVICE", 1, 1, 0, "finish a device's work, and free it for other programs",
+     "  computectl drain cuda:2\n"},
+    {"resume", command_resume, "DEVICE", 1, 1, 0, "serve a drained device again",
+     "  computectl resume cuda:2\n"},
     {"cache", command_cache, "list|clear", 1, 1, 0, "show or empty the kernel cache",
      "  computectl cache list\n"},
     {"reload", command_reload, "", 0, 0, 0, "reread the configuration and model_dir",
@@ -53,6 +69,11 @@ const Command *command_find(const char *name)
         if (!strcmp(COMMANDS[index].name, name))
             return &COMMANDS[index];
     return NULL;
+}
+
+bool command_needs_daemon(const Command *command)
+{
+    return command->perform != command_token;
 }
 
 static void print_options(Arena *arena, unsigned options)

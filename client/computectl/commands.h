@@ -15,6 +15,8 @@ typedef struct {
 /* NULL if there is none of that name. */
 const Command *command_find(const char *name);
 
+bool command_needs_daemon(const Command *command);
+
 /* For one command, or with NULL for the whole program. */
 void command_print_help(Arena *arena, const Command *command);
 
@@ -26,6 +28,16 @@ Status command_conv2d(Session *session);
 Status command_models(Session *session);
 Status command_load(Session *session);
 Status command_unload(Session *session);
+
+Status command_whoami(Session *session);
+Status command_clients(Session *session);
+Status command_token(Session *session);
+Status command_top(Session *session);
+
+Status command_queue(Session *session);
+Status command_cancel(Session *session);
+Status command_drain(Session *session);
+Status command_resume(Session *session);
 
 Status command_status(Session *session);
 Status command_devices(Session *session);

@@ -56,7 +56,8 @@ static Status perform(Session *session, const char *const *words)
         command_print_help(session->arena, command);
         return OK;
     }
-    TRY(connect_session(session));
+    if (command_needs_daemon(command))
+        TRY(connect_session(session));
     TRY(command->perform(session));
     return fflush(stdout) || ferror(stdout) ? status_from_errno(errno, "cannot write standard output") : OK;
 }

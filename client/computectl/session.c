@@ -37,6 +37,12 @@ Status session_report(Session *session, ComputeError *error, char **json, json_t
                        : status_error(STATUS_INTERNAL, "cannot read the daemon's report: %s", problem.text);
 }
 
+Status session_fetch(Session *session, ComputeError *(*query)(ComputeClient *, char **), json_t **out_report)
+{
+    char *json = NULL;
+    return session_report(session, query(session->client, &json), &json, out_report);
+}
+
 bool session_print_json(const Session *session, const json_t *value)
 {
     if (!session->arguments.options[OPTION_JSON])

@@ -27,6 +27,10 @@ json_t *session_keep(Session *session, json_t *value);
  * keeps. */
 MUST_USE Status session_report(Session *session, ComputeError *error, char **json, json_t **out_report);
 
+/* The same for a call that takes no arguments. */
+MUST_USE Status session_fetch(Session *session, ComputeError *(*query)(ComputeClient *, char **),
+                              json_t **out_report);
+
 /* With --json, prints `value` and returns true. Otherwise the caller prints something for people. */
 bool session_print_json(const Session *session, const json_t *value);
 

@@ -22,6 +22,12 @@
     X(LIST_TENSORS, "compute.v1.Compute", "ListTensors")     \
     X(EXPLAIN, "compute.v1.Compute", "Explain")              \
     X(BENCH, "compute.v1.Compute", "Bench")                  \
+    X(GET_CALLER, "compute.v1.Compute", "GetCaller")         \
+    X(LIST_CLIENTS, "compute.v1.Compute", "ListClients")     \
+    X(LIST_QUEUE, "compute.v1.Compute", "ListQueue")         \
+    X(CANCEL, "compute.v1.Compute", "Cancel")                \
+    X(DRAIN, "compute.v1.Compute", "Drain")                  \
+    X(RESUME, "compute.v1.Compute", "Resume")                \
     X(LIST_CACHE, "compute.v1.Compute", "ListCache")         \
     X(CLEAR_CACHE, "compute.v1.Compute", "ClearCache")       \
     X(RELOAD, "compute.v1.Compute", "Reload")

@@ -165,6 +165,55 @@ ComputeError *compute_get_status(ComputeClient *client, char **out_json)
                   out_json);
 }
 
+ComputeError *compute_get_caller(ComputeClient *client, char **out_json)
+{
+    Compute__V1__GetCallerRequest message = COMPUTE__V1__GET_CALLER_REQUEST__INIT;
+    return report(client, METHOD_GET_CALLER, &message, &compute__v1__get_caller_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_list_clients(ComputeClient *client, char **out_json)
+{
+    Compute__V1__ListClientsRequest message = COMPUTE__V1__LIST_CLIENTS_REQUEST__INIT;
+    return report(client, METHOD_LIST_CLIENTS, &message, &compute__v1__list_clients_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_list_queue(ComputeClient *client, char **out_json)
+{
+    Compute__V1__ListQueueRequest message = COMPUTE__V1__LIST_QUEUE_REQUEST__INIT;
+    return report(client, METHOD_LIST_QUEUE, &message, &compute__v1__list_queue_response__descriptor,
+                  out_json);
+}
+
+ComputeError *compute_cancel(ComputeClient *client, uint64_t id, char **out_json)
+{
+    Compute__V1__CancelRequest message = COMPUTE__V1__CANCEL_REQUEST__INIT;
+    message.id = id;
+    return report(client, METHOD_CANCEL, &message, &compute__v1__cancel_response__descriptor, out_json);
+}
+
+ComputeError *compute_cancel_client(ComputeClient *client, const char *name, char **out_json)
+{
+    Compute__V1__CancelRequest message = COMPUTE__V1__CANCEL_REQUEST__INIT;
+    message.client = (char *)name;
+    return report(client, METHOD_CANCEL, &message, &compute__v1__cancel_response__descriptor, out_json);
+}
+
+ComputeError *compute_drain(ComputeClient *client, const char *device, char **out_json)
+{
+    Compute__V1__DrainRequest message = COMPUTE__V1__DRAIN_REQUEST__INIT;
+    message.device = (char *)device;
+    return report(client, METHOD_DRAIN, &message, &compute__v1__drain_response__descriptor, out_json);
+}
+
+ComputeError *compute_resume(ComputeClient *client, const char *device, char **out_json)
+{
+    Compute__V1__ResumeRequest message = COMPUTE__V1__RESUME_REQUEST__INIT;
+    message.device = (char *)device;
+    return report(client, METHOD_RESUME, &message, &compute__v1__resume_response__descriptor, out_json);
+}
+
 ComputeError *compute_list_cache(ComputeClient *client, char **out_json)
 {
     Compute__V1__ListCacheRequest message = COMPUTE__V1__LIST_CACHE_REQUEST__INIT;

@@ -22,7 +22,14 @@ typedef struct Client {
     TAILQ_HEAD(, Caller) calls; /* in flight, the oldest first, through `client_link` */
     /* Calls that named a function and have ended, and calls of any kind that found its queue full. */
     uint64_t requests_succeeded, requests_failed, requests_refused;
+    uint64_t requests_served[MAX_DEVICES]; /* those that succeeded, by where they ended */
 } Client;
+
+/* Whether it may know of the other's requests and use, and cancel them. */
+static inline bool client_oversees(const Client *client, const Client *other)
+{
+    return client->is_admin || client == other;
+}
 
 /* Whether its `models` allow the public function of that name. */
 bool client_may_see(const Client *client, const char *function);

@@ -54,6 +54,7 @@ Status gate_enter(void *context, RpcCall *call, void **out_caller)
         narrow_view(table, caller, rpc_call_peer(call)->visible_devices);
     else
         caller->view = client->devices;
+    caller->view.shows_faults = client->is_admin;
     TAILQ_INSERT_TAIL(&table->calls, caller, link);
     TAILQ_INSERT_TAIL(&client->calls, caller, client_link);
     return OK;
@@ -68,4 +69,6 @@ void gate_leave(void *context, void *identity, StatusCode outcome)
     TAILQ_REMOVE(&client->calls, caller, client_link);
     if (caller->function)
         ++*(outcome == STATUS_OK ? &client->requests_succeeded : &client->requests_failed);
+    if (caller->function && caller->run && outcome == STATUS_OK)
+        client->requests_served[caller->run->job.device]++;
 }

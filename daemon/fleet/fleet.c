@@ -127,10 +127,10 @@ bool fleet_is_ready(const Fleet *fleet)
     return fleet_devices_up(fleet);
 }
 
-void fleet_note_drained(const Fleet *fleet)
+void fleet_note_settled(const Fleet *fleet)
 {
-    if (fleet->on_drained)
-        fleet->on_drained(fleet->drained_context);
+    if (fleet->on_settled)
+        fleet->on_settled(fleet->settled_context);
 }
 
 void fleet_hurry(Fleet *fleet)
@@ -169,7 +169,7 @@ Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed)
         run->was_turned_away = true;
         run->done(run->owner,
                   status_error(STATUS_UNAVAILABLE, "%s is down: %s", view_name(run->view, device),
-                               station_why_not_up(fleet->stations[device])),
+                               station_why_not_up(fleet->stations[device], run->view)),
                   NULL);
         return OK;
     }

@@ -15,9 +15,9 @@ typedef struct Fleet {
     KeptTable kept;
     Alarm *tidier;
 
-    /* May be set. Called whenever a device may have finished draining. */
-    LoopCallback *on_drained;
-    void *drained_context;
+    /* May be set. Called whenever a device may have finished draining or starting. */
+    LoopCallback *on_settled;
+    void *settled_context;
 } Fleet;
 
 /* Starts the workers, and does not wait for them. `limits` must outlive the fleet. */
@@ -66,6 +66,7 @@ void fleet_drop_plan(Fleet *fleet, uint64_t plan);
 /* As `region_give_back`. Idle memory returns to the system after a while without requests. */
 void fleet_give_back(Fleet *fleet, Region *region);
 
-/* For stations: tells these devices that there is new work, and the fleet that one has no worker. */
+/* For stations: tells these devices that there is new work, and the fleet that one has no worker, or a new
+ * one. */
 void fleet_offer(Fleet *fleet, DeviceSet devices);
-void fleet_note_drained(const Fleet *fleet);
+void fleet_note_settled(const Fleet *fleet);

@@ -28,7 +28,7 @@ static Status explain_unplaced(const Fleet *fleet, Placement placement)
     Arena arena = {0};
     Text text = {.arena = &arena};
     for (const VisibleDevice *item = view->items; item < view->items + view->count; item++) {
-        const char *reason = station_why_not_up(fleet->stations[item->device]);
+        const char *reason = station_why_not_up(fleet->stations[item->device], view);
         if (wanted & ONE_DEVICE(item->device) && reason)
             text_format(&text, "%s%s is down: %s", text.length ? "; " : "", item->name, reason);
     }

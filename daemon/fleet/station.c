@@ -34,7 +34,7 @@ static void give_up_for_now(Station *station, Status reason)
     station->retry_wait = wait < LONGEST_RETRY ? wait : LONGEST_RETRY;
     alarm_set(station->alarm, station->retry_wait);
     go_down(station, reason);
-    fleet_note_drained(station->fleet);
+    fleet_note_settled(station->fleet);
 }
 
 static void start_worker(Station *station)
@@ -56,7 +56,7 @@ static void start_worker_after(Station *station, int64_t wait)
     station->state = STATION_DOWN;
     if (station->is_drained && !scheduler_peek(&station->fleet->scheduler, station->index)) {
         alarm_clear(station->alarm);
-        fleet_note_drained(station->fleet);
+        fleet_note_settled(station->fleet);
     } else if (wait > 0) {
         alarm_set(station->alarm, wait);
     } else {
@@ -74,6 +74,7 @@ static void on_opened(Station *station, const DeviceInfo *info)
     station->has_opened = station->worker_opened = true;
     station->failed_starts = 0;
     station->retry_wait = 0;
+    fleet_note_settled(station->fleet);
 }
 
 /* A start that hung is not tried again at once, since requests and readiness may be waiting for it. */
@@ -257,11 +258,14 @@ bool station_is_up(const Station *station)
     return !station->down_reason && !station->is_drained;
 }
 
-const char *station_why_not_up(const Station *station)
+const char *station_why_not_up(const Station *station, const DeviceView *view)
 {
     if (station->is_drained)
         return station->is_removed ? "it was removed from the configuration" : "an admin has drained it";
-    return station->down_reason ? status_message(station->down_reason) : NULL;
+    if (!station->down_reason)
+        return NULL;
+    return view->shows_faults ? status_message(station->down_reason)
+                              : "it is out of order, and an admin can see why";
 }
 
 void station_drain(Station *station)

@@ -69,8 +69,8 @@ void station_close(Station *station);
 /* Whether it takes new runs. One whose worker is being replaced does. */
 bool station_is_up(const Station *station);
 
-/* Why it is not up, or NULL. */
-const char *station_why_not_up(const Station *station);
+/* Why it is not up, as far as that view may know; or NULL. */
+const char *station_why_not_up(const Station *station, const DeviceView *view);
 
 void station_drain(Station *station);
 void station_resume(Station *station);

@@ -71,7 +71,7 @@ static bool take_next_run(Station *station)
 void station_empty_queue(Station *station)
 {
     while (take_next_run(station))
-        turn_run_away(station, "is down", station_why_not_up(station));
+        turn_run_away(station, "is down", station_why_not_up(station, station->run->view));
 }
 
 /* ---- Commands ---- */

@@ -13,6 +13,7 @@ typedef struct {
 /* Plain data. It starts zeroed. */
 typedef struct {
     DeviceSet set;
+    bool shows_faults; /* why a device is down, which may name the machine's cards and cores */
     int count;
     VisibleDevice items[MAX_DEVICES];
 } DeviceView;

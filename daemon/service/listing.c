@@ -65,6 +65,15 @@ void listing_describe(Arena *arena, const Listing *listing, Compute__V1__Functio
         describe_signature(arena, &listing->function->signature, message);
 }
 
+/* Why the client may not call it for now, or NULL. */
+static char *why_set_aside(Arena *arena, const Client *client, const Listing *listing)
+{
+    Status refusal = listing->function ? tenant_check_function(&client->tenant, listing->function->hash) : OK;
+    char *reason = refusal ? wire_reason(arena, refusal) : NULL;
+    status_free(refusal);
+    return reason;
+}
+
 Status handle_list_functions(void *context, RpcCall *call, const RpcMessage *request)
 {
     Daemon *daemon = context;
@@ -81,8 +90,14 @@ Status handle_list_functions(void *context, RpcCall *call, const RpcMessage *req
     }
     Compute__V1__ListFunctionsResponse response = COMPUTE__V1__LIST_FUNCTIONS_RESPONSE__INIT;
     WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, listings.count);
-    for (int i = 0; i < listings.count; i++)
+    for (int i = 0; i < listings.count; i++) {
         listing_describe(arena, listings.items[i], response.functions[i]);
+        char *reason = why_set_aside(arena, caller, listings.items[i]);
+        if (reason) {
+            response.functions[i]->state = "set_aside";
+            response.functions[i]->reason = reason;
+        }
+    }
     rpc_reply(call, &response.base);
     return OK;
 }
@@ -92,17 +107,22 @@ Status handle_repository_index(void *context, RpcCall *call, const RpcMessage *r
     Daemon *daemon = context;
     Arena *arena = rpc_call_arena(call);
     const Inference__RepositoryIndexRequest *asked = request->fields;
-    ListingList listings = registry_list(arena, &daemon->registry, caller_of(call)->client,
-                                         asked->ready ? LIST_READY : LIST_FUNCTIONS);
+    const Client *caller = caller_of(call)->client;
+    ListingList listings = registry_list(arena, &daemon->registry, caller, LIST_FUNCTIONS);
     Inference__RepositoryIndexResponse response = INFERENCE__REPOSITORY_INDEX_RESPONSE__INIT;
-    WIRE_REPEAT(arena, &response, models, &inference__repository_index_response__model_index__descriptor,
-                listings.count);
-    for (int i = 0; i < listings.count; i++) {
-        const Listing *listing = listings.items[i];
-        response.models[i]->name = wire_text(listing->name);
-        response.models[i]->version = wire_text(listing->file.version);
-        response.models[i]->state = listing->function ? "READY" : "UNAVAILABLE";
-        response.models[i]->reason = wire_reason(arena, listing->failure);
+    response.models = wire_messages(arena, &inference__repository_index_response__model_index__descriptor,
+                                    (size_t)listings.count);
+    FOR_EACH (item, listings) {
+        const Listing *listing = *item;
+        char *set_aside = why_set_aside(arena, caller, listing);
+        bool is_ready = listing->function && !set_aside;
+        if (asked->ready && !is_ready)
+            continue;
+        Inference__RepositoryIndexResponse__ModelIndex *model = response.models[response.n_models++];
+        model->name = wire_text(listing->name);
+        model->version = wire_text(listing->file.version);
+        model->state = is_ready ? "READY" : "UNAVAILABLE";
+        model->reason = set_aside ? set_aside : wire_reason(arena, listing->failure);
     }
     rpc_reply(call, &response.base);
     return OK;

@@ -21,8 +21,13 @@ RpcHandler handle_put_tensor, handle_get_tensor, handle_free_tensor, handle_rene
     handle_list_tensors;
 
 /* status.c */
-RpcHandler handle_server_live, handle_server_ready, handle_server_metadata, handle_get_status,
-    handle_list_devices;
+RpcHandler handle_server_live, handle_server_ready, handle_server_metadata, handle_get_status;
+
+/* devices.c and drain.c */
+RpcHandler handle_list_devices, handle_drain, handle_resume;
+
+/* clients.c and queue.c */
+RpcHandler handle_get_caller, handle_list_clients, handle_list_queue, handle_cancel;
 
 /* admin.c */
 RpcHandler handle_list_cache, handle_clear_cache, handle_reload;

@@ -31,8 +31,12 @@ Status handle_model_ready(void *context, RpcCall *call, const RpcMessage *reques
     const Inference__ModelReadyRequest *asked = request->fields;
     const Listing *listing;
     Status missing = find_ready(daemon, call, asked->name, asked->version, &listing);
+    const Caller *caller = caller_of(call);
+    if (!missing)
+        missing = tenant_check_function(&caller->client->tenant, listing->function->hash);
     Inference__ModelReadyResponse response = INFERENCE__MODEL_READY_RESPONSE__INIT;
-    response.ready = !missing && fleet_is_ready(&daemon->fleet);
+    response.ready =
+        !missing && fleet_is_ready(&daemon->fleet) && (fleet_devices_up(&daemon->fleet) & caller->view.set);
     status_free(missing);
     rpc_reply(call, &response.base);
     return OK;

@@ -246,6 +246,12 @@ def test_failures_exit_1_and_print_nothing_else(daemon, arguments, phrase):
         ("explain f --stage assembly", "loops or source"),
         ("load name", "FILE.onnx"),
         ("cache prune", "list or clear"),
+        ("run f --priority urgent", "high, normal or low"),
+        ("run f --timeout soon", "500ms"),
+        ("cancel", "either an ID or --client"),
+        ("cancel 1 --client a", "either an ID or --client"),
+        ("cancel 1x", '"1x"'),
+        ("token a:b", '"a:b"'),
         ("status now", '"now"'),
     ],
 )

@@ -1,6 +1,8 @@
 /* Device memory and pinned memory. Neither is freed with any wait, since the documentation promises none. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "tests/mock_cuda/driver/driver.h"
 
@@ -102,11 +104,20 @@ bool margins_are_intact(CUdeviceptr address)
                       is_margin(found->bytes + found->size, round_up(found->size, ALIGNMENT) - found->size));
 }
 
+/* Another program holds as much of each card as the file MOCK_CUDA_NEIGHBOUR is long. */
+static size_t free_memory(const Card *card)
+{
+    const char *path = getenv("MOCK_CUDA_NEIGHBOUR");
+    struct stat file;
+    size_t taken = card->memory_used + (path && stat(path, &file) == 0 ? (size_t)file.st_size : 0);
+    return taken < card->memory ? card->memory - taken : 0;
+}
+
 EXPORT CUresult cuMemGetInfo_v2(size_t *out_free, size_t *out_total)
 {
     ENTER();
     *out_total = current_card()->memory;
-    *out_free = *out_total - current_card()->memory_used;
+    *out_free = free_memory(current_card());
     return CUDA_SUCCESS;
 }
 
@@ -115,7 +126,7 @@ EXPORT CUresult cuMemAlloc_v2(CUdeviceptr *out_address, size_t size)
     ENTER();
     REQUIRE(size > 0, INVALID_VALUE, "%s: the size is 0", __func__);
     Card *card = current_card();
-    Allocation *allocation = size <= card->memory - card->memory_used ? allocate(DEVICE_MEMORY, size) : NULL;
+    Allocation *allocation = size <= free_memory(card) ? allocate(DEVICE_MEMORY, size) : NULL;
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
     card->memory_used += round_up(size, ALIGNMENT);

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "client/computectl/outputs.h"
+#include "client/computectl/printable.h"
 #include "client/computectl/table.h"
 #include "client/json_text.h"
 #include "tests/unit/compiler/checks.h"
@@ -54,6 +55,15 @@ TEST(columns_line_up)
                                  "longer\n");
 }
 
+TEST(names_cannot_steer_the_terminal)
+{
+    assert_string_equal(printable(&arena, "a\033[2J\r\xc2\x9b\x7f caf\xc3\xa9\n", "\n"),
+                        "a?[2J??? caf\xc3\xa9\n");
+    Table table = {.arena = &arena};
+    table_add(&table, "%s\tready", "a\033[2J\nb");
+    assert_string_equal(table.rows.items[0], "a?[2J?b\tready");
+}
+
 TEST(text_that_is_not_utf8_still_makes_json)
 {
     json_t *valid = json_text("caf\xc3\xa9", 5), *invalid = json_text("caf\xe9", 4);
@@ -70,6 +80,7 @@ int main(void)
         cmocka_unit_test(large_tensors_show_their_range_and_their_nans),
         cmocka_unit_test(file_names_are_plain_and_distinct),
         cmocka_unit_test(columns_line_up),
+        cmocka_unit_test(names_cannot_steer_the_terminal),
         cmocka_unit_test(text_that_is_not_utf8_still_makes_json),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
