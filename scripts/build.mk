@@ -1,7 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
-.PHONY: gpu-check bench bench-ops bench-serving bench-tutorial
+.PHONY: gpu-check bench bench-ops bench-serving bench-sharing bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -57,6 +57,10 @@ bench-ops: programs
 bench-serving: programs
 	+@$(SUBMAKE) bench-programs
 	@$(PYTHON) -m bench.serving $(ARGS)
+
+bench-sharing: programs
+	+@$(SUBMAKE) bench-programs
+	@$(PYTHON) -m bench.sharing $(ARGS)
 
 bench-tutorial: programs
 	@$(PYTHON) -m bench.tutorial $(ARGS)
