@@ -27,7 +27,7 @@ typedef struct {
     ExprMap blind;     /* the nodes that `is_blind` has passed */
 } Prover;
 
-#define NO_PROOF(...) status_error(STATUS_UNIMPLEMENTED, "its requests cannot be batched: " __VA_ARGS__)
+#define NO_PROOF(...) status_error(STATUS_UNIMPLEMENTED, __VA_ARGS__)
 
 /* ---- Expressions ---- */
 
@@ -210,7 +210,6 @@ Status graph_prove_rows(Graph *graph, InputSet batched)
                      .row = expr_var("row", graph->batch),
                      .findings = NEW_ARRAY(graph->arena, Finding, graph->stage_ids),
                      .blind.arena = graph->arena};
-    TRY(check_guards(&prover));
     for (int i = 0; i < graph->inputs.count; i++)
         TRY(judge_input(&prover, graph->inputs.items[i], input_set_has(batched, i)));
     FOR_EACH (stage, graph->stages) {
@@ -222,5 +221,5 @@ Status graph_prove_rows(Graph *graph, InputSet batched)
     FOR_EACH (output, graph->outputs)
         if (!has_rows_first(&prover, output->stage))
             return NO_PROOF("output \"%s\" is not made row by row", output->name);
-    return OK;
+    return check_guards(&prover);
 }

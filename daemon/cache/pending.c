@@ -15,6 +15,7 @@ typedef struct PendingPlan {
     Hash shapes, request;
     Compilation *compilation; /* NULL once it has ended */
     int64_t started_at;
+    void (*on_unprepared)(Function *function, Status failure);
     TAILQ_HEAD(, PlanQuery) waiters;
 } PendingPlan;
 
@@ -39,6 +40,7 @@ static PendingPlan *start_pending(PlanCache *cache, const PlanQuery *query, Hash
     pending->claim = (CompileClaim){query->client, query->priority, is_background};
     pending->shapes = variant_hash_shapes(query);
     pending->request = request;
+    pending->on_unprepared = query->on_unprepared;
     pending->started_at = clock_now();
     pending->compilation =
         compile_pool_submit(cache->pool, &query->task, pending->claim, on_compiled, pending);
@@ -166,8 +168,11 @@ static void overtake_others(PendingPlan *ended, const Plan *plan)
 static void note_failure(const PendingPlan *pending, Status failure)
 {
     PlanCache *cache = pending->cache;
-    log_warning("%s did not compile: %s", pending->variant->function->signature.name,
-                status_message(failure));
+    if (pending->on_unprepared)
+        pending->on_unprepared(pending->variant->function, failure);
+    else
+        log_warning("%s did not compile: %s", pending->variant->function->signature.name,
+                    status_message(failure));
     plan_account_remember_failure(plan_account_of(cache, pending->claim.client), pending->request, failure);
     const PlanQuery *query;
     TAILQ_FOREACH(query, &pending->waiters, link)

@@ -34,6 +34,8 @@ typedef struct PlanQuery {
     /* With no failure, the owner has a use of `plan`, and `sizes` are bound to the task's inputs. */
     void (*done)(void *owner, Status failure);
     void *owner;
+    /* May be set for `plan_cache_prepare`, to hear of a failure, which it borrows. */
+    void (*on_unprepared)(Function *function, Status failure);
 
     CachedPlan *plan;
     int64_t *sizes;

@@ -46,10 +46,12 @@ typedef struct Station {
     Watch *watch;     /* of its replies, and at last of its exit; NULL while there is no worker */
     Alarm *alarm;     /* ends a command that takes too long; while it is down, tries another worker */
     Residents residents;
-    LIST(int64_t) to_free;  /* kept buffers */
-    uint64_t mapped_region; /* one that the worker is sure to have mapped, or 0 */
-    unsigned paused_runs;   /* bit n: the worker may hold a paused run of priority n */
-    Run *run;               /* that is being loaded or run */
+    LIST(int64_t) to_free;     /* kept buffers */
+    uint64_t mapped_region;    /* one that the worker is sure to have mapped, or 0 */
+    unsigned paused_runs;      /* bit n: the worker may hold a paused run of priority n */
+    Run *run;                  /* that is being loaded or run */
+    const Tenant *last_tenant; /* whose turn came last */
+    int64_t changed_tenant_at; /* when a turn last followed another tenant's; 0 for never */
 
     ResidentPlan loading;
     struct {

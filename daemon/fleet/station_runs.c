@@ -65,6 +65,10 @@ static bool take_next_run(Station *station)
         scheduler_disallow(scheduler, job, station->index);
     job = scheduler_next(scheduler, station->index, clock_now());
     station->run = job ? job->owner : NULL;
+    if (job && station->run->tenant != station->last_tenant) {
+        station->changed_tenant_at = station->last_tenant ? clock_now() : 0;
+        station->last_tenant = station->run->tenant;
+    }
     return job;
 }
 

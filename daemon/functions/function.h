@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/compile/task.h"
+#include "daemon/functions/batch_history.h"
 #include "daemon/functions/snapshot.h"
 
 typedef struct {
@@ -10,9 +11,14 @@ typedef struct {
 } Tally;
 
 typedef struct {
+    Tally input, infer, output;
+} ExecutionTallies;
+
+typedef struct {
     Tally success, fail, queue, input, infer, output;
-    int64_t times[MAX_DEVICES]; /* of the latest runs on each device; 0 for none */
-    int64_t last_inference;     /* as `clock_calendar` */
+    ExecutionTallies executions[MAX_BATCH_REQUESTS + 1]; /* by how many requests they answered */
+    int64_t times[MAX_DEVICES];                          /* of the latest runs on each device; 0 for none */
+    int64_t last_inference;                              /* as `clock_calendar` */
 } FunctionStatistics;
 
 typedef struct {
@@ -27,6 +33,7 @@ typedef struct {
 
     bool retired; /* no name leads to it any more */
     FunctionStatistics statistics;
+    BatchHistory batching;
 } Function;
 
 typedef LIST(Function *) Functions;

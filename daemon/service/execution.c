@@ -1,6 +1,7 @@
 #include "daemon/service/execution.h"
 
 #include "common/clock.h"
+#include "daemon/service/batch.h"
 #include "daemon/service/cargo.h"
 #include "daemon/service/outcome.h"
 
@@ -52,6 +53,8 @@ static void interrupt(Execution *execution, Status reason)
     if (execution->query.awaited) {
         plan_cache_withdraw(&execution->daemon->plans, &execution->query);
         end_if_failed(execution, reason);
+    } else if (execution->batching.batch) {
+        batch_leave(execution, reason);
     } else {
         fleet_cancel(&execution->daemon->fleet, &execution->run, reason);
     }
@@ -146,6 +149,7 @@ static Status submit(Execution *execution, DeviceSet devices)
     run->target = &execution->query.task.request.target;
     run->load = (LoadCommand){cached->executable, function->hash, function->snapshot->memfd};
     run->command = command;
+    run->on_turn = execution->may_batch ? batch_on_turn : NULL;
     run->done = on_run_done;
     run->owner = execution;
     return fleet_submit(&execution->daemon->fleet, run, devices);

@@ -6,7 +6,7 @@
 
 typedef struct Execution Execution;
 
-/* It lives in its call's arena. Its owner sets the first three fields, and may set the next two. */
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next three. */
 struct Execution {
     Daemon *daemon;
     RpcCall *call;
@@ -14,6 +14,7 @@ struct Execution {
     void (*on_ran)(Execution *execution, const WorkerReply *reply);
     const void *owner;
     bool is_counted; /* in its function's statistics */
+    bool may_batch;
 
     Invocation invocation;
     DeviceSet devices;
@@ -27,6 +28,12 @@ struct Execution {
     int repeats;
     bool profile;
     Run run;
+    struct {
+        struct Batch *batch; /* that it is in now; its own run is idle meanwhile */
+        bool was_batched;    /* its answer came from one */
+        uint64_t kind;       /* see `RequestKind`; 0 unless others were waiting at its turn */
+        int64_t rows;
+    } batching;
     Alarm *timeout;
     int64_t arrived_at, input_time, held_time;
 };

@@ -67,8 +67,8 @@ static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
 Status handle_model_infer(void *context, RpcCall *call, const RpcMessage *request)
 {
     Execution *execution = NEW(rpc_call_arena(call), Execution);
-    *execution =
-        (Execution){.daemon = context, .call = call, .on_ran = reply_with_outputs, .is_counted = true};
+    *execution = (Execution){
+        .daemon = context, .call = call, .on_ran = reply_with_outputs, .is_counted = true, .may_batch = true};
     execution_start(execution, request);
     return OK;
 }

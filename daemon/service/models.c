@@ -120,13 +120,33 @@ static Inference__StatisticDuration *duration(Arena *arena, Tally tally)
     return message;
 }
 
+static void report_executions(Arena *arena, const FunctionStatistics *statistics,
+                              Inference__ModelStatistics *report)
+{
+    report->batch_stats = NEW_ARRAY(arena, Inference__InferBatchStatistics *, MAX_BATCH_REQUESTS);
+    for (int size = 1; size <= MAX_BATCH_REQUESTS; size++) {
+        const ExecutionTallies *executions = &statistics->executions[size];
+        if (!executions->infer.count)
+            continue;
+        Inference__InferBatchStatistics *times =
+            wire_message(arena, &inference__infer_batch_statistics__descriptor);
+        times->batch_size = (uint64_t)size;
+        times->compute_input = duration(arena, executions->input);
+        times->compute_infer = duration(arena, executions->infer);
+        times->compute_output = duration(arena, executions->output);
+        report->batch_stats[report->n_batch_stats++] = times;
+        report->execution_count += executions->infer.count;
+    }
+}
+
 static void report_statistics(Arena *arena, const Listing *listing, Inference__ModelStatistics *report)
 {
     const FunctionStatistics *statistics = &listing->function->statistics;
     report->name = wire_text(listing->name);
     report->version = wire_text(listing->file.version);
     report->last_inference = (uint64_t)(statistics->last_inference / MILLISECOND);
-    report->inference_count = report->execution_count = statistics->success.count;
+    report->inference_count = statistics->success.count;
+    report_executions(arena, statistics, report);
     Inference__InferStatistics *times = wire_message(arena, &inference__infer_statistics__descriptor);
     times->success = duration(arena, statistics->success);
     times->fail = duration(arena, statistics->fail);

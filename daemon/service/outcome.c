@@ -8,6 +8,24 @@ static void tally(Tally *total, int64_t nanoseconds)
     total->nanoseconds += (uint64_t)nanoseconds;
 }
 
+void outcome_count_execution(FunctionStatistics *statistics, int requests, int64_t input_time,
+                             int64_t held_time, int64_t output_time)
+{
+    tally(&statistics->executions[requests].input, input_time);
+    tally(&statistics->executions[requests].infer, held_time);
+    tally(&statistics->executions[requests].output, output_time);
+}
+
+static void count_lone_run(const Execution *execution, int64_t output_time)
+{
+    Function *function = execution->invocation.function;
+    outcome_count_execution(&function->statistics, 1, execution->input_time, execution->held_time,
+                            output_time);
+    if (execution->batching.kind)
+        request_kind_note_time(batch_history_kind(&function->batching, execution->batching.kind),
+                               execution->held_time, execution->batching.rows);
+}
+
 void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
 {
     Daemon *daemon = execution->daemon;
@@ -24,4 +42,6 @@ void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
         tally(&statistics->infer, execution->held_time);
         tally(&statistics->output, now - ended_at);
     }
+    if (succeeded && !execution->batching.was_batched)
+        count_lone_run(execution, now - ended_at);
 }

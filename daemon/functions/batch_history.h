@@ -1,0 +1,42 @@
+/* What a function's earlier requests have taught about batching it. It only sets a batch's size and the pace
+ * of compiling; no answer depends on it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MAX_BATCH_REQUESTS = 64, REMEMBERED_KINDS = 64 };
+
+/* Requests that differ only in how many rows they have. */
+typedef struct {
+    uint64_t key;
+    int64_t row_time;  /* in the latest run; 0 until there has been one */
+    int64_t most_rows; /* that may compile */
+    int64_t shrunk_rows,
+        shrunk_until; /* a further limit, after a batch that failed for no fault of its data */
+} RequestKind;
+
+/* It starts zeroed. */
+typedef struct {
+    RequestKind kinds[REMEMBERED_KINDS];
+    int next_kind;
+
+    int missed_turns; /* that could have been batches, had there been a plan */
+    int compiles;
+    int64_t next_compile_at;
+    uint64_t compiling_kind;
+    int64_t compiling_rows;
+} BatchHistory;
+
+void request_kind_note_time(RequestKind *kind, int64_t time, int64_t rows);
+void request_kind_shrink(RequestKind *kind, int64_t failed_rows, int64_t now);
+int64_t request_kind_most_rows(const RequestKind *kind, int64_t now);
+
+/* One that is new takes the place of the oldest. */
+RequestKind *batch_history_kind(BatchHistory *history, uint64_t key);
+
+/* Notes a turn that had no plan for a batch of `rows`, and says whether to have one compiled. */
+bool batch_history_miss(BatchHistory *history, uint64_t key, int64_t rows, int64_t now);
+
+/* The latest such compile failed, for a batch of that size or of any. */
+void batch_history_refuse(BatchHistory *history, bool at_any_size);
