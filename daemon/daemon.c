@@ -15,7 +15,7 @@
 
 bool daemon_is_ready(const Daemon *daemon)
 {
-    return daemon->registry.loaded && fleet_is_ready(&daemon->fleet) && !daemon->stopping;
+    return registry_is_ready(&daemon->registry) && fleet_is_ready(&daemon->fleet) && !daemon->stopping;
 }
 
 /* ---- Stopping ---- */
@@ -88,7 +88,7 @@ static void prepare_process(void)
 }
 
 /* The lock is on the folder itself, so that a read-only one can be locked too. The daemon serves even with no
- * folder, since only the kernel cache lives there. */
+ * folder, though it then keeps no kernels and takes only temporary uploads. */
 static Status lock_state_dir(const char *path, int *out_lock)
 {
     log_failure(status_context(file_make_folders(path, 0700), "state_dir"));
@@ -126,7 +126,8 @@ static void open_everything(Daemon *daemon, Inventory devices)
     fleet_open(&daemon->fleet, &daemon->loop, &daemon->config.limits, devices);
     client_table_open(&daemon->clients, &daemon->config, &daemon->fleet);
     plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
-    registry_open(&daemon->registry, &daemon->loop, &daemon->plans);
+    registry_open(&daemon->registry, &daemon->loop, &daemon->plans, &daemon->clients,
+                  daemon->config.state_dir);
     reloader_open(&daemon->reloader, daemon);
     rpc_server_start(daemon->server);
 }

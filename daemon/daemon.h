@@ -23,7 +23,6 @@ typedef struct Daemon {
 
     int64_t started_at;
     uint64_t requests_succeeded, requests_failed;
-    int64_t arriving_upload_bytes;
 
     uv_signal_t signals[DAEMON_SIGNAL_COUNT];
     Alarm *grace;

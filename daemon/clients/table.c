@@ -81,6 +81,11 @@ static const ClientSpec *find_spec(const Config *config, const char *name)
     return NULL;
 }
 
+Client *client_table_reserve(ClientTable *table, const char *name)
+{
+    return client_table_find_or_add(table, &(Identity){.name = name, .spec = find_spec(table->config, name)});
+}
+
 void client_table_update(ClientTable *table)
 {
     FOR_EACH (spec, table->config->clients)

@@ -30,4 +30,7 @@ void client_table_update(ClientTable *table);
 /* NULL if there has been none of that name. */
 Client *client_table_find(const ClientTable *table, const char *name);
 
+/* For a name under which something is stored, whether or not the configuration has it. */
+Client *client_table_reserve(ClientTable *table, const char *name);
+
 Client *client_table_find_or_add(ClientTable *table, const Identity *identity);

@@ -30,6 +30,7 @@ typedef struct {
     Hash hash;         /* of them all */
     Signature signature;
     Bytes encoded_signature;
+    bool calls_uploaded_kernels; /* a callee is an upload with hand-written kernels */
 
     bool retired; /* no name leads to it any more */
     FunctionStatistics statistics;

@@ -9,10 +9,13 @@
 MUST_USE Status link_function(const Registry *registry, const Client *owner, const Function *function,
                               Function **out_linked);
 
-/* After any change to the registry, uploaded models follow their ops. One that has lost an op stays as it
- * was, and is listed with the reason; but it stops working if its owner may no longer see an op that it
- * holds. */
-void link_uploads_again(Registry *registry);
+/* The same for an upload, which needs its owner's right to upload, and to send any kernels that it would run.
+ */
+MUST_USE Status link_upload(const Registry *registry, const Client *owner, const Function *function,
+                            Function **out_linked);
 
-/* The op that this owner's models mean by the name, or NULL. It may have failed to load. */
-const Listing *link_find_op(const Registry *registry, const Client *owner, const char *name);
+/* After any change to ops or to rights, uploads follow them. A model that has lost an op stays as it was, and
+ * is listed with the reason. Whatever needs a right that its owner has lost stops serving until that comes
+ * back. */
+void link_shelf(Registry *registry, Shelf *shelf);
+void link_uploads_again(Registry *registry);

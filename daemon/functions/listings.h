@@ -17,15 +17,19 @@ typedef struct Listing {
     const char *name;
     FunctionFile file;
     Origin origin;
-    const Client *owner; /* of an upload */
 
-    /* It has a reference to one of these, or to neither if it has never loaded. */
+    /* It has a reference to one of these, or to neither if it cannot serve. */
     Function *function;
     Snapshot *schedules; /* these go by their file's name, so that they hide no function */
 
-    Function *unlinked; /* of an uploaded model that calls ops, to link it again */
-    Status failure;     /* of the latest attempt to load it */
+    Status failure; /* of the latest attempt to load it */
     int64_t used_at;
+
+    /* Only of an upload */
+    const Client *owner;
+    Function *unlinked; /* what `function` is made from, as its owner's ops and rights allow */
+    uint64_t upload_number;
+    int64_t upload_size;
 } Listing;
 
 typedef TAILQ_HEAD(Listings, Listing) Listings;

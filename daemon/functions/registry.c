@@ -7,31 +7,68 @@
 #include "common/log.h"
 #include "daemon/functions/built_in.h"
 #include "daemon/functions/link.h"
+#include "daemon/functions/restore.h"
 
 #define TEMPORARY_LEASE (600 * SECOND)
 
-/* Until model_dir has been read, nobody knows which built-in names it hides. */
-static Listing *find_visible(const Registry *registry, const Client *caller, const char *name)
+static Shelf *find_shelf(const Registry *registry, const Client *client)
 {
-    Listing *listing = listings_find(&registry->uploads, caller, name);
-    if (!listing)
-        listing = listings_find(&registry->model_dir, caller, name);
-    return listing || !registry->loaded ? listing : listings_find(&registry->built_in, caller, name);
+    FOR_EACH (shelf, registry->shelves)
+        if ((*shelf)->owner == client)
+            return *shelf;
+    return NULL;
 }
 
-/* Removes the temporary uploads that were abandoned, and wakes again while any is left. */
+Shelf *registry_shelf(Registry *registry, const Client *client)
+{
+    Shelf *shelf = find_shelf(registry, client);
+    if (shelf)
+        return shelf;
+    shelf = NEW(&registry->arena, Shelf);
+    shelf_open(shelf, registry->loop, client);
+    LIST_PUSH(&registry->arena, registry->shelves, shelf);
+    if (!registry->restorer)
+        shelf_resume(shelf);
+    return shelf;
+}
+
+const Listings *registry_uploads_of(const Registry *registry, const Client *client)
+{
+    static Listings none = TAILQ_HEAD_INITIALIZER(none);
+    const Shelf *shelf = find_shelf(registry, client);
+    return shelf ? &shelf->listings : &none;
+}
+
+/* Until the uploads and model_dir have been read, nobody knows which names they hide. */
+static Listing *find_visible(const Registry *registry, const Client *caller, const char *name)
+{
+    Listing *listing = listings_find(registry_uploads_of(registry, caller), caller, name);
+    if (listing || !registry_is_ready(registry))
+        return listing;
+    listing = listings_find(&registry->model_dir, caller, name);
+    return listing ? listing : listings_find(&registry->built_in, caller, name);
+}
+
+/* Removes the temporary uploads that were abandoned, and gives the time at which the next will be. */
+static int64_t expire_on_shelf(Shelf *shelf, int64_t now, int64_t next_expiry)
+{
+    for (Listing *listing = TAILQ_FIRST(&shelf->listings), *next; listing; listing = next) {
+        next = TAILQ_NEXT(listing, link);
+        int64_t expiry = listing->origin == ORIGIN_TEMPORARY ? listing->used_at + TEMPORARY_LEASE : INT64_MAX;
+        if (expiry <= now)
+            listings_remove(&shelf->listings, listing);
+        else if (expiry < next_expiry)
+            next_expiry = expiry;
+    }
+    return next_expiry;
+}
+
 static void expire_temporaries(void *context)
 {
     Registry *registry = context;
     int64_t now = clock_now(), next_expiry = INT64_MAX;
-    for (Listing *listing = TAILQ_FIRST(&registry->uploads), *next; listing; listing = next) {
-        next = TAILQ_NEXT(listing, link);
-        int64_t expiry = listing->origin == ORIGIN_TEMPORARY ? listing->used_at + TEMPORARY_LEASE : INT64_MAX;
-        if (expiry <= now)
-            listings_remove(&registry->uploads, listing);
-        else if (expiry < next_expiry)
-            next_expiry = expiry;
-    }
+    FOR_EACH (shelf, registry->shelves)
+        next_expiry = expire_on_shelf(*shelf, now, next_expiry);
     plan_cache_sweep(registry->plans);
     if (next_expiry != INT64_MAX)
         alarm_set(registry->expiry, next_expiry - now);
@@ -51,30 +88,50 @@ static void add_built_in(Registry *registry, SourceFile text)
     arena_free(&scratch);
 }
 
-void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans)
+void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans, ClientTable *clients,
+                   const char *state_dir)
 {
-    *registry = (Registry){.plans = plans, .expiry = alarm_create(loop, expire_temporaries, registry)};
+    *registry =
+        (Registry){.loop = loop, .plans = plans, .expiry = alarm_create(loop, expire_temporaries, registry)};
+    registry->state_dir = arena_format(&registry->arena, "%s", state_dir);
     TAILQ_INIT(&registry->model_dir);
-    TAILQ_INIT(&registry->uploads);
     TAILQ_INIT(&registry->built_in);
     for (const SourceFile *text = built_in_files; text->name; text++)
         add_built_in(registry, *text);
+    restore_start(registry, clients);
+}
+
+void registry_end_restoring(Registry *registry)
+{
+    registry->restorer = NULL;
+    link_uploads_again(registry);
+    FOR_EACH (shelf, registry->shelves)
+        shelf_resume(*shelf);
+}
+
+bool registry_is_ready(const Registry *registry)
+{
+    return registry->loaded && !registry->restorer;
 }
 
 void registry_close(Registry *registry)
 {
+    if (registry->restorer)
+        restore_cancel(registry->restorer);
     listings_clear(&registry->model_dir);
-    listings_clear(&registry->uploads);
+    FOR_EACH (shelf, registry->shelves)
+        listings_clear(&(*shelf)->listings);
     listings_clear(&registry->built_in);
     plan_cache_sweep(registry->plans);
     alarm_free(registry->expiry);
+    arena_free(&registry->arena);
 }
 
 Status registry_find(Registry *registry, const Client *caller, const char *name, const char *version,
                      const Listing **out_listing)
 {
     Listing *listing = find_visible(registry, caller, name);
-    if (!listing && !registry->loaded)
+    if (!registry_is_ready(registry) && (!listing || listing->origin != ORIGIN_TEMPORARY))
         return status_error(STATUS_UNAVAILABLE, "the daemon is still loading its models");
     if (!listing)
         return status_error(STATUS_NOT_FOUND, "no function \"%s\" (`computectl models` lists them)", name);
@@ -129,8 +186,9 @@ StoredSchedules registry_find_schedules(Arena *arena, const Registry *registry, 
             LIST_PUSH(arena, public.callees, signature->calls.items[i]);
     StoredSchedules found = {0};
     const Listing *holder;
-    TAILQ_FOREACH_REVERSE(holder, &registry->uploads, Listings, link)
-    if (holder->owner == caller)
+    const Listings *uploads = registry_uploads_of(registry, caller);
+    TAILQ_FOREACH_REVERSE(holder, uploads, Listings, link)
+    if (!holder->failure)
         add_schedules(arena, holder, signature->name, all, &found);
     TAILQ_FOREACH(holder, &registry->model_dir, link)
     add_schedules(arena, holder, signature->name, public, &found);
@@ -152,7 +210,8 @@ static int compare_names(const void *a, const void *b)
 ListingList registry_list(Arena *arena, const Registry *registry, const Client *caller, ListingFilter filter)
 {
     ListingList list = {0};
-    const Listings *const all[] = {&registry->uploads, &registry->model_dir, &registry->built_in};
+    const Listings *const all[] = {registry_uploads_of(registry, caller), &registry->model_dir,
+                                   &registry->built_in};
     for (int i = 0; i < COUNT_OF(all); i++) {
         const Listing *listing;
         TAILQ_FOREACH(listing, all[i], link)

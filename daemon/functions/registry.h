@@ -4,20 +4,35 @@
 #pragma once
 
 #include "daemon/cache/plan_cache.h"
-#include "daemon/functions/listings.h"
+#include "daemon/clients/table.h"
+#include "daemon/functions/shelf.h"
 
 typedef LIST(const Listing *) ListingList;
 
 typedef struct {
+    Arena arena;
+    uv_loop_t *loop;
     PlanCache *plans;
-    Listings built_in, model_dir, uploads;
-    bool loaded; /* model_dir has been read once */
-    uint64_t temporary_count;
+    const char *state_dir;
+    Listings built_in, model_dir;
+    LIST(Shelf *) shelves;
+    bool loaded;               /* model_dir has been read once */
+    struct Restorer *restorer; /* NULL once the stored uploads are back */
     Alarm *expiry;
 } Registry;
 
-void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans);
+/* It starts to bring back the uploads that are stored in `state_dir`. */
+void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans, ClientTable *clients,
+                   const char *state_dir);
 void registry_close(Registry *registry);
+void registry_end_restoring(Registry *registry);
+bool registry_is_ready(const Registry *registry);
+
+/* Made on first use. It lasts as long as the registry. */
+Shelf *registry_shelf(Registry *registry, const Client *client);
+
+/* Empty for a client with no shelf, and for NOBODY. */
+const Listings *registry_uploads_of(const Registry *registry, const Client *client);
 
 /* Listings are valid until the registry next changes. `version` may be "" for any. */
 MUST_USE Status registry_find(Registry *registry, const Client *caller, const char *name, const char *version,
@@ -42,21 +57,3 @@ ListingList registry_list(Arena *arena, const Registry *registry, const Client *
 /* Replaces all the functions of model_dir at once, borrowing `files`. A function whose bytes and ops are the
  * same stays as it is, with its plans and statistics, and so does one whose replacement failed. */
 void registry_publish(Registry *registry, const LoadedFile *files, int count);
-
-/* What is to be kept of an uploaded file. */
-typedef struct {
-    const Client *owner;
-    const FunctionFile *file;
-    Functions functions;
-    bool is_temporary;
-    bool replaces_schedules; /* of an earlier file of that name, by `schedules` or by none */
-    Snapshot *schedules;
-} Upload;
-
-/* Replaces the owner's uploads of the same names. Temporary ones are given names of their own instead. */
-MUST_USE Status registry_add_upload(Arena *arena, Registry *registry, const Upload *upload,
-                                    ListingList *out_added);
-MUST_USE Status registry_remove_upload(Registry *registry, const Client *owner, const char *name);
-
-/* Over all owners. */
-void registry_measure_uploads(const Registry *registry, int *out_count, int64_t *out_bytes);

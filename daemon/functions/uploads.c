@@ -1,115 +1,109 @@
-/* The registry's uploads. */
+#include "daemon/functions/uploads.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "daemon/functions/link.h"
 
-static bool remove_named(Registry *registry, const Client *owner, const char *name)
+Names upload_names(Arena *arena, const Upload *upload)
 {
-    Listing *listing = listings_find(&registry->uploads, owner, name);
-    if (listing)
-        listings_remove(&registry->uploads, listing);
-    return listing != NULL;
+    Names names = {0};
+    FOR_EACH (function, upload->functions)
+        LIST_PUSH(arena, names, (*function)->signature.name);
+    if (upload->schedules)
+        LIST_PUSH(arena, names, upload->file->file_name);
+    return names;
 }
 
-static Listing *add(Registry *registry, const Upload *upload, const char *name)
+Status upload_check(Arena *arena, const Registry *registry, const Upload *upload)
 {
-    remove_named(registry, upload->owner, name);
-    Listing *listing = listings_add(
-        &registry->uploads, upload->is_temporary ? ORIGIN_TEMPORARY : ORIGIN_UPLOAD, name, upload->file);
-    listing->owner = upload->owner;
+    const Client *owner = upload->shelf->owner;
+    TRY(client_permit_upload(owner));
+    FOR_EACH (function, upload->functions) {
+        Function *linked = NULL;
+        TRY(link_upload(registry, owner, *function, &linked));
+        function_release(linked);
+    }
+    Names names = upload_names(arena, upload);
+    int beyond_arriving = names.count - 1;
+    if (upload->replaces_schedules)
+        LIST_PUSH(arena, names, upload->file->file_name);
+    return shelf_check_room(upload->shelf, upload->is_temporary ? (Names){0} : names, beyond_arriving);
+}
+
+static void remove_named(Shelf *shelf, const char *name)
+{
+    Listing *listing = listings_find(&shelf->listings, shelf->owner, name);
+    if (listing)
+        listings_remove(&shelf->listings, listing);
+}
+
+static Listing *add(Arena *arena, Registry *registry, const Upload *upload, const char *name,
+                    ListingList *added)
+{
+    /* No file or op has a slash in its name. */
+    if (upload->is_temporary) {
+        name = arena_format(arena, "temporary/%" PRIu64 "/%s", ++upload->shelf->temporary_count, name);
+        alarm_set(registry->expiry, 0);
+    }
+    remove_named(upload->shelf, name);
+    Origin origin = upload->is_temporary ? ORIGIN_TEMPORARY : ORIGIN_UPLOAD;
+    Listing *listing = listings_add(&upload->shelf->listings, origin, name, upload->file);
+    listing->owner = upload->shelf->owner;
+    listing->upload_number = upload->shelf->upload_count;
+    listing->upload_size = upload->size;
+    LIST_PUSH(arena, *added, listing);
     return listing;
 }
 
-static Status add_function(Arena *arena, Registry *registry, const Upload *upload, Function *function,
-                           ListingList *added)
+ListingList uploads_add(Arena *arena, Registry *registry, const Upload *upload)
 {
-    Function *linked = NULL;
-    TRY(link_function(registry, upload->owner, function, &linked));
-    const char *name = function->signature.name;
-    /* No file or op has a slash in its name. */
-    if (upload->is_temporary) {
-        name = arena_format(arena, "temporary/%" PRIu64 "/%s", ++registry->temporary_count, name);
-        alarm_set(registry->expiry, 0);
-    }
-    Listing *listing = add(registry, upload, name);
-    listing_set_function(listing, linked);
-    function->snapshot->is_upload = true;
-    if (linked->callees.count > 0)
-        listing->unlinked = function_retain(function);
-    function_release(linked);
-    LIST_PUSH(arena, *added, listing);
-    return OK;
-}
-
-static void replace_schedules(Arena *arena, Registry *registry, const Upload *upload, ListingList *added)
-{
-    if (!upload->schedules) {
-        remove_named(registry, upload->owner, upload->file->file_name);
-        return;
-    }
-    Listing *listing = add(registry, upload, upload->file->file_name);
-    listing->schedules = snapshot_retain(upload->schedules);
-    LIST_PUSH(arena, *added, listing);
-}
-
-Status registry_add_upload(Arena *arena, Registry *registry, const Upload *upload, ListingList *out_added)
-{
-    /* Only a model can fail, and it is alone in its file. */
-    FOR_EACH (function, upload->functions)
-        TRY(add_function(arena, registry, upload, *function, out_added));
+    ListingList added = {0};
+    upload->shelf->upload_count++;
     if (upload->replaces_schedules)
-        replace_schedules(arena, registry, upload, out_added);
-    link_uploads_again(registry);
-    return OK;
+        remove_named(upload->shelf, upload->file->file_name);
+    FOR_EACH (function, upload->functions) {
+        (*function)->snapshot->is_upload = true;
+        add(arena, registry, upload, (*function)->signature.name, &added)->unlinked =
+            function_retain(*function);
+    }
+    if (upload->schedules)
+        add(arena, registry, upload, upload->file->file_name, &added)->schedules =
+            snapshot_retain(upload->schedules);
+    FOR_EACH (name, upload->failed)
+        add(arena, registry, upload, *name, &added)->failure = status_copy(upload->failure);
+    return added;
 }
 
 /* Schedules loaded from NAME.op also answer to NAME, as a model or an op would. */
-static const char *full_name(const Registry *registry, const Client *owner, const char *name)
+static const Listing *find_schedules(const Shelf *shelf, const char *name)
 {
     const Listing *listing;
-    TAILQ_FOREACH(listing, &registry->uploads, link)
-    if (listing->schedules && listing->owner == owner && strcmp(listing->file.name, name) == 0)
-        return listing->name;
-    return name;
+    TAILQ_FOREACH(listing, &shelf->listings, link)
+    if (listing->schedules && strcmp(listing->file.name, name) == 0)
+        return listing;
+    return NULL;
 }
 
-Status registry_remove_upload(Registry *registry, const Client *owner, const char *name)
+Status uploads_find(const Registry *registry, const Shelf *shelf, const char *name,
+                    const Listing **out_listing)
 {
-    if (remove_named(registry, owner, name) ||
-        remove_named(registry, owner, full_name(registry, owner, name))) {
-        link_uploads_again(registry);
+    const Listing *listing = listings_find(&shelf->listings, shelf->owner, name);
+    *out_listing = listing ? listing : find_schedules(shelf, name);
+    if (*out_listing)
         return OK;
-    }
-    const Listing *public = listings_find(&registry->model_dir, owner, name);
+    const Listing *public = listings_find(&registry->model_dir, shelf->owner, name);
     if (public)
         return status_error(STATUS_FAILED_PRECONDITION,
                             "%s is not an upload: remove %s from model_dir and reload", name,
                             public->file.file_name);
-    if (listings_find(&registry->built_in, owner, name))
+    if (listings_find(&registry->built_in, shelf->owner, name))
         return status_error(STATUS_FAILED_PRECONDITION, "%s is not an upload: it is built in", name);
     return status_error(STATUS_NOT_FOUND, "you have no upload named \"%s\"", name);
 }
 
-/* A model that has lost an op still holds the ops' files, which may be listed no longer. */
-static int64_t bytes_held(const Listing *listing)
+void uploads_remove(Registry *registry, Shelf *shelf, const char *name)
 {
-    if (!listing->function)
-        return listing->unlinked ? listing->unlinked->snapshot->size : listing->schedules->size;
-    int64_t bytes = listing->function->snapshot->size;
-    FOR_EACH (callee, listing->function->callees)
-        bytes += listing->failure ? (*callee)->size : 0;
-    return bytes;
-}
-
-void registry_measure_uploads(const Registry *registry, int *out_count, int64_t *out_bytes)
-{
-    *out_count = 0;
-    *out_bytes = 0;
-    const Listing *listing;
-    TAILQ_FOREACH(listing, &registry->uploads, link)
-    {
-        ++*out_count;
-        *out_bytes += bytes_held(listing);
-    }
+    remove_named(shelf, name);
+    link_shelf(registry, shelf);
 }

@@ -1,8 +1,8 @@
-/* Upload and Unload. An upload's parts are gathered in a memfd, which a compile process then checks. */
+/* Upload. Its parts are gathered in a memfd, which a compile process then checks. Unless it is temporary, it
+ * reaches the disk before the registry, and so before the reply. */
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,41 +10,112 @@
 #include "common/file.h"
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
+#include "daemon/functions/link.h"
+#include "daemon/functions/uploads.h"
 #include "daemon/service/listing.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
+#include "daemon/store/store.h"
 
-enum { MAX_UPLOADED_FUNCTIONS = 1024 };
-
-/* An upload on its way. */
+/* An upload on its way. It lives in its call's arena. */
 typedef struct {
     Daemon *daemon;
     RpcCall *call;
-    FunctionFile file;
-    bool is_temporary;
     const char *only;
     int source;
-    int64_t size;
     Compilation *compilation;
+    LoadedFile loaded;
+    Upload upload;
+
+    RecordHeader header;
+    ShelfChange change;
+    bool is_storing, is_cancelled;
 } Arrival;
 
 static void release(Arrival *arrival)
 {
-    arrival->daemon->arriving_upload_bytes -= arrival->size;
+    arrival->upload.shelf->arriving_count--;
+    arrival->upload.shelf->arriving_bytes -= arrival->upload.size;
+    loaded_file_release(&arrival->loaded);
     file_close(&arrival->source);
 }
 
+/* A write cannot be stopped, and the registry must then follow the disk. */
 static void on_cancel(void *owner)
 {
     Arrival *arrival = owner;
+    arrival->is_cancelled = true;
+    if (arrival->is_storing)
+        return;
     if (arrival->compilation)
         compile_pool_cancel(arrival->compilation);
     release(arrival);
     rpc_fail(arrival->call, rpc_cancelled());
 }
 
-static Status choose_contents(Arena *arena, const Arrival *arrival, const LoadedFile *loaded, Upload *chosen)
+/* ---- Keeping it ---- */
+
+static Status check(void *owner)
 {
+    Arrival *arrival = owner;
+    if (arrival->is_cancelled)
+        return rpc_cancelled();
+    return upload_check(rpc_call_arena(arrival->call), &arrival->daemon->registry, &arrival->upload);
+}
+
+static Status write_to_disk(void *owner)
+{
+    const Arrival *arrival = owner;
+    return store_add(arrival->daemon->registry.state_dir, arrival->header, arrival->source);
+}
+
+static void add_and_reply(Arrival *arrival)
+{
+    Arena *arena = rpc_call_arena(arrival->call);
+    Registry *registry = &arrival->daemon->registry;
+    ListingList added = uploads_add(arena, registry, &arrival->upload);
+    link_shelf(registry, arrival->upload.shelf);
+    release(arrival);
+
+    Compute__V1__UploadResponse response = COMPUTE__V1__UPLOAD_RESPONSE__INIT;
+    WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, added.count);
+    for (int i = 0; i < added.count; i++)
+        listing_describe(arena, added.items[i], response.functions[i]);
+    rpc_reply(arrival->call, &response.base);
+}
+
+static void finish(void *owner, Status failure)
+{
+    Arrival *arrival = owner;
+    if (failure) {
+        release(arrival);
+        rpc_fail(arrival->call, failure);
+    } else {
+        add_and_reply(arrival);
+    }
+}
+
+static void store(Arrival *arrival)
+{
+    const Upload *upload = &arrival->upload;
+    arrival->header = (RecordHeader){
+        .client = upload->shelf->owner->name,
+        .file_name = upload->file->file_name,
+        .names = upload_names(rpc_call_arena(arrival->call), upload),
+        .replaces_schedules = upload->replaces_schedules,
+    };
+    arrival->change = (ShelfChange){.begin = check, .write = write_to_disk, .done = finish, .owner = arrival};
+    arrival->is_storing = true;
+    shelf_change(upload->shelf, &arrival->change);
+}
+
+/* ---- Checking it ---- */
+
+static Status choose_contents(Arena *arena, Arrival *arrival)
+{
+    const LoadedFile *loaded = &arrival->loaded;
+    Upload *chosen = &arrival->upload;
+    TRY(status_copy(loaded->failure));
     Text names = {.arena = arena};
     FOR_EACH (function, loaded->functions) {
         const char *name = (*function)->signature.name;
@@ -53,69 +124,34 @@ static Status choose_contents(Arena *arena, const Arrival *arrival, const Loaded
             LIST_PUSH(arena, chosen->functions, *function);
     }
     chosen->replaces_schedules =
-        arrival->file.kind == FUNCTION_OP && !arrival->only[0] && !arrival->is_temporary;
+        loaded->file.kind == FUNCTION_OP && !arrival->only[0] && !chosen->is_temporary;
     chosen->schedules = chosen->replaces_schedules ? loaded->schedules : NULL;
     if (chosen->functions.count > 0 || chosen->schedules)
         return OK;
     if (loaded->functions.count == 0)
         return status_error(STATUS_INVALID_ARGUMENT, "%s defines no op, only schedules",
-                            arrival->file.file_name);
-    return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\" (it has %s)", arrival->file.file_name,
+                            loaded->file.file_name);
+    return status_error(STATUS_NOT_FOUND, "%s has no op \"%s\" (it has %s)", loaded->file.file_name,
                         arrival->only, text_string(&names));
-}
-
-static Status check_room(const Registry *registry, const Upload *chosen)
-{
-    int held;
-    int64_t bytes;
-    registry_measure_uploads(registry, &held, &bytes);
-    if (held + chosen->functions.count + (chosen->schedules != NULL) > MAX_UPLOADED_FUNCTIONS)
-        return status_error(STATUS_RESOURCE_EXHAUSTED,
-                            "the daemon holds at most %d uploaded functions; unload some",
-                            MAX_UPLOADED_FUNCTIONS);
-    return OK;
-}
-
-static Status add_and_reply(Arena *arena, const Arrival *arrival, const LoadedFile *loaded)
-{
-    Registry *registry = &arrival->daemon->registry;
-    Upload chosen = {.owner = caller_of(arrival->call)->client,
-                     .file = &arrival->file,
-                     .is_temporary = arrival->is_temporary};
-    ListingList added = {0};
-    TRY(status_copy(loaded->failure));
-    TRY(choose_contents(arena, arrival, loaded, &chosen));
-    FOR_EACH (function, chosen.functions)
-        if ((*function)->signature.has_kernels)
-            TRY(client_permit_native_kernels(caller_of(arrival->call)->client));
-    TRY(check_room(registry, &chosen));
-    TRY(registry_add_upload(arena, registry, &chosen, &added));
-
-    Compute__V1__UploadResponse response = COMPUTE__V1__UPLOAD_RESPONSE__INIT;
-    WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, added.count);
-    for (int i = 0; i < added.count; i++)
-        listing_describe(arena, added.items[i], response.functions[i]);
-    rpc_reply(arrival->call, &response.base);
-    return OK;
 }
 
 static void on_described(void *owner, TaskResult *result)
 {
     Arrival *arrival = owner;
-    release(arrival);
-    LoadedFile loaded = {.file = arrival->file};
-    loaded_file_fill(&result->arena, &loaded, result);
-    Status failure = add_and_reply(&result->arena, arrival, &loaded);
-    if (failure)
-        rpc_fail(arrival->call, failure);
-    loaded_file_release(&loaded);
+    Arena *arena = rpc_call_arena(arrival->call);
+    loaded_file_fill(arena, &arrival->loaded, result);
+    Status failure = choose_contents(arena, arrival);
+    if (failure || arrival->upload.is_temporary)
+        finish(arrival, failure ? failure : check(arrival));
+    else
+        store(arrival);
 }
 
 static Status check_whole_file(Arrival *arrival)
 {
     if (fcntl(arrival->source, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
         return status_from_errno(errno, "cannot seal the upload");
-    CompileTask task = function_file_task(&arrival->file);
+    CompileTask task = function_file_task(&arrival->loaded.file);
     task.source = arrival->source;
     const Client *client = caller_of(arrival->call)->client;
     CompileClaim claim = {.client = client, .priority = client->priority};
@@ -124,30 +160,33 @@ static Status check_whole_file(Arrival *arrival)
     return OK;
 }
 
-/* Uploads are held in memory, so together they are bounded as requests are. */
+/* ---- Receiving it ---- */
+
+/* It has the room of an earlier file of its name, which it will probably replace. `check` knows for sure. */
 static Status reserve(Arrival *arrival, int64_t bytes)
 {
-    Daemon *daemon = arrival->daemon;
-    int count;
-    int64_t held, limit = daemon->config.limits.max_buffered;
-    registry_measure_uploads(&daemon->registry, &count, &held);
-    if (arrival->size + bytes > INT_MAX)
+    Upload *upload = &arrival->upload;
+    if (upload->size + bytes >= INT_MAX)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "a file must be smaller than 2 GiB");
-    if (held + daemon->arriving_upload_bytes + bytes > limit)
-        return status_error(STATUS_RESOURCE_EXHAUSTED,
-                            "uploads would exceed limits.max_buffered (%" PRId64
-                            " bytes); unload some, or use model_dir",
-                            limit);
-    arrival->size += bytes;
-    daemon->arriving_upload_bytes += bytes;
-    return OK;
+    upload->size += bytes;
+    upload->shelf->arriving_bytes += bytes;
+    Arena scratch = {0};
+    Names replaced = upload->is_temporary
+                         ? (Names){0}
+                         : shelf_names_from_file(&scratch, upload->shelf, upload->file->file_name);
+    Status failure = shelf_check_room(upload->shelf, replaced, 0);
+    arena_free(&scratch);
+    return failure;
 }
 
 static Status append_part(Arrival *arrival, const RpcMessage *part)
 {
     char block[64 << 10];
+    int64_t bytes = 0;
+    FOR_EACH (data, part->raw)
+        bytes += (int64_t)data->size;
+    TRY(reserve(arrival, bytes));
     FOR_EACH (data, part->raw) {
-        TRY(reserve(arrival, (int64_t)data->size));
         for (RpcSpan rest = *data; rest.size > 0;) {
             size_t size = rest.size < sizeof block ? rest.size : sizeof block;
             rpc_span_take(&rest, size, block);
@@ -171,16 +210,19 @@ static Status begin(Daemon *daemon, RpcCall *call, const Compute__V1__UploadRequ
     Arena *arena = rpc_call_arena(call);
     Arrival *arrival = NEW(arena, Arrival);
     const char *file_name = arena_format(arena, "%s", first->file_name);
-    if (!is_plain_name(arena, file_name) || !function_file_from_name(arena, file_name, &arrival->file))
+    if (!is_plain_name(arena, file_name) || !function_file_from_name(arena, file_name, &arrival->loaded.file))
         return status_error(STATUS_INVALID_ARGUMENT, "expected a file named NAME.onnx or NAME.op, got \"%s\"",
                             file_name);
     arrival->daemon = daemon;
     arrival->call = call;
-    arrival->is_temporary = first->temporary;
     arrival->only = arena_format(arena, "%s", first->only);
     arrival->source = memfd_create("upload", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (arrival->source < 0)
         return status_from_errno(errno, "cannot hold the upload");
+    Shelf *shelf = registry_shelf(&daemon->registry, caller_of(call)->client);
+    arrival->upload =
+        (Upload){.shelf = shelf, .file = &arrival->loaded.file, .is_temporary = first->temporary};
+    shelf->arriving_count++;
     rpc_call_set_owner(call, arrival, on_cancel);
     return OK;
 }
@@ -196,14 +238,4 @@ Status handle_upload(void *context, RpcCall *call, const RpcMessage *request)
     if (failure)
         release(arrival);
     return failure;
-}
-
-Status handle_unload(void *context, RpcCall *call, const RpcMessage *request)
-{
-    Daemon *daemon = context;
-    const Compute__V1__UnloadRequest *asked = request->fields;
-    TRY(registry_remove_upload(&daemon->registry, caller_of(call)->client, asked->name));
-    Compute__V1__UnloadResponse response = COMPUTE__V1__UNLOAD_RESPONSE__INIT;
-    rpc_reply(call, &response.base);
-    return OK;
 }

@@ -131,9 +131,9 @@ def test_load_and_unload_a_model_of_many_parts(daemon):
 
 
 def test_an_upload_that_is_refused_midway_gives_the_reason(serve):
-    daemon = serve(limits={"max_request": "1MiB", "max_buffered": "4MiB"})
+    daemon = serve(clients={"me": {"anonymous": True, "upload_quota": "4MiB"}})
     assert (
-        "max_buffered" in daemon.computectl("load", daemon.write("m.onnx", bytes(30 << 20)), expect=1).stderr
+        "upload_quota" in daemon.computectl("load", daemon.write("m.onnx", bytes(30 << 20)), expect=1).stderr
     )
 
 

@@ -178,13 +178,13 @@ def test_unloading_frees_the_weights(serve):
 
 
 def test_an_upload_that_is_abandoned_leaves_nothing(serve):
-    daemon = serve(limits={"max_request": "1MiB", "max_buffered": "1MiB"})
+    daemon = serve(clients={"me": {"anonymous": True, "upload_quota": "1MiB"}})
     upload = daemon.channel.stream_unary("/compute.v1.Compute/Upload")
     name, half_a_mebibyte = b"\x0a\x06m.onnx", b"\x12\x80\x80\x20" + bytes(2**19)
     for _ in range(3):
         with rejected("INVALID_ARGUMENT", "not a valid"):
             upload(iter([name, half_a_mebibyte, b"\xff"]))
-    with rejected("RESOURCE_EXHAUSTED", "limits.max_buffered"):
+    with rejected("RESOURCE_EXHAUSTED", "upload_quota"):
         upload(iter([name, *[half_a_mebibyte] * 3]))
     with rejected("INVALID_ARGUMENT", "NAME.onnx"):
         upload(iter([b"\x0a\x09../m.onnx"]))
