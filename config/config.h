@@ -4,17 +4,22 @@
 #include "common/arena.h"
 #include "common/device_spec.h"
 #include "config/client_spec.h"
+#include "config/tls.h"
 
 #define DEFAULT_CONFIG_PATH "/etc/computed/computed.yaml"
 
+/* It has one of the two addresses. */
 typedef struct {
-    const char *unix_path; /* short enough for a socket address */
+    const char *unix_path;   /* short enough for a socket address */
+    const char *tcp_address; /* "HOST:PORT" */
+    TlsFiles tls;
+    int line;
 } Listener;
 
 /* Sizes are in bytes, and times in nanoseconds. All are positive, but the grace may be 0. */
 typedef struct {
     int64_t max_request, max_buffered, max_compile_memory;
-    int64_t max_run_time, max_compile_time, max_start_time, shutdown_grace, tensor_lease;
+    int64_t max_run_time, max_compile_time, max_start_time, max_transfer_time, shutdown_grace, tensor_lease;
 } Limits;
 
 /* Every default is filled in, and the paths of settings are absolute. The folders need not exist. */

@@ -9,7 +9,6 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "common/version.h"
 #include "daemon/clients/gate.h"
 #include "daemon/service/methods.h"
 
@@ -100,11 +99,8 @@ static Status lock_state_dir(const char *path, int *out_lock)
 
 static Status listen_on_all(Daemon *daemon)
 {
-    FOR_EACH (listener, daemon->config.listeners) {
-        TRY(file_make_folders(file_folder(&daemon->config_arena, listener->unix_path), 0755));
-        TRY(rpc_server_listen(daemon->server, listener->unix_path));
-        log_info("computed %s is listening on unix:%s", COMPUTED_VERSION, listener->unix_path);
-    }
+    FOR_EACH (listener, daemon->config.listeners)
+        TRY(rpc_server_listen(daemon->server, listener));
     return OK;
 }
 
@@ -119,11 +115,11 @@ static void handle_signals(Daemon *daemon)
     hold_reloads(false);
 }
 
-static void open_everything(Daemon *daemon, Inventory devices)
+static void open_everything(Daemon *daemon)
 {
     daemon->grace = alarm_create(&daemon->loop, end_grace, daemon);
     compile_pool_open(&daemon->compiles, &daemon->loop, &daemon->config);
-    fleet_open(&daemon->fleet, &daemon->loop, &daemon->config.limits, devices);
+    fleet_open(&daemon->fleet, &daemon->loop, &daemon->config.limits, daemon->devices);
     client_table_open(&daemon->clients, &daemon->config, &daemon->fleet);
     plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
     registry_open(&daemon->registry, &daemon->loop, &daemon->plans, &daemon->clients,
@@ -132,7 +128,7 @@ static void open_everything(Daemon *daemon, Inventory devices)
     rpc_server_start(daemon->server);
 }
 
-static Status serve(Daemon *daemon, Inventory devices)
+static Status serve(Daemon *daemon)
 {
     if (uv_loop_init(&daemon->loop) != 0)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "cannot make an event loop");
@@ -140,12 +136,10 @@ static Status serve(Daemon *daemon, Inventory devices)
         .methods = service_methods,
         .method_count = service_method_count,
         .context = daemon,
-        .gate = &daemon->clients,
-        .admit = gate_admit,
-        .enter = gate_enter,
-        .leave = gate_leave,
+        .gate = gate_of(&daemon->clients),
         .max_request = (size_t)daemon->config.limits.max_request,
         .max_buffered = (size_t)daemon->config.limits.max_buffered,
+        .max_transfer_time = &daemon->config.limits.max_transfer_time,
     };
     TRY(rpc_server_create(&daemon->loop, &options, &daemon->server));
     Status failure = listen_on_all(daemon);
@@ -153,7 +147,7 @@ static Status serve(Daemon *daemon, Inventory devices)
         rpc_server_close(daemon->server);
     } else {
         handle_signals(daemon);
-        open_everything(daemon, devices);
+        open_everything(daemon);
     }
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     rpc_server_free(daemon->server);
@@ -167,11 +161,17 @@ Status daemon_run(const char *config_path)
     daemon.started_at = clock_now();
     prepare_process();
     int lock = -1;
-    Status failure = config_load(&daemon.config_arena, config_path, &daemon.config);
+    Draft draft = {0};
+    Status failure = draft_read(&draft, config_path);
     if (!failure)
-        failure = lock_state_dir(daemon.config.state_dir, &lock);
+        failure = lock_state_dir(draft.config.state_dir, &lock);
     if (!failure)
-        failure = serve(&daemon, inventory_take(&daemon.config_arena, &daemon.config));
+        failure = draft_find_devices(&draft);
+    daemon.config_arena = draft.arena;
+    daemon.config = draft.config;
+    daemon.devices = draft.devices;
+    if (!failure)
+        failure = serve(&daemon);
     file_close(&lock);
     arena_free(&daemon.config_arena);
     return failure;

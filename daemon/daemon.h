@@ -11,7 +11,8 @@ enum { DAEMON_SIGNAL_COUNT = 3 };
 typedef struct Daemon {
     uv_loop_t loop;
     Arena config_arena;
-    Config config; /* a reload overwrites it in place, and frees its strings */
+    Config config;     /* a reload overwrites it in place, and frees its strings */
+    Inventory devices; /* likewise */
 
     RpcServer *server;
     CompilePool compiles;

@@ -22,16 +22,26 @@ static const char usage[] =
     "  -h, --help          show this text\n"
     "      --version       show the version\n";
 
+static bool gives_a_card_by_name(const Config *config)
+{
+    FOR_EACH (client, config->clients)
+        FOR_EACH (grant, client->devices)
+            if (grant->name && strcmp(grant->backend, "cpu") != 0)
+                return true;
+    return false;
+}
+
 static Status check_config(const char *path)
 {
-    Arena arena = {0};
-    Config config;
-    Status failure = config_load(&arena, path, &config);
-    if (!failure && config.path)
-        printf("%s is valid\n", config.path);
+    Draft draft = {0};
+    Status failure = draft_read(&draft, path);
+    if (!failure && gives_a_card_by_name(&draft.config))
+        failure = draft_find_devices(&draft);
+    if (!failure && draft.config.path)
+        printf("%s is valid\n", draft.config.path);
     else if (!failure)
         printf("%s does not exist, so the defaults apply\n", DEFAULT_CONFIG_PATH);
-    arena_free(&arena);
+    arena_free(&draft.arena);
     return failure;
 }
 

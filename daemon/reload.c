@@ -1,101 +1,39 @@
 #include "daemon/reload.h"
 
-#include <string.h>
-
+#include "common/clock.h"
 #include "common/log.h"
-#include "config/devices.h"
 #include "daemon/cache/kernel_cache.h"
+#include "daemon/clients/revoke.h"
 #include "daemon/daemon.h"
+#include "daemon/functions/link.h"
 #include "proto/compute.pb-c.h"
 
+#define WAIT_FOR_FUNCTIONS (250 * MILLISECOND)
+
 struct ReloadWaiter {
+    Reloader *reloader;
     RpcCall *call;
-    ReloadWaiters *list;
+    uint64_t round;
     TAILQ_ENTRY(ReloadWaiter) link;
 };
 
-static void start_round(Reloader *reloader);
-
-static bool same_text(const char *a, const char *b)
+/* Ends the calls that wait for the rounds from `first` to `last`. */
+static void answer_waiters(Reloader *reloader, uint64_t first, uint64_t last, Status failure)
 {
-    return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
-static bool same_listeners(const Config *a, const Config *b)
-{
-    bool same = a->listeners.count == b->listeners.count;
-    for (int i = 0; same && i < a->listeners.count; i++)
-        same = same_text(a->listeners.items[i].unix_path, b->listeners.items[i].unix_path);
-    return same;
-}
-
-static bool same_device(const DeviceSpec *a, const DeviceSpec *b)
-{
-    return same_text(a->name, b->name) && same_text(a->isa, b->isa) && a->memory == b->memory &&
-           a->preallocate == b->preallocate && devices_same_card(a->card, b->card) &&
-           a->core_count == b->core_count &&
-           (a->core_count == 0 || memcmp(a->cores, b->cores, a->core_count * sizeof *a->cores) == 0);
-}
-
-static bool same_devices(const Config *a, const Config *b)
-{
-    bool same = a->finds_gpus == b->finds_gpus && a->devices.count == b->devices.count;
-    for (int i = 0; same && i < a->devices.count; i++)
-        same = same_device(&a->devices.items[i], &b->devices.items[i]);
-    return same;
-}
-
-static Status check_reloadable(const Config *old, const Config *fresh)
-{
-    const struct {
-        const char *setting;
-        bool unchanged;
-    } fixed[] = {
-        {"listen", same_listeners(old, fresh)},
-        {"state_dir", same_text(old->state_dir, fresh->state_dir)},
-        {"clients", fresh->has_clients || !old->has_clients},
-        {"devices", same_devices(old, fresh)},
-        {"limits.max_request", old->limits.max_request == fresh->limits.max_request},
-        {"limits.max_buffered", old->limits.max_buffered == fresh->limits.max_buffered},
-    };
-    for (int i = 0; i < COUNT_OF(fixed); i++)
-        if (!fixed[i].unchanged)
-            return status_error(STATUS_FAILED_PRECONDITION, "%s has changed, which takes a restart",
-                                fixed[i].setting);
-    return OK;
-}
-
-/* Consumes `failure`. */
-static void end_round(Reloader *reloader, Status failure)
-{
-    reloader->loader = NULL;
-    for (ReloadWaiter *waiter = TAILQ_FIRST(&reloader->current), *next; waiter; waiter = next) {
+    for (ReloadWaiter *waiter = TAILQ_FIRST(&reloader->waiters), *next; waiter; waiter = next) {
         next = TAILQ_NEXT(waiter, link);
+        if (waiter->round < first || waiter->round > last)
+            continue;
+        TAILQ_REMOVE(&reloader->waiters, waiter, link);
         Compute__V1__ReloadResponse response = COMPUTE__V1__RELOAD_RESPONSE__INIT;
         if (failure)
             rpc_fail(waiter->call, status_copy(failure));
         else
             rpc_reply(waiter->call, &response.base);
     }
-    TAILQ_INIT(&reloader->current);
-    log_failure(status_context(failure, "nothing was reloaded"));
-    if (reloader->is_due)
-        start_round(reloader);
 }
 
-static void on_loaded(void *owner)
-{
-    Reloader *reloader = owner;
-    plan_cache_forget_failures(&reloader->daemon->plans);
-    log_info("the functions are loaded");
-    end_round(reloader, OK);
-}
-
-static Status start_loader(Reloader *reloader, const char *folder)
-{
-    Daemon *daemon = reloader->daemon;
-    return loader_start(&daemon->registry, &daemon->compiles, folder, on_loaded, reloader, &reloader->loader);
-}
+/* ---- Adopting the draft ---- */
 
 /* Compiles keep the cache within its bound, so this is only for a bound that may have been lowered. */
 static void trim_kernel_cache(const Config *config)
@@ -106,68 +44,157 @@ static void trim_kernel_cache(const Config *config)
     arena_free(&arena);
 }
 
-static Status adopt_config(Reloader *reloader, Arena *arena)
+static void drop_draft(Reloader *reloader)
 {
+    arena_free(&reloader->draft.arena);
+    reloader->draft = (Draft){0};
+    reloader->draft_state = DRAFT_NONE;
+}
+
+/* Harmless unless one has been accepted. */
+static void adopt_draft(void *context)
+{
+    Reloader *reloader = context;
+    if (reloader->draft_state != DRAFT_ACCEPTED)
+        return;
     Daemon *daemon = reloader->daemon;
-    Config fresh;
-    TRY(config_load(arena, daemon->config.path, &fresh));
-    TRY(check_reloadable(&daemon->config, &fresh));
-    TRY(start_loader(reloader, fresh.model_dir));
-    if (fresh.cache_max_size < daemon->config.cache_max_size)
-        trim_kernel_cache(&fresh);
-    Arena old = daemon->config_arena;
-    daemon->config_arena = *arena;
+    Draft *draft = &reloader->draft;
+    if (draft->config.cache_max_size < daemon->config.cache_max_size)
+        trim_kernel_cache(&draft->config);
+    fleet_set_devices(&daemon->fleet, draft->devices);
+    daemon->devices = draft->devices;
+
     pthread_mutex_lock(&daemon->clients.lock);
-    daemon->config = fresh;
+    daemon->config = draft->config;
     client_table_update(&daemon->clients);
     pthread_mutex_unlock(&daemon->clients.lock);
-    *arena = old;
+    rpc_server_reload(daemon->server, daemon->config.listeners.items);
+    link_uploads_again(&daemon->registry);
+    revoke_lost_rights(&daemon->clients, &daemon->registry);
+
+    Arena old = daemon->config_arena;
+    daemon->config_arena = draft->arena;
+    draft->arena = old;
+    drop_draft(reloader);
+    log_info("the configuration is reloaded");
+}
+
+/* ---- Loading model_dir ---- */
+
+static void on_loaded(void *owner);
+
+static Status start_loader(Reloader *reloader, const Config *config, uint64_t round)
+{
+    Daemon *daemon = reloader->daemon;
+    reloader->loading_round = round;
+    return loader_start(&daemon->registry, &daemon->compiles, config->model_dir, on_loaded, reloader,
+                        &reloader->loader);
+}
+
+/* For rounds that were accepted while an earlier one was loading. The folder may have gone since. */
+static void load_again(Reloader *reloader)
+{
+    uint64_t round = reloader->accepted_round;
+    Status failure = start_loader(reloader, &reloader->daemon->config, round);
+    if (!failure)
+        return;
+    failure = status_context(failure, "the configuration is reloaded, but the functions are not");
+    answer_waiters(reloader, 0, round, failure);
+    log_failure(failure);
+}
+
+static void on_loaded(void *owner)
+{
+    Reloader *reloader = owner;
+    reloader->loader = NULL;
+    adopt_draft(reloader);
+    plan_cache_forget_failures(&reloader->daemon->plans);
+    log_info("the functions are loaded");
+    answer_waiters(reloader, 0, reloader->loading_round, OK);
+    if (reloader->accepted_round > reloader->loading_round)
+        load_again(reloader);
+}
+
+/* ---- Reading a draft ---- */
+
+static void start_round(Reloader *reloader);
+
+/* On another thread. No draft is adopted meanwhile, so what it reads of the daemon stays as it is. */
+static void read_draft(uv_work_t *work)
+{
+    Reloader *reloader = work->data;
+    const Daemon *daemon = reloader->daemon;
+    reloader->reading_failure = draft_read_again(&reloader->draft, &daemon->config, daemon->devices);
+}
+
+static Status accept_draft(Reloader *reloader)
+{
+    TRY(fleet_check_devices(&reloader->daemon->fleet, reloader->draft.devices));
+    if (!reloader->loader)
+        TRY(start_loader(reloader, &reloader->draft.config, reloader->started_round));
+    reloader->draft_state = DRAFT_ACCEPTED;
+    reloader->accepted_round = reloader->started_round;
+    alarm_set(reloader->impatience, WAIT_FOR_FUNCTIONS);
     return OK;
+}
+
+static void on_draft_read(uv_work_t *work, int status)
+{
+    (void)status;
+    Reloader *reloader = work->data;
+    Status failure = reloader->reading_failure;
+    if (!reloader->impatience) {
+        status_free(failure);
+        drop_draft(reloader);
+        return;
+    }
+    failure = failure ? failure : accept_draft(reloader);
+    if (failure) {
+        drop_draft(reloader);
+        answer_waiters(reloader, reloader->started_round, reloader->started_round, failure);
+        log_failure(status_context(failure, "nothing was reloaded"));
+    }
+    if (reloader->asked_round > reloader->started_round)
+        start_round(reloader);
 }
 
 static void start_round(Reloader *reloader)
 {
-    reloader->is_due = false;
-    TAILQ_CONCAT(&reloader->current, &reloader->next, link);
-    ReloadWaiter *waiter;
-    TAILQ_FOREACH(waiter, &reloader->current, link)
-    waiter->list = &reloader->current;
-
-    Arena arena = {0};
-    Status failure = adopt_config(reloader, &arena);
-    arena_free(&arena);
-    if (failure)
-        end_round(reloader, failure);
+    adopt_draft(reloader);
+    reloader->started_round++;
+    reloader->draft_state = DRAFT_READING;
+    uv_queue_work(&reloader->daemon->loop, &reloader->reading, read_draft, on_draft_read);
 }
 
 static void on_waiter_cancelled(void *owner)
 {
     ReloadWaiter *waiter = owner;
-    TAILQ_REMOVE(waiter->list, waiter, link);
+    TAILQ_REMOVE(&waiter->reloader->waiters, waiter, link);
     rpc_fail(waiter->call, rpc_cancelled());
 }
 
 void reloader_request(Reloader *reloader, RpcCall *call)
 {
+    reloader->asked_round = reloader->started_round + 1;
     if (call) {
         ReloadWaiter *waiter = NEW(rpc_call_arena(call), ReloadWaiter);
-        *waiter = (ReloadWaiter){.call = call, .list = &reloader->next};
-        TAILQ_INSERT_TAIL(waiter->list, waiter, link);
+        *waiter = (ReloadWaiter){reloader, call, .round = reloader->asked_round};
+        TAILQ_INSERT_TAIL(&reloader->waiters, waiter, link);
         rpc_call_set_owner(call, waiter, on_waiter_cancelled);
+        caller_of(call)->outlasts_rights = true;
     }
-    reloader->is_due = true;
-    if (!reloader->loader)
+    if (reloader->draft_state != DRAFT_READING)
         start_round(reloader);
 }
 
 void reloader_open(Reloader *reloader, Daemon *daemon)
 {
-    *reloader = (Reloader){.daemon = daemon};
-    TAILQ_INIT(&reloader->current);
-    TAILQ_INIT(&reloader->next);
+    *reloader = (Reloader){.daemon = daemon, .reading.data = reloader};
+    TAILQ_INIT(&reloader->waiters);
+    reloader->impatience = alarm_create(&daemon->loop, adopt_draft, reloader);
     trim_kernel_cache(&daemon->config);
     /* Uploads can be served even if model_dir cannot. */
-    Status failure = start_loader(reloader, daemon->config.model_dir);
+    Status failure = start_loader(reloader, &daemon->config, 0);
     if (failure) {
         log_failure(failure);
         registry_publish(&daemon->registry, NULL, 0);
@@ -178,4 +205,8 @@ void reloader_close(Reloader *reloader)
 {
     if (reloader->loader)
         loader_cancel(reloader->loader);
+    if (reloader->draft_state == DRAFT_ACCEPTED)
+        drop_draft(reloader);
+    alarm_free(reloader->impatience);
+    reloader->impatience = NULL;
 }

@@ -99,9 +99,18 @@ Status region_take(RegionPool *pool, int64_t bytes, Region **out_region)
     return OK;
 }
 
+void region_charge(Region *region, int64_t *tally)
+{
+    region->tally = tally;
+    *tally += (int64_t)region->memory.size;
+}
+
 /* The newest is kept whatever its size, so that a stream of large requests reuses it too. */
 void region_give_back(RegionPool *pool, Region *region)
 {
+    if (region->tally)
+        *region->tally -= (int64_t)region->memory.size;
+    region->tally = NULL;
     pool->taken_bytes -= (int64_t)region->memory.size;
     pool->idle_bytes += (int64_t)region->memory.size;
     region->next_idle = pool->idle;

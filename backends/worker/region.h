@@ -9,6 +9,7 @@ enum { MAX_IDLE_REGIONS = 32 };
 typedef struct Region {
     uint64_t id; /* never used again */
     SharedMemory memory;
+    int64_t *tally; /* that counts its size while it is taken, or NULL */
     struct Region *next_idle;
 } Region;
 
@@ -27,6 +28,9 @@ int64_t region_place(int64_t *end, int64_t bytes);
 /* A region of at least `bytes`, which still holds what its last user left. RESOURCE_EXHAUSTED over the limit.
  */
 MUST_USE Status region_take(RegionPool *pool, int64_t bytes, Region **out_region);
+
+/* Adds its size to `*tally` until it is given back. */
+void region_charge(Region *region, int64_t *tally);
 
 /* Only once no worker is running with it. */
 void region_give_back(RegionPool *pool, Region *region);

@@ -64,6 +64,12 @@ static const ClientSpec *first_match(const Config *config, const RpcPeer *peer, 
     return first;
 }
 
+/* NULL unless the caller shows a certificate to a listener that has a `client_ca`. */
+static const char *authority_over(const Config *config, const RpcPeer *peer)
+{
+    return peer->certificate_chain ? config->listeners.items[peer->listener].tls.client_ca : NULL;
+}
+
 static Status refuse_stranger(const Config *config, const RpcPeer *peer)
 {
     if (peer->has_token)
@@ -78,6 +84,9 @@ static Status refuse_stranger(const Config *config, const RpcPeer *peer)
         return status_error(STATUS_UNAUTHENTICATED,
                             "user %s is not a client; send a token, or ask to be listed under `clients`",
                             peer->user.name);
+    if (peer->certificate_chain && !authority_over(config, peer))
+        return status_error(STATUS_UNAUTHENTICATED,
+                            "certificates identify nobody here, with no `client_ca`; send a token");
     if (peer->certificate_names.count > 0)
         return status_error(STATUS_UNAUTHENTICATED,
                             "the certificate of \"%s\" is no client's; ask to be listed under `clients`",
@@ -85,10 +94,15 @@ static Status refuse_stranger(const Config *config, const RpcPeer *peer)
     return status_error(STATUS_UNAUTHENTICATED, "the call has no identity; send a token or a certificate");
 }
 
-static Status identify(Arena *arena, const Config *config, const RpcPeer *peer, Identity *out_identity)
+static Status identify(Arena *arena, const Config *config, Trust *trust, const RpcPeer *peer,
+                       Identity *out_identity)
 {
+    const char *authority = peer->has_token ? NULL : authority_over(config, peer);
+    if (authority)
+        TRY(trust_check(trust, authority, peer->certificate_chain));
+
     /* A token is the only thing tried, so a wrong one never falls back. */
-    IdentifiedBy first = peer->has_token ? BY_TOKEN : BY_CERTIFICATE;
+    IdentifiedBy first = peer->has_token ? BY_TOKEN : authority ? BY_CERTIFICATE : BY_USER;
     IdentifiedBy last = peer->has_token ? BY_TOKEN : BY_NOTHING;
     for (IdentifiedBy by = first; by <= last; by++) {
         const ClientSpec *spec = first_match(config, peer, by);
@@ -127,9 +141,9 @@ Status access_permit(const ClientSpec *spec, const char *name, Access needed)
     return permit_if(spec->is_admin, name, "administer the daemon", "admin");
 }
 
-Status access_decide(Arena *arena, const Config *config, const RpcPeer *peer, Access needed,
+Status access_decide(Arena *arena, const Config *config, Trust *trust, const RpcPeer *peer, Access needed,
                      Identity *out_identity)
 {
-    TRY(identify(arena, config, peer, out_identity));
+    TRY(identify(arena, config, trust, peer, out_identity));
     return access_permit(out_identity->spec, out_identity->name, needed);
 }

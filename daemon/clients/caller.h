@@ -10,6 +10,7 @@ typedef struct Caller {
     Client *client;
     DeviceView view; /* the client's devices, as COMPUTE_VISIBLE_DEVICES narrows them */
 
+    struct ClientTable *table;
     RpcCall *call;
     uint64_t id;        /* from 1, and never used again */
     int64_t arrived_at; /* a time of `clock_now` */
@@ -19,13 +20,18 @@ typedef struct Caller {
     /* Set by a handler that has work to do, for `computectl queue` and for a reload that revokes a right. */
     const char *function; /* NULL for none */
     bool is_public_function;
-    const Run *run; /* the latest; NULL before there is one */
+    Run *run;             /* the latest; NULL before there is one */
+    DeviceSet home;       /* the device that it needs even between runs, if any */
+    bool outlasts_rights; /* it is the reload that may revoke them */
 } Caller;
 
 Caller *caller_of(RpcCall *call);
 
 /* As `rpc_call_abort`. It takes this caller, and no other, off the lists of calls. */
 void caller_abort(Caller *caller, Status reason);
+
+/* As `region_take`, within the client's part of limits.max_buffered. Return it with `fleet_give_back`. */
+MUST_USE Status caller_take_region(Caller *caller, int64_t bytes, Region **out_region);
 
 /* A run of the caller's, to be filled in. It becomes the caller's latest. */
 void caller_start_run(Caller *caller, Run *run);

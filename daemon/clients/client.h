@@ -6,6 +6,7 @@
 #include "config/client_spec.h"
 #include "daemon/fleet/tenant.h"
 #include "daemon/fleet/view.h"
+#include "daemon/rpc/call.h"
 
 /* It is never freed, so anything may point to it. A reload changes it in place. */
 typedef struct Client {
@@ -20,6 +21,9 @@ typedef struct Client {
     Tenant tenant;
 
     TAILQ_HEAD(, Caller) calls; /* in flight, the oldest first, through `client_link` */
+    atomic_int work_in_flight;  /* those of them that may wait */
+    RpcTab tab;
+    int64_t region_bytes;
     /* Calls that named a function and have ended, and calls of any kind that found its queue full. */
     uint64_t requests_succeeded, requests_failed, requests_refused;
     uint64_t requests_served[MAX_DEVICES]; /* those that succeeded, by where they ended */

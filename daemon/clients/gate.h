@@ -1,12 +1,10 @@
-/* Lets calls in and sees them out. These are the server's callbacks; `table` is the `ClientTable`. */
+/* Lets calls in, and sees them out. */
 #pragma once
 
 #include "daemon/clients/table.h"
+#include "daemon/rpc/server.h"
 
-/* From the headers, on gRPC's thread. */
-MUST_USE Status gate_admit(void *table, RpcCall *call);
+RpcGate gate_of(ClientTable *table);
 
-/* Decides again, as a reload may have come between, and gives the call its `Caller`. */
-MUST_USE Status gate_enter(void *table, RpcCall *call, void **out_caller);
-
-void gate_leave(void *table, void *caller, StatusCode outcome);
+/* Decides a call afresh, on the loop. */
+MUST_USE Status gate_decide(ClientTable *table, Arena *arena, const RpcCall *call, Identity *out_identity);

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "daemon/clients/audit.h"
 #include "daemon/clients/caller.h"
 #include "daemon/fleet/fleet.h"
 
@@ -11,12 +12,15 @@ typedef struct ClientTable {
     Arena arena;
     const Config *config;
     Fleet *fleet;
-    /* Held to change the configuration or `clients`, and by gRPC's thread to read them. */
+    Audit audit;
+    /* Held to change the configuration or `clients`, by gRPC's thread to read them, and for `trust`. */
     pthread_mutex_t lock;
+    Trust trust;
 
     /* A group's member joins with its first call. Those that were removed stay, with no `spec`. */
     LIST(Client *) clients;
     TAILQ_HEAD(, Caller) calls; /* the oldest first, through `link` */
+    Caller *cursor;             /* for a walk during which any call may end: it moves on from one that does */
     uint64_t last_call_id;
 } ClientTable;
 

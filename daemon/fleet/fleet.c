@@ -161,8 +161,20 @@ static Status keep_within_quota(const Run *run, DeviceSet *devices)
     return *devices ? OK : tenant_refuse_memory(run->tenant, first, run_memory(run));
 }
 
+static void turn_away_unseen(Run *run)
+{
+    run->was_turned_away = true;
+    run->done(run->owner, status_error(STATUS_NOT_FOUND, "no device that it was waiting for exists any more"),
+              NULL);
+}
+
 Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed)
 {
+    allowed &= run->view->set;
+    if (!allowed) {
+        turn_away_unseen(run);
+        return OK;
+    }
     DeviceSet up = allowed & fleet_devices_up(fleet);
     if (!up) {
         int device = run->job.device = __builtin_ctzll(allowed);
@@ -194,6 +206,29 @@ void fleet_cancel(Fleet *fleet, Run *run, Status reason)
     }
     station_release_run(fleet, run);
     run->done(run->owner, reason, NULL);
+}
+
+void fleet_confine(Fleet *fleet, Run *run, Priority highest)
+{
+    if (run->job.state == JOB_IDLE)
+        return;
+    DeviceSet left = run->job.allowed & run->view->set;
+    bool has_lost_warming = run->warming && !(run->view->set & ONE_DEVICE(run->warming->index));
+    if (run->job.state != JOB_QUEUED) {
+        run->job.allowed = left | ONE_DEVICE(run->job.device);
+        return;
+    }
+    if (left == run->job.allowed && run->priority >= highest && !has_lost_warming)
+        return;
+    station_release_run(fleet, run);
+    if (!left) {
+        turn_away_unseen(run);
+        return;
+    }
+    run->priority = run->priority < highest ? highest : run->priority;
+    run->job = run_job(run, left);
+    scheduler_submit(&fleet->scheduler, &run->job);
+    fleet_offer(fleet, left);
 }
 
 bool fleet_may_withdraw(const Run *run, int device)

@@ -46,6 +46,10 @@ MUST_USE Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed);
  */
 void fleet_cancel(Fleet *fleet, Run *run, Status reason);
 
+/* After a reload, holds a run to what is left of its view, and a queued one to `highest` too. One that has no
+ * device left is turned away. One that has started must still have its device. */
+void fleet_confine(Fleet *fleet, Run *run, Priority highest);
+
 /* Whether a queued run may be taken into a batch on that device; and takes it, so that it never calls back.
  */
 bool fleet_may_withdraw(const Run *run, int device);

@@ -25,6 +25,16 @@ void view_add(DeviceView *view, int device, const char *backend)
     view->set |= ONE_DEVICE(device);
 }
 
+void view_remove(DeviceView *view, DeviceSet devices)
+{
+    int count = 0;
+    for (int i = 0; i < view->count; i++)
+        if (!(devices & ONE_DEVICE(view->items[i].device)))
+            view->items[count++] = view->items[i];
+    view->count = count;
+    view->set &= ~devices;
+}
+
 const char *view_name(const DeviceView *view, int device)
 {
     for (int i = 0; i < view->count; i++)

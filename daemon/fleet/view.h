@@ -21,6 +21,9 @@ typedef struct {
 /* One that is there already keeps its place. */
 void view_add(DeviceView *view, int device, const char *backend);
 
+/* The others keep their names. */
+void view_remove(DeviceView *view, DeviceSet devices);
+
 /* "a device" for one that it does not show. */
 const char *view_name(const DeviceView *view, int device);
 

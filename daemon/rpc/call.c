@@ -1,58 +1,21 @@
-/* The life of a call. It arrives, is admitted and is read on gRPC's thread; it is handled on the loop; and it
+/* The life of a call. Once admitted, it is read on gRPC's thread; it is handled on the loop; and it
  * is freed by whichever lets go of it last. */
-#include "daemon/rpc/call.h"
-
 #include <grpc/byte_buffer.h>
 #include <limits.h>
 
 #include "common/clock.h"
 #include "daemon/owned.h"
-#include "daemon/rpc/exchange.h"
+#include "daemon/rpc/call_state.h"
 #include "daemon/rpc/utf8.h"
 
 #define WATCH_DELAY (10 * MILLISECOND)
 
-struct RpcCall {
-    Arena arena;
-    Exchange *exchange;
-    grpc_call *handle;
-    grpc_call_details details;
-    grpc_metadata_array headers;
-    const RpcMethod *method;
-    RpcPeer peer;
-    bool holds_exchange;
-
-    /* One until it is ended, and one for each operation or inbox item that is pending. */
-    atomic_int references;
-    atomic_bool ended;
-    Completion arrived, read, closed, sent;
-    InboxItem message_item, cancel_item, abort_item;
-
-    /* Written on gRPC's thread before the matching item is posted. */
-    grpc_byte_buffer *message;
-    bool read_failed;
-    int closed_by_cancel;
-
-    /* The loop's alone. */
-    size_t buffered_bytes;
-    Arena stream_arena; /* a stream's latest message */
-    enum { WATCHING_NOT, WATCHING_SOON, WATCHING_NOW } watching;
-    TAILQ_ENTRY(RpcCall) link;
-    bool cancelled, answered, has_left;
-    void *identity, *owner;
-    void (*on_cancel)(void *owner);
-
-    /* Set on the loop, before `ended`. */
-    void (*undo)(void *context);
-    void *undo_context;
-};
-
-static void call_retain(RpcCall *call)
+void call_retain(RpcCall *call)
 {
     atomic_fetch_add(&call->references, 1);
 }
 
-static void call_release(RpcCall *call)
+void call_release(RpcCall *call)
 {
     if (atomic_fetch_sub(&call->references, 1) > 1)
         return;
@@ -125,14 +88,16 @@ void exchange_watch_calls(void *context)
 static void set_buffered_bytes(RpcCall *call, size_t bytes)
 {
     atomic_fetch_add(&call->exchange->buffered_bytes, bytes - call->buffered_bytes);
+    if (call->tab)
+        atomic_fetch_add(&call->tab->request_bytes, (int64_t)bytes - (int64_t)call->buffered_bytes);
     call->buffered_bytes = bytes;
 }
 
-static void leave(RpcCall *call, StatusCode outcome)
+static void leave(RpcCall *call, StatusCode outcome, const char *message)
 {
-    const RpcOptions *options = &call->exchange->options;
+    const RpcGate *gate = &call->exchange->options.gate;
     if (call->identity && !call->has_left)
-        options->leave(options->gate, call->identity, outcome);
+        gate->leave(gate->context, call->identity, outcome, message);
     call->has_left = true;
 }
 
@@ -154,7 +119,12 @@ static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byt
         TAILQ_REMOVE(&call->exchange->unwatched, call, link);
     call->watching = WATCHING_NOW;
     call->answered = true;
-    leave(call, code);
+    leave(call, code, message);
+    if (response && call->tab) {
+        call->reply_bytes = grpc_byte_buffer_length(response);
+        atomic_fetch_add(&call->tab->reply_bytes, (int64_t)call->reply_bytes);
+    }
+    transfer_start(&call->sending);
     start_batch(call, operations, count, &call->sent);
     grpc_slice_unref(details);
 }
@@ -280,22 +250,30 @@ void rpc_call_read_next(RpcCall *call)
 {
     rpc_call_free_raw(call);
     grpc_op operation = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->message};
+    transfer_start(&call->reading);
     start_batch(call, &operation, 1, &call->read);
 }
 
-static Status buffers_full(const Exchange *exchange)
+/* A call that never waits is over before the next is handled, so it needs no room. */
+static Status make_room(RpcCall *call, size_t bytes)
 {
-    return status_error(STATUS_RESOURCE_EXHAUSTED,
-                        "the requests in progress fill limits.max_buffered (%zu bytes); try again later",
-                        exchange->options.max_buffered);
+    Exchange *exchange = call->exchange;
+    const RpcGate *gate = &exchange->options.gate;
+    if (!rpc_method_may_wait(call->method))
+        return OK;
+    set_buffered_bytes(call, 0);
+    size_t all = atomic_load(&exchange->buffered_bytes);
+    if (all + bytes > exchange->options.max_buffered)
+        return exchange_refuse_bytes(exchange);
+    TRY(gate->allow_message(gate->context, call->identity, (int64_t)bytes, (int64_t)all));
+    set_buffered_bytes(call, bytes);
+    return OK;
 }
 
 static Status unpack_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage *out_request)
 {
     const grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
-    set_buffered_bytes(call, slices->length);
-    if (atomic_load(&call->exchange->buffered_bytes) > call->exchange->options.max_buffered)
-        return buffers_full(call->exchange);
+    TRY(make_room(call, slices->length));
     arena_free(&call->stream_arena);
     RpcSpan bytes = {.slice = slices->slices, .size = slices->length};
     return rpc_call_unpack(call, bytes, call->method->request, out_request);
@@ -306,28 +284,35 @@ static void cancel(RpcCall *call)
     if (call->cancelled || atomic_load(&call->ended))
         return;
     call->cancelled = true;
-    leave(call, STATUS_CANCELLED);
+    leave(call, STATUS_CANCELLED, "");
     if (!call->owner)
         rpc_fail(call, rpc_cancelled());
     else if (call->on_cancel)
         call->on_cancel(call->owner);
 }
 
+static Status take_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage *out_request)
+{
+    const RpcGate *gate = &call->exchange->options.gate;
+    if (call->method->kind == RPC_PROBE)
+        return OK;
+    if (!call->identity)
+        TRY(gate->enter(gate->context, call, &call->identity));
+    if (!message && call->method->kind != RPC_CLIENT_STREAM)
+        return status_error(STATUS_INVALID_ARGUMENT, "the call has no request");
+    return message ? unpack_request(call, message, out_request) : OK;
+}
+
 static void handle_message(RpcCall *call, grpc_byte_buffer *message)
 {
     RpcMessage request;
-    Status failure = message ? unpack_request(call, message, &request) : OK;
-    if (!message && call->method->kind == RPC_UNARY)
-        failure = status_error(STATUS_INVALID_ARGUMENT, "the call has no request");
+    Status failure = take_request(call, message, &request);
     if (failure && call->owner) {
         rpc_call_abort(call, failure);
         return;
     }
-    const RpcOptions *options = &call->exchange->options;
-    if (!failure && !call->identity && call->method->kind != RPC_PROBE)
-        failure = options->enter(options->gate, call, &call->identity);
     if (!failure)
-        failure = call->method->handle(options->context, call, message ? &request : NULL);
+        failure = call->method->handle(call->exchange->options.context, call, message ? &request : NULL);
     if (failure)
         rpc_fail(call, failure);
 }
@@ -335,6 +320,9 @@ static void handle_message(RpcCall *call, grpc_byte_buffer *message)
 static void deliver_message(void *context)
 {
     RpcCall *call = context;
+    if (call->is_unread)
+        atomic_fetch_sub(&call->tab->unread_calls, 1);
+    call->is_unread = false;
     if (call->read_failed)
         cancel(call);
     if (!call->cancelled && !call->answered)
@@ -363,6 +351,7 @@ static void deliver_abort(void *context)
 static void on_read(void *context, bool succeeded)
 {
     RpcCall *call = context;
+    transfer_end(&call->reading);
     call->read_failed = !succeeded;
     inbox_post(&call->exchange->inbox, &call->message_item);
 }
@@ -379,92 +368,30 @@ static void on_closed(void *context, bool succeeded)
 static void on_sent(void *context, bool succeeded)
 {
     (void)succeeded;
-    call_release(context);
-}
-
-static Status find_method(RpcCall *call)
-{
-    const RpcOptions *options = &call->exchange->options;
-    const char *path = (const char *)GRPC_SLICE_START_PTR(call->details.method);
-    size_t length = GRPC_SLICE_LENGTH(call->details.method);
-    for (int i = 0; i < options->method_count; i++) {
-        if (grpc_slice_str_cmp(call->details.method, options->methods[i].path) == 0) {
-            call->method = &options->methods[i];
-            return OK;
-        }
-    }
-    return status_error(STATUS_UNIMPLEMENTED, "this server has no method %.*s", (int)length, path);
-}
-
-/* Fails once the last hold has gone, so that `drained` is posted only once. */
-static bool hold_exchange(Exchange *exchange)
-{
-    int holds = atomic_load(&exchange->holds);
-    while (holds > 0)
-        if (atomic_compare_exchange_weak(&exchange->holds, &holds, holds + 1))
-            return true;
-    return false;
-}
-
-static Status admit(RpcCall *call)
-{
-    Exchange *exchange = call->exchange;
-    TRY(find_method(call));
-    bool is_probe = call->method->kind == RPC_PROBE;
-    if (!is_probe) {
-        call->peer = exchange_read_peer(exchange, &call->arena, call->handle, &call->headers);
-        TRY(exchange->options.admit(exchange->options.gate, call));
-        if (atomic_load(&exchange->buffered_bytes) >= exchange->options.max_buffered)
-            return buffers_full(exchange);
-    }
-    call->holds_exchange = (is_probe || !atomic_load(&exchange->draining)) && hold_exchange(exchange);
-    return call->holds_exchange ? OK : status_error(STATUS_UNAVAILABLE, "the daemon is stopping");
-}
-
-static void on_arrived(void *context, bool succeeded)
-{
     RpcCall *call = context;
-    Exchange *exchange = call->exchange;
-    if (!succeeded) {
-        call_release(call);
-        return;
-    }
-    Status refusal = admit(call);
-    if (refusal) {
-        rpc_fail(call, refusal);
-    } else if (call->method->kind == RPC_PROBE) {
-        call_retain(call);
-        on_read(call, true);
-    } else {
-        rpc_call_read_next(call);
-    }
-    exchange_await_call(exchange);
+    transfer_end(&call->sending);
+    if (call->reply_bytes)
+        atomic_fetch_sub(&call->tab->reply_bytes, (int64_t)call->reply_bytes);
+    call_release(call);
 }
 
-void exchange_await_call(Exchange *exchange)
+RpcCall *call_create(Exchange *exchange)
 {
     RpcCall *call = NEW_OWNED(RpcCall);
     *call = (RpcCall){
         .arena = call->arena,
         .exchange = exchange,
         .references = 1,
-        .arrived = {on_arrived, call},
         .read = {on_read, call},
         .closed = {on_closed, call},
         .sent = {on_sent, call},
         .message_item = {.deliver = deliver_message, .context = call},
         .cancel_item = {.deliver = deliver_cancel, .context = call},
         .abort_item = {.deliver = deliver_abort, .context = call},
+        .reading.call = call,
+        .sending.call = call,
     };
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->headers);
-    if (grpc_server_request_call(exchange->server, &call->handle, &call->details, &call->headers,
-                                 exchange->queue, exchange->queue, &call->arrived) != GRPC_CALL_OK)
-        call_release(call);
-}
-
-void exchange_release(Exchange *exchange)
-{
-    if (atomic_fetch_sub(&exchange->holds, 1) == 1)
-        inbox_post(&exchange->inbox, &exchange->drained);
+    return call;
 }

@@ -4,6 +4,7 @@
  * arena are gone after that. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "daemon/rpc/message.h"
@@ -17,6 +18,7 @@ typedef Status RpcHandler(void *context, RpcCall *call, const RpcMessage *reques
 
 typedef enum {
     RPC_UNARY,
+    RPC_WORK,          /* unary, and may wait for a compile or a device, so it counts against `max_queued` */
     RPC_PROBE,         /* anyone may call it at any time; its request is never read, and arrives as NULL */
     RPC_CLIENT_STREAM, /* handled once for each message, and then with NULL; see `rpc_call_read_next` */
 } RpcMethodKind;
@@ -32,11 +34,22 @@ typedef struct {
     Access access; /* ACCESS_ANYONE goes with RPC_PROBE */
 } RpcMethod;
 
+static inline bool rpc_method_may_wait(const RpcMethod *method)
+{
+    return method->kind == RPC_WORK || method->kind == RPC_CLIENT_STREAM;
+}
+
+/* What one client's calls hold in the server, which keeps it up to date from either thread. */
+typedef struct {
+    atomic_int unread_calls; /* admitted, and waiting for their first message */
+    _Atomic int64_t request_bytes, reply_bytes;
+} RpcTab;
+
 Arena *rpc_call_arena(RpcCall *call);
 const RpcMethod *rpc_call_method(const RpcCall *call);
 const RpcPeer *rpc_call_peer(const RpcCall *call);
 
-/* What the server's `enter` gave. NULL for a probe. */
+/* What the gate's `enter` gave. NULL for a probe. */
 void *rpc_call_identity(const RpcCall *call);
 
 /* Unpacks a message that is nested in the request's raw field. */

@@ -5,8 +5,8 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "daemon/rpc/endpoint.h"
 #include "daemon/rpc/inbox.h"
-#include "daemon/rpc/lobby.h"
 #include "daemon/rpc/server.h"
 
 /* The tag of an operation in the completion queue. It may complete on either thread. */
@@ -20,12 +20,12 @@ static inline void completion_run(const Completion *completion, bool succeeded)
     completion->complete(completion->context, succeeded);
 }
 
-typedef struct {
+typedef TAILQ_HEAD(, Transfer) Transfers; /* the oldest first */
+
+typedef struct Exchange {
     RpcOptions options;
-    grpc_server *server;
     grpc_completion_queue *queue;
     Inbox inbox;
-    Lobby lobby;
     atomic_size_t buffered_bytes;
     atomic_bool draining;
 
@@ -36,13 +36,12 @@ typedef struct {
     /* The loop's alone: calls whose cancel would go unnoticed until the alarm runs `exchange_watch_calls`. */
     TAILQ_HEAD(, RpcCall) unwatched;
     Alarm *watcher;
+
+    pthread_mutex_t transfers_lock;
+    Transfers readings, sendings;
+    Alarm *sweeper; /* runs `exchange_end_slow_calls` */
 } Exchange;
 
-/* Waits for the next call, and for another whenever one arrives, until the server shuts down. */
-void exchange_await_call(Exchange *exchange);
-
-RpcPeer exchange_read_peer(Exchange *exchange, Arena *arena, grpc_call *call,
-                           const grpc_metadata_array *headers);
-
+void exchange_end_slow_calls(void *context);
 void exchange_watch_calls(void *context);
 void exchange_release(Exchange *exchange);

@@ -1,16 +1,22 @@
 #include "daemon/rpc/lobby.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/owned.h"
+
+enum { MAX_CONNECTIONS_PER_USER = 4096 };
 
 typedef struct Visitor {
     Arena arena;
     Lobby *lobby;
     int socket;
+    ino_t inode; /* 0 once the socket is known to be closed */
     UnixUser user;
+    bool is_known; /* its name and groups have been looked up */
     uv_work_t work;
 } Visitor;
 
@@ -30,12 +36,6 @@ static void look_up(uv_work_t *work)
 {
     Visitor *visitor = work->data;
     UnixUser *user = &visitor->user;
-    struct ucred credentials;
-    socklen_t size = sizeof credentials;
-    if (getsockopt(visitor->socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
-        return;
-    user->uid = credentials.uid;
-    LIST_PUSH(&visitor->arena, user->groups, credentials.gid);
     add_process_groups(visitor);
     user->name = account_describe(&visitor->arena, user->uid, &user->groups);
 }
@@ -46,6 +46,46 @@ static void on_looked_up(uv_work_t *work, int status)
     Visitor *visitor = work->data;
     Lobby *lobby = visitor->lobby;
     pthread_mutex_lock(&lobby->lock);
+    visitor->is_known = true;
+    pthread_mutex_unlock(&lobby->lock);
+    lobby->on_known(lobby->context, visitor->socket);
+}
+
+static ino_t inode_of(int socket)
+{
+    struct stat file;
+    return fstat(socket, &file) == 0 ? file.st_ino : 0;
+}
+
+/* gRPC does not say when it closes a socket, so finding that out takes a system call for each. */
+static int count_connections(const Lobby *lobby, uid_t user, bool is_exact)
+{
+    int count = 0;
+    FOR_EACH (slot, lobby->by_socket) {
+        Visitor *visitor = *slot;
+        if (!visitor || visitor->user.uid != user || !visitor->inode)
+            continue;
+        if (is_exact && inode_of(visitor->socket) != visitor->inode)
+            visitor->inode = 0;
+        count += visitor->inode != 0;
+    }
+    return count;
+}
+
+/* Any user can connect, and none must be able to use up the daemon's descriptors. */
+static bool has_room_for(const Lobby *lobby, uid_t user)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    int most =
+        files.rlim_cur / 4 < MAX_CONNECTIONS_PER_USER ? (int)(files.rlim_cur / 4) : MAX_CONNECTIONS_PER_USER;
+    return user == geteuid() || count_connections(lobby, user, false) < most ||
+           count_connections(lobby, user, true) < most;
+}
+
+static void seat(Lobby *lobby, Visitor *visitor)
+{
+    pthread_mutex_lock(&lobby->lock);
     while (lobby->by_socket.count <= visitor->socket)
         LIST_PUSH(&lobby->arena, lobby->by_socket, NULL);
     Visitor *earlier = lobby->by_socket.items[visitor->socket];
@@ -53,15 +93,25 @@ static void on_looked_up(uv_work_t *work, int status)
     pthread_mutex_unlock(&lobby->lock);
     if (earlier)
         owned_free(earlier);
-    lobby->on_known(lobby->context, visitor->socket);
 }
 
 void lobby_enter(Lobby *lobby, int socket)
 {
+    struct ucred credentials;
+    socklen_t size = sizeof credentials;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0 ||
+        !has_room_for(lobby, credentials.uid)) {
+        close(socket);
+        return;
+    }
     Visitor *visitor = NEW_OWNED(Visitor);
     visitor->lobby = lobby;
     visitor->socket = socket;
+    visitor->inode = inode_of(socket);
+    visitor->user.uid = credentials.uid;
+    LIST_PUSH(&visitor->arena, visitor->user.groups, credentials.gid);
     visitor->work.data = visitor;
+    seat(lobby, visitor);
     uv_queue_work(lobby->loop, &visitor->work, look_up, on_looked_up);
 }
 
@@ -69,7 +119,7 @@ bool lobby_find_user(Lobby *lobby, int socket, Arena *arena, UnixUser *out_user)
 {
     pthread_mutex_lock(&lobby->lock);
     const Visitor *visitor = socket < lobby->by_socket.count ? lobby->by_socket.items[socket] : NULL;
-    bool is_known = visitor && visitor->user.name;
+    bool is_known = visitor && visitor->is_known;
     if (is_known) {
         const UnixUser *user = &visitor->user;
         *out_user = (UnixUser){user->uid, .name = arena_string(arena, user->name, strlen(user->name))};

@@ -17,7 +17,7 @@ typedef struct {
     LIST(struct Visitor *) by_socket; /* each stays until its socket's number is used again */
 } Lobby;
 
-/* Takes the socket. */
+/* Takes the socket, and closes it if its user has too many. */
 void lobby_enter(Lobby *lobby, int socket);
 
 /* From any thread, for a socket that is open. The copy lives in `arena`. */

@@ -4,7 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/rpc/exchange.h"
+#include "common/text.h"
+#include "daemon/rpc/endpoint.h"
 
 static Hash hash_bearer_token(grpc_slice value)
 {
@@ -28,30 +29,46 @@ static void read_header(Arena *arena, const grpc_metadata *header, RpcPeer *peer
     }
 }
 
+static void read_names(Arena *arena, const grpc_auth_context *context, const char *kind, RpcPeer *peer)
+{
+    grpc_auth_property_iterator names = grpc_auth_context_find_properties_by_name(context, kind);
+    for (const grpc_auth_property *name; (name = grpc_auth_property_iterator_next(&names));)
+        if (name->value_length > 0 && !memchr(name->value, '\0', name->value_length))
+            LIST_PUSH(arena, peer->certificate_names, arena_string(arena, name->value, name->value_length));
+}
+
+static bool append_property(Text *text, const grpc_auth_context *context, const char *kind)
+{
+    grpc_auth_property_iterator found = grpc_auth_context_find_properties_by_name(context, kind);
+    const grpc_auth_property *property = grpc_auth_property_iterator_next(&found);
+    if (property)
+        text_append(text, property->value, property->value_length);
+    return property;
+}
+
 static void read_certificate(Arena *arena, grpc_call *call, RpcPeer *peer)
 {
-    static const char *const kinds[] = {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME,
-                                        GRPC_X509_SUBJECT_PROPERTY_NAME};
     grpc_auth_context *context = grpc_call_auth_context(call);
-    for (int i = 0; context && i < COUNT_OF(kinds); i++) {
-        grpc_auth_property_iterator names = grpc_auth_context_find_properties_by_name(context, kinds[i]);
-        for (const grpc_auth_property *name; (name = grpc_auth_property_iterator_next(&names));)
-            if (name->value_length > 0 && !memchr(name->value, '\0', name->value_length))
-                LIST_PUSH(arena, peer->certificate_names,
-                          arena_string(arena, name->value, name->value_length));
+    Text chain = {.arena = arena};
+    if (context && append_property(&chain, context, GRPC_X509_PEM_CERT_PROPERTY_NAME)) {
+        append_property(&chain, context, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME);
+        peer->certificate_chain = text_string(&chain);
+        read_names(arena, context, GRPC_X509_CN_PROPERTY_NAME, peer);
+        read_names(arena, context, GRPC_X509_SAN_PROPERTY_NAME, peer);
+        read_names(arena, context, GRPC_X509_SUBJECT_PROPERTY_NAME, peer);
     }
     grpc_auth_context_release(context);
 }
 
 /* gRPC names a connection that we accepted "fd:N", and keeps N open while the call is held. */
-RpcPeer exchange_read_peer(Exchange *exchange, Arena *arena, grpc_call *call,
+RpcPeer endpoint_read_peer(Endpoint *endpoint, Arena *arena, grpc_call *call,
                            const grpc_metadata_array *headers)
 {
-    RpcPeer peer = {0};
+    RpcPeer peer = {.listener = endpoint->listener};
     char *address = grpc_call_get_peer(call);
-    if (strncmp(address, "fd:", 3) == 0)
+    if (endpoint->acceptor && strncmp(address, "fd:", 3) == 0)
         peer.is_local =
-            lobby_find_user(&exchange->lobby, (int)strtol(address + 3, NULL, 10), arena, &peer.user);
+            lobby_find_user(&endpoint->lobby, (int)strtol(address + 3, NULL, 10), arena, &peer.user);
     if (!peer.is_local) {
         peer.address = arena_string(arena, address, strlen(address));
         read_certificate(arena, call, &peer);

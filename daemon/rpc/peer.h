@@ -12,6 +12,7 @@ typedef struct {
 } UnixUser;
 
 typedef struct {
+    int listener;  /* its place among the configuration's */
     bool is_local; /* it came through a Unix socket, so `user` is known */
     UnixUser user;
     const char *address; /* "ipv4:10.0.0.7:40112", unless it is local */
@@ -19,6 +20,9 @@ typedef struct {
     bool has_token;
     Hash token; /* all zero if the header holds no bearer token, or came twice */
 
-    LIST(const char *) certificate_names; /* of a certificate that was verified */
-    const char *visible_devices;          /* the header `compute-visible-devices`, or NULL */
+    /* The caller has the key of the chain's first certificate, but nobody has checked who issued that. */
+    const char *certificate_chain; /* in PEM; NULL for none */
+    LIST(const char *) certificate_names;
+
+    const char *visible_devices; /* the header `compute-visible-devices`, or NULL */
 } RpcPeer;

@@ -6,36 +6,51 @@
 
 #include <uv.h>
 
+#include "config/config.h"
 #include "daemon/rpc/call.h"
 
 typedef struct RpcServer RpcServer;
+
+/* It sees every call but probes. */
+typedef struct {
+    void *context;
+
+    /* Decides from the headers alone, before any of the request is read. If it finds no room on gRPC's
+     * thread, it is asked again on the loop. The tab must outlive the server. */
+    Status (*admit)(void *context, RpcCall *call, bool is_on_loop, RpcTab **out_tab);
+
+    /* The rest run on the loop. `enter` comes once, before the handler. If it succeeds, `leave` follows once:
+     * when the client is answered, or has given up. */
+    Status (*enter)(void *context, RpcCall *call, void **out_identity);
+    void (*leave)(void *context, void *identity, StatusCode outcome, const char *message);
+
+    /* Whether a call that may wait can hold a message of `bytes`, while all calls hold `all_bytes`. */
+    Status (*allow_message)(void *context, void *identity, int64_t bytes, int64_t all_bytes);
+} RpcGate;
 
 typedef struct {
     const RpcMethod *methods;
     int method_count;
     void *context; /* for the handlers */
-    void *gate;    /* for the next three, which see every call but probes */
+    RpcGate gate;
 
-    /* Decides from the headers alone, before any of the request is read. Runs on either thread. */
-    Status (*admit)(void *gate, RpcCall *call);
-
-    /* Runs on the loop, once, before the handler. If it succeeds, `leave` follows once, on the loop: when the
-     * client is answered, or has given up. */
-    Status (*enter)(void *gate, RpcCall *call, void **out_identity);
-    void (*leave)(void *gate, void *identity, StatusCode outcome);
-
-    size_t max_request;  /* bytes in one message */
-    size_t max_buffered; /* bytes in the messages of all the calls that have not ended */
+    size_t max_request;               /* bytes in one message */
+    size_t max_buffered;              /* bytes in the messages of all the calls that have not ended */
+    const int64_t *max_transfer_time; /* for one message, either way; only the loop reads it */
 } RpcOptions;
 
 MUST_USE Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer **out_server);
 
-/* Adds a Unix socket, before the loop runs. Fails if another server has it. */
-MUST_USE Status rpc_server_listen(RpcServer *server, const char *path);
+/* Adds an address, before the loop runs. Fails if another server has it. */
+MUST_USE Status rpc_server_listen(RpcServer *server, const Listener *listener);
+
+/* Takes up new certificates and a new time limit. The listeners are those that were added, in that order. */
+void rpc_server_reload(RpcServer *server, const Listener *listeners);
 
 void rpc_server_start(RpcServer *server);
 
-/* Refuses every new call but probes. `on_drained` runs once, when all calls have ended and been answered. */
+/* Refuses every new call but probes, and closes idle streams. `on_drained` runs once, when all calls have
+ * ended and been answered. */
 void rpc_server_drain(RpcServer *server, void (*on_drained)(void *context));
 
 /* Drops every connection, which cancels the calls that are left. */

@@ -112,7 +112,7 @@ static Status take_region(Execution *execution)
     }
     execution->offsets = offsets;
     execution->region_bytes = size;
-    return region_take(&execution->daemon->fleet.regions, size, &execution->region);
+    return caller_take_region(execution->invocation.caller, size, &execution->region);
 }
 
 /* Only now is the outputs' size known, so raw inputs have stayed in gRPC's buffers, to be copied just once.

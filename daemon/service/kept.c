@@ -77,7 +77,7 @@ Status handle_get_tensor(void *context, RpcCall *call, const RpcMessage *request
                      &get->tensor));
     copy->buffer = get->tensor->buffer;
     TRY(read_range(asked, copy));
-    TRY(region_take(&get->fleet->regions, copy->bytes, &get->region));
+    TRY(caller_take_region(caller_of(call), copy->bytes, &get->region));
     copy->region = get->region;
 
     kept_retain(get->tensor);

@@ -17,7 +17,7 @@ enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3 };
     }
 
 const RpcMethod service_methods[] = {
-    INFERENCE(ModelInfer, model_infer, RPC_UNARY, RAW_INPUTS_FIELD, CLIENT),
+    INFERENCE(ModelInfer, model_infer, RPC_WORK, RAW_INPUTS_FIELD, CLIENT),
     INFERENCE(ServerLive, server_live, RPC_PROBE, 0, ANYONE),
     INFERENCE(ServerReady, server_ready, RPC_PROBE, 0, ANYONE),
     INFERENCE(ServerMetadata, server_metadata, RPC_UNARY, 0, CLIENT),
@@ -33,12 +33,12 @@ const RpcMethod service_methods[] = {
     COMPUTE(Upload, upload, RPC_CLIENT_STREAM, UPLOAD_DATA_FIELD, UPLOAD),
     COMPUTE(Unload, unload, RPC_UNARY, 0, CLIENT),
     COMPUTE(PutTensor, put_tensor, RPC_CLIENT_STREAM, PUT_DATA_FIELD, CLIENT),
-    COMPUTE(GetTensor, get_tensor, RPC_UNARY, 0, CLIENT),
+    COMPUTE(GetTensor, get_tensor, RPC_WORK, 0, CLIENT),
     COMPUTE(FreeTensor, free_tensor, RPC_UNARY, 0, CLIENT),
     COMPUTE(RenewTensors, renew_tensors, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListTensors, list_tensors, RPC_UNARY, 0, CLIENT),
-    COMPUTE(Explain, explain, RPC_UNARY, WRAPPED_CALL_FIELD, CLIENT),
-    COMPUTE(Bench, bench, RPC_UNARY, WRAPPED_CALL_FIELD, CLIENT),
+    COMPUTE(Explain, explain, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
+    COMPUTE(Bench, bench, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(GetCaller, get_caller, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListClients, list_clients, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListQueue, list_queue, RPC_UNARY, 0, CLIENT),

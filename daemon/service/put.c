@@ -158,7 +158,8 @@ static Status begin(Put *put, const RpcMessage *request)
         &station));
     TRY(kept_create(&put->fleet->kept, &caller->client->tenant, station, &type, &put->tensor));
     put->window_bytes = choose_window_bytes(put);
-    TRY(region_take(&put->fleet->regions, put->window_bytes, &put->window));
+    caller->home = ONE_DEVICE(station->index);
+    TRY(caller_take_region(caller, put->window_bytes, &put->window));
     rpc_call_set_owner(put->call, put, on_cancel);
     return take_part(put, &request->raw);
 }

@@ -114,7 +114,7 @@ def test_a_replacement_that_fails_leaves_the_old_one_serving(serve):
         ({"modle_dir": "x"}, "computed.yaml:"),
         ({"model_dir": "absent"}, "absent"),
         ({"state_dir": "elsewhere"}, "state_dir has changed, which takes a restart"),
-        ({"devices": [{"backend": "cpu", "isa": "generic"}]}, "devices has changed"),
+        ({"devices": [{"backend": "cpu", "cores": [1000]}]}, "gives the name cpu:0 to other hardware"),
     ],
 )
 def test_a_reload_that_fails_changes_nothing(serve, settings, phrase):

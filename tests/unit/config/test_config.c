@@ -184,10 +184,7 @@ TEST(broken_yaml_is_located)
 
 TEST(settings_of_later_versions_are_never_ignored)
 {
-    const char *texts[] = {"clients: {a: {users: [root]}}", "http: 127.0.0.1:8000", "listen: [{tcp: 'a:1'}]",
-                           "listen: [{unix: s, tls: {cert: a}}]"};
-    for (int i = 0; i < COUNT_OF(texts); i++)
-        assert_refused(texts[i], "not supported by this version");
+    assert_refused("http: 127.0.0.1:8000", "not supported by this version");
 }
 
 TEST(a_named_file_must_exist)

@@ -1,0 +1,11 @@
+/* The `listen` section. */
+#pragma once
+
+#include "config/config.h"
+#include "config/value.h"
+
+ValueReader listeners_read; /* Config */
+
+/* Once the whole file has been read: adds the default socket if none is listed, and checks what the others
+ * need. */
+MUST_USE Status listeners_finish(Arena *arena, Config *config);

@@ -1,0 +1,61 @@
+/* A call, as arrival.c, call.c and transfers.c share it. Private to this folder. */
+#pragma once
+
+#include "daemon/rpc/exchange.h"
+
+/* A wait for the client to send a message, or to take one. */
+typedef struct Transfer {
+    RpcCall *call;
+    int64_t started_at; /* 0 unless it is under way */
+    TAILQ_ENTRY(Transfer) link;
+} Transfer;
+
+struct RpcCall {
+    Arena arena;
+    Exchange *exchange;
+    Endpoint *endpoint;
+    grpc_call *handle;
+    grpc_call_details details;
+    grpc_metadata_array headers;
+    const RpcMethod *method;
+    RpcPeer peer;
+    RpcTab *tab; /* NULL unless the gate has admitted it */
+    bool holds_exchange, is_unread;
+
+    /* One until it is ended, and one for each operation or inbox item that is pending. */
+    atomic_int references;
+    atomic_bool ended;
+    Completion arrived, read, closed, sent;
+    InboxItem review_item, message_item, cancel_item, abort_item;
+    Transfer reading, sending;
+
+    /* Written on gRPC's thread before the matching item is posted. */
+    grpc_byte_buffer *message;
+    bool read_failed;
+    int closed_by_cancel;
+
+    /* The loop's alone. */
+    size_t buffered_bytes;
+    Arena stream_arena; /* a stream's latest message */
+    enum { WATCHING_NOT, WATCHING_SOON, WATCHING_NOW } watching;
+    TAILQ_ENTRY(RpcCall) link;
+    bool cancelled, answered, has_left;
+    void *identity, *owner;
+    void (*on_cancel)(void *owner);
+
+    /* Set on the loop, before the answer is sent. */
+    size_t reply_bytes;
+    void (*undo)(void *context);
+    void *undo_context;
+};
+
+/* With one reference, and nothing from gRPC yet. */
+RpcCall *call_create(Exchange *exchange);
+void call_retain(RpcCall *call);
+void call_release(RpcCall *call);
+
+MUST_USE Status exchange_refuse_bytes(const Exchange *exchange);
+
+/* From any thread. Ending one that is not under way is harmless. */
+void transfer_start(Transfer *transfer);
+void transfer_end(Transfer *transfer);
