@@ -1,6 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
+.PHONY: soak soak-sanitize
 .PHONY: gpu-check bench bench-ops bench-serving bench-sharing bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
@@ -70,6 +71,16 @@ sanitize: export ASAN_OPTIONS := intercept_tls_get_addr=0
 sanitize: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/unit/leaks.supp:print_suppressions=0
 sanitize: setup-test
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' unit-tests
+
+soak: programs
+	@OPENBLAS_NUM_THREADS=1 $(PYTHON) -m soak $(ARGS)
+
+# gRPC and libuv are not instrumented, so ThreadSanitizer cannot follow what they do.
+soak-sanitize: export TSAN_OPTIONS := ignore_noninstrumented_modules=1
+soak-sanitize:
+	+@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' ARGS='--seconds 60 $(ARGS)' soak
+	+@$(MAKE) --no-print-directory BUILD=$(BUILD)/threads CFLAGS='-O1 -g -Werror -fsanitize=thread' \
+		ARGS='--seconds 60 $(ARGS)' soak
 
 # The property test at length, with AddressSanitizer in the kernels too. Each run starts from a new seed.
 fuzz: setup-test

@@ -59,7 +59,7 @@ class KeptTensors:
         response = message_classes()[f"compute.v1.{name}Response"]
         return kind(f"/compute.v1.Compute/{name}", lambda sent: sent.SerializeToString(), response.FromString)
 
-    def ask(self, name: str, **fields: object) -> Any:
+    def ask(self, name: str, /, **fields: object) -> Any:
         """Calls any unary method of compute.v1."""
         request = message_classes()[f"compute.v1.{name}Request"](**fields)
         return self._method(self.channel.unary_unary, name)(request)
@@ -68,6 +68,10 @@ class KeptTensors:
         """Gives the call's future."""
         request = message_classes()["compute.v1.PutTensorRequest"]
         return self._method(self.channel.stream_unary, "PutTensor").future(request(**part) for part in parts)
+
+    def upload(self, file_name: str, data: bytes) -> None:
+        request = message_classes()["compute.v1.UploadRequest"](file_name=file_name, data=data)
+        self._method(self.channel.stream_unary, "Upload")(iter([request]))
 
     def put(self, array: Array, device: str = "") -> str:
         data = array.tobytes()
