@@ -35,6 +35,8 @@ Status function_create(Snapshot *snapshot, Bytes encoded_signature, Snapshots ca
     function->kind = snapshot->kind;
     function->snapshot = snapshot_retain(snapshot);
     function->hash = snapshot->hash;
+    if (function->kind == FUNCTION_OP)
+        function->hash = hash_extend(snapshot->hash, encoded_signature.data, encoded_signature.size);
     FOR_EACH (callee, callees) {
         LIST_PUSH(arena, function->callees, snapshot_retain(*callee));
         function->hash = hash_extend(function->hash, &(*callee)->hash, sizeof(Hash));

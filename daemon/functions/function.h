@@ -27,7 +27,7 @@ typedef struct {
     FunctionKind kind;
     Snapshot *snapshot;
     Snapshots callees; /* for each of the signature's `calls`; none until it is linked */
-    Hash hash;         /* of them all */
+    Hash hash;         /* of them all, and of which op of the file it is */
     Signature signature;
     Bytes encoded_signature;
     bool calls_uploaded_kernels; /* a callee is an upload with hand-written kernels */

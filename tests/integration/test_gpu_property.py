@@ -18,6 +18,7 @@ MANY = pytest.mark.gpu
         ("oclgrind", 6, 3),
         pytest.param("mock", 1000, 300, marks=MANY),
         pytest.param("opencl", 2000, 40, marks=MANY),
+        pytest.param("opencl", 3083, 1, marks=MANY),  # a ragged test at the end of a loop with barriers
         pytest.param("oclgrind", 3000, 80, marks=MANY),
     ],
 )
