@@ -102,6 +102,12 @@ COMPUTE_API const char *compute_result_device(const ComputeResult *result);
 COMPUTE_API int64_t compute_result_launches(const ComputeResult *result);
 COMPUTE_API size_t compute_result_output_count(const ComputeResult *result);
 
+/* Where each ONNX node, or statement of an op, ran. There are none unless the request set
+ * "compute_log_placement". An index past the last gives NULL. */
+COMPUTE_API size_t compute_result_node_count(const ComputeResult *result);
+COMPUTE_API const char *compute_result_node_name(const ComputeResult *result, size_t index);
+COMPUTE_API const char *compute_result_node_device(const ComputeResult *result, size_t index);
+
 /* These give NULL if there is no such output. */
 COMPUTE_API const ComputeTensor *compute_result_output(const ComputeResult *result, size_t index);
 COMPUTE_API const ComputeTensor *compute_result_find(const ComputeResult *result, const char *name);

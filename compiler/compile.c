@@ -10,24 +10,87 @@
 #include "compiler/plan/build.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/passes.h"
+#include "compiler/segment/blocks.h"
+#include "compiler/segment/cut.h"
 
+/* The whole function, up to where it is cut. */
 typedef struct {
     Arena *arena;
     const CompileRequest *request;
 
+    PlacedNodes nodes;
+    int *node_sites; /* by `Stage.node` */
     Graph *graph;
     OpSchedules op_schedules;
+    ScheduleBlocks *given; /* for each site */
+} Compilation;
+
+/* One segment of it, from there on. */
+typedef struct {
+    Arena *arena;
+    const CompileRequest *request;
+    const Target *target;
+    Graph *graph;
+    ScheduleBlocks given;
+
     Schedule schedule;
     Kernels kernels;
     Plan *plan;
-} Compilation;
+} SegmentJob;
+
+const Target *compile_target(const CompileRequest *request, int site)
+{
+    return site == 0 ? &request->target : &request->other_targets.items[site - 1];
+}
+
+static const char *target_name(const Compilation *job, int site)
+{
+    return target_kind_name(compile_target(job->request, site)->kind);
+}
+
+/* ---- The whole function ---- */
+
+static bool is_at_one_site(PlacedNodes nodes)
+{
+    FOR_EACH (node, nodes)
+        if (node->site != nodes.items[0].site)
+            return false;
+    return true;
+}
+
+/* Node 0 stands for what belongs to no node, such as a kernel that replaces all of an op's statements. */
+static Status place_nodes(Compilation *job)
+{
+    const FunctionCall *call = &job->request->call;
+    NodeNames names = {0};
+    TRY((call->kind == FUNCTION_ONNX ? onnx_list_nodes : lang_list_nodes)(job->arena, call, &names));
+    TRY(status_context(pins_apply(job->arena, job->request->pins, names, &job->nodes), "%s", call->name));
+    job->node_sites = NEW_ARRAY(job->arena, int, names.count + 1);
+    for (int i = 0; i < names.count; i++)
+        job->node_sites[i + 1] = job->nodes.items[i].site;
+    if (names.count > 0 && is_at_one_site(job->nodes))
+        job->node_sites[0] = job->node_sites[1];
+    return OK;
+}
+
+/* An op whose statements are at several sites runs by its body, and by no kernel. */
+static void choose_kernel_targets(const Compilation *job, Graph *graph)
+{
+    if (is_at_one_site(job->nodes)) {
+        graph->kernel_target = target_name(job, job->node_sites[0]);
+        return;
+    }
+    graph->node_targets = NEW_ARRAY(job->arena, const char *, job->nodes.count + 1);
+    for (int node = 0; node <= job->nodes.count; node++)
+        graph->node_targets[node] = target_name(job, job->node_sites[node]);
+}
 
 static Status import_with(Compilation *job, Exprs fixed_dims)
 {
     const FunctionCall *call = &job->request->call;
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
-    job->graph->kernel_target = target_kind_name(job->request->target.kind);
+    choose_kernel_targets(job, job->graph);
     job->op_schedules = given_sources(job->arena, job->request, job->graph->kernel_target);
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules)
                                     : lang_import(job->graph, call));
@@ -44,13 +107,32 @@ static Status import_function(Compilation *job)
     return fixed_dims.count ? import_with(job, fixed_dims) : OK;
 }
 
-static Status schedule_stages(Compilation *job)
+/* A block's `when` adds guards, which every segment must have. So this comes before the cut. */
+static Status gather_blocks(Compilation *job)
+{
+    int site_count = job->request->other_targets.count + 1;
+    job->given = NEW_ARRAY(job->arena, ScheduleBlocks, site_count);
+    for (int site = 0; site < site_count; site++)
+        TRY(given_blocks(job->graph, job->request, &job->op_schedules, target_name(job, site),
+                         &job->given[site]));
+    return OK;
+}
+
+/* ---- Each segment ---- */
+
+static SegmentJob start_segment(const Compilation *job, Graph *piece, int site)
+{
+    return (SegmentJob){job->arena, job->request, compile_target(job->request, site), piece,
+                        .given = blocks_for_piece(job->graph, piece, job->given[site])};
+}
+
+static Status schedule_stages(SegmentJob *job)
 {
     job->schedule = (Schedule){.graph = job->graph,
-                               .target = &job->request->target,
+                               .target = job->target,
+                               .given = job->given,
                                .is_automatic = !job->request->no_automatic_schedule,
                                .op_by_op = job->request->op_by_op};
-    TRY(given_blocks(job->graph, job->request, &job->op_schedules, &job->schedule.given));
     TRY(rewrite_stages(&job->schedule));
     TRY(inline_stages(&job->schedule));
     TRY(arrange_storage(&job->schedule));
@@ -60,22 +142,22 @@ static Status schedule_stages(Compilation *job)
     return lower_stages(&job->schedule, &job->kernels);
 }
 
-static void refine_for_cpu(Compilation *job, Kernel *kernel)
+static void refine_for_cpu(SegmentJob *job, Kernel *kernel)
 {
     kernel->body = unroll_loops(kernel->body);
     kernel->body = hoist_addresses(job->arena, kernel->body);
-    kernel->body = vectorize_loops(kernel->body, job->request->target.vector_lanes);
+    kernel->body = vectorize_loops(kernel->body, job->target->vector_lanes);
 }
 
-static void refine_for_gpu(Compilation *job, Kernel *kernel)
+static void refine_for_gpu(SegmentJob *job, Kernel *kernel)
 {
     kernel->has_narrow_indices = indices_fit_32_bits(job->graph, kernel->body);
-    kernel->body = widen_accesses(kernel->body, job->request->target.vector_lanes);
+    kernel->body = widen_accesses(kernel->body, job->target->vector_lanes);
 }
 
-static Status write_kernels(Compilation *job)
+static Status write_kernels(SegmentJob *job)
 {
-    const Target *target = &job->request->target;
+    const Target *target = job->target;
     KernelSource *sources = NEW_ARRAY(job->arena, KernelSource, job->kernels.count);
     for (int i = 0; i < job->kernels.count; i++) {
         Kernel kernel = job->kernels.items[i];
@@ -91,15 +173,43 @@ static Status write_kernels(Compilation *job)
     return OK;
 }
 
-Status compile_function(Arena *arena, const CompileRequest *request, Plan **out_plan)
+static Status plan_segments(Compilation *job, Program *program)
 {
-    Compilation job = {.arena = arena, .request = request};
-    TRY(import_function(&job));
-    TRY(schedule_stages(&job));
-    TRY(write_kernels(&job));
-    *out_plan = job.plan;
+    Cut cut;
+    TRY(cut_graph(job->graph, job->node_sites, &cut));
+    const Piece *pieces = cut_extract(&cut, &program->slot_count);
+    cut_correct_sites(&cut, pieces, job->nodes);
+    for (int i = 0; i < cut.sites.count; i++) {
+        int site = cut.sites.items[i];
+        SegmentJob segment = start_segment(job, pieces[i].graph, site);
+        TRY(schedule_stages(&segment));
+        TRY(write_kernels(&segment));
+        program_add_segment(job->arena, program, (Segment){site, segment.plan, .slots = pieces[i].slots});
+    }
     return OK;
 }
+
+Status compile_program(Arena *arena, const CompileRequest *request, Program **out_program)
+{
+    Compilation job = {.arena = arena, .request = request};
+    TRY(place_nodes(&job));
+    TRY(import_function(&job));
+    TRY(gather_blocks(&job));
+    Program *program = *out_program = NEW(arena, Program);
+    *program = (Program){
+        .input_count = job.graph->inputs.count, .output_count = job.graph->outputs.count, .nodes = job.nodes};
+    return plan_segments(&job, program);
+}
+
+Status compile_function(Arena *arena, const CompileRequest *request, Plan **out_plan)
+{
+    Program *program;
+    TRY(compile_program(arena, request, &program));
+    *out_plan = program->segments.items[0].plan;
+    return OK;
+}
+
+/* ---- Explaining and describing ---- */
 
 static void print_loops(Text *text, Kernels kernels)
 {
@@ -117,10 +227,15 @@ static void print_sources(Text *text, const Plan *plan)
 
 Status explain_function(Arena *arena, const CompileRequest *request, ExplainStage stage, Text *out_text)
 {
-    Compilation job = {.arena = arena, .request = request};
-    TRY(import_function(&job));
-    if (stage >= EXPLAIN_SCHEDULE)
+    Compilation whole = {.arena = arena, .request = request};
+    TRY(place_nodes(&whole));
+    TRY(import_function(&whole));
+    SegmentJob job = {.graph = whole.graph};
+    if (stage >= EXPLAIN_SCHEDULE) {
+        TRY(gather_blocks(&whole));
+        job = start_segment(&whole, whole.graph, 0);
         TRY(schedule_stages(&job));
+    }
     if (stage >= EXPLAIN_SOURCE)
         TRY(write_kernels(&job));
     if (stage == EXPLAIN_SCHEDULE || stage == EXPLAIN_LOOPS)

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "compiler/function.h"
-#include "compiler/plan/plan.h"
 #include "compiler/plan/target.h"
+#include "compiler/segment/pins.h"
 
 typedef struct {
     FunctionCall call;
-    Target target;
+    Target target;              /* of site 0 */
+    LIST(Target) other_targets; /* of sites 1 and up */
+    Pins pins;
     SourceFile schedule;              /* the request's own; none if its size is 0 */
     StoredSchedules stored_schedules; /* other files with blocks for it or its callees; the first wins */
     bool op_by_op;                    /* nothing is fused across ONNX nodes or statements */
@@ -26,6 +28,11 @@ typedef struct {
 MUST_USE Status describe_file(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
                               FileContents *out_contents);
 
+const Target *compile_target(const CompileRequest *request, int site);
+
+MUST_USE Status compile_program(Arena *arena, const CompileRequest *request, Program **out_program);
+
+/* These two are for a request with no pins, whose program is one plan. */
 MUST_USE Status compile_function(Arena *arena, const CompileRequest *request, Plan **out_plan);
 MUST_USE Status explain_function(Arena *arena, const CompileRequest *request, ExplainStage stage,
                                  Text *out_text);

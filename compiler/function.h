@@ -28,6 +28,14 @@ typedef struct {
 
 typedef LIST(StoredSchedule) StoredSchedules;
 
+/* An ONNX node, or a statement of an op. One that has no name goes by that of its first output. */
+typedef struct {
+    const char *name;
+    Names outputs;
+} NodeName;
+
+typedef LIST(NodeName) NodeNames;
+
 /* An ONNX node in this domain calls the op of its name. */
 #define OP_DOMAIN "computed"
 

@@ -24,8 +24,9 @@ static Status add_file(Graph *graph, const SourceFile *file, const char *target,
     return OK;
 }
 
-/* A model need not use every output of an op, and the stages behind the others are gone. */
-static ScheduleBlocks without_dropped(const Graph *graph, ScheduleBlocks blocks)
+/* A model need not use every output of an op, and the stages behind the others are gone. And an op's blocks
+ * were read for its own node's target. */
+static ScheduleBlocks those_that_apply(const Graph *graph, const char *target, ScheduleBlocks blocks)
 {
     bool *is_dropped = NEW_ARRAY(graph->arena, bool, graph->stage_ids);
     memset(is_dropped, true, (size_t)graph->stage_ids);
@@ -34,7 +35,8 @@ static ScheduleBlocks without_dropped(const Graph *graph, ScheduleBlocks blocks)
     ScheduleBlocks kept = {0};
     FOR_EACH (block, blocks) {
         const Stage *stage = graph_find(graph, block->stage);
-        bool applies = stage && !is_dropped[stage->id];
+        bool applies = stage && !is_dropped[stage->id] &&
+                       (!graph->node_targets || strcmp(graph->node_targets[stage->node], target) == 0);
         FOR_EACH (directive, block->directives) {
             stage = directive_names_stage(directive) ? graph_find(graph, directive->names.items[0]) : NULL;
             applies &= !stage || !is_dropped[stage->id];
@@ -56,16 +58,16 @@ OpSchedules given_sources(Arena *arena, const CompileRequest *request, const cha
 }
 
 Status given_blocks(Graph *graph, const CompileRequest *request, const OpSchedules *of_ops,
-                    ScheduleBlocks *out_blocks)
+                    const char *target, ScheduleBlocks *out_blocks)
 {
     FOR_EACH (source, of_ops->sources) {
         if (!source->reach || source->reach->is_for_function)
-            TRY(add_file(graph, source->file, of_ops->target, out_blocks));
-        add_unless_beaten(graph->arena, without_dropped(graph, source->of_ops), out_blocks);
+            TRY(add_file(graph, source->file, target, out_blocks));
+        add_unless_beaten(graph->arena, those_that_apply(graph, target, source->of_ops), out_blocks);
     }
     if (request->call.kind == FUNCTION_OP)
-        TRY(add_file(graph, &request->call.file, of_ops->target, out_blocks));
-    add_unless_beaten(graph->arena, without_dropped(graph, of_ops->own), out_blocks);
+        TRY(add_file(graph, &request->call.file, target, out_blocks));
+    add_unless_beaten(graph->arena, those_that_apply(graph, target, of_ops->own), out_blocks);
     return OK;
 }
 

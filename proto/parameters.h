@@ -1,5 +1,5 @@
-/* The names of ModelInfer's parameters for kept tensors, which inference.proto describes. Those that end in a
- * colon are followed by a tensor's name. */
+/* The names of ModelInfer's parameters for kept tensors and for placement, which inference.proto describes.
+ * Those that end in a colon are followed by a tensor's name. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +9,9 @@
 #define KEEP_ONE_PARAMETER "compute_keep:"
 #define KEEP_ALL_PARAMETER "compute_keep"
 #define LEASE_PARAMETER "compute_lease_seconds"
+#define PLACE_PARAMETER "compute_place"
+#define LOG_PLACEMENT_PARAMETER "compute_log_placement"
+#define PLACEMENT_PARAMETER "compute_placement"
 
 /* Whether `parameter` is `prefix` and then `tensor`. */
 static inline bool parameter_names(const char *parameter, const char *prefix, const char *tensor)

@@ -32,7 +32,7 @@ static bool matches(const OptionInfo *option, const char *word, const char **out
 }
 
 /* Reads the option at `*cursor`, and leaves the cursor on its last word. */
-static Status parse_option(const char *const **cursor, Arguments *arguments)
+static Status parse_option(Arena *arena, const char *const **cursor, Arguments *arguments)
 {
     for (int index = 0; index < OPTION_COUNT; index++) {
         const OptionInfo *option = &OPTION_INFO[index];
@@ -47,6 +47,7 @@ static Status parse_option(const char *const **cursor, Arguments *arguments)
             return status_error(STATUS_INVALID_ARGUMENT, "%s needs its %s", option->long_name,
                                 option->value_name);
         arguments->options[index] = value ? value : "";
+        LIST_PUSH(arena, arguments->values[index], arguments->options[index]);
         return OK;
     }
     return status_error(STATUS_INVALID_ARGUMENT, "no option %s", **cursor);
@@ -61,7 +62,7 @@ Status arguments_parse(Arena *arena, const char *const *words, Arguments *out_ar
         if (!options_ended && !strcmp(word, "--"))
             options_ended = true;
         else if (!options_ended && is_option(word))
-            TRY(parse_option(&words, out_arguments));
+            TRY(parse_option(arena, &words, out_arguments));
         else if (!out_arguments->command)
             out_arguments->command = word;
         else

@@ -14,6 +14,8 @@
     X(TARGET, NULL, "--target", "TARGET", "what to plan for, such as cpu:avx2, cuda:sm_90 or opencl")        \
     X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \
     X(DEVICE, NULL, "--device", "DEVICE", "where to run, such as cpu:1, cuda:0 or cuda")                     \
+    X(PLACE, NULL, "--place", "GLOB=DEVICE", "run the nodes that match there; may be repeated")              \
+    X(LOG_PLACEMENT, NULL, "--log-placement", NULL, "list each node's device")                               \
     X(SCHEDULE, NULL, "--schedule", "FILE", "use the schedules in FILE")                                     \
     X(NO_AUTO_SCHEDULE, NULL, "--no-auto-schedule", NULL, "run stages that have no schedule as plain loops") \
     X(NO_FUSE, NULL, "--no-fuse", NULL, "run op by op")                                                      \
@@ -50,8 +52,9 @@ typedef struct {
 extern const OptionInfo OPTION_INFO[OPTION_COUNT];
 
 typedef struct {
-    const char *options[OPTION_COUNT]; /* NULL where not given; "" for a switch that was */
-    const char *command;               /* NULL if there is none */
+    const char *options[OPTION_COUNT];       /* NULL where not given; "" for a switch that was */
+    LIST(const char *) values[OPTION_COUNT]; /* all that were given, where `options` has the last */
+    const char *command;                     /* NULL if there is none */
     LIST(const char *) operands;
 } Arguments;
 

@@ -10,6 +10,7 @@
 #include "common/file.h"
 #include "common/priority.h"
 #include "common/quantity.h"
+#include "proto/parameters.h"
 
 /* Even where only shapes are needed, a small input's values may decide a size. */
 enum { SMALL_INPUT = 4096, LARGEST_SCHEDULE = 64 << 20 };
@@ -87,6 +88,20 @@ static Status add_timeout(ComputeRequest *request, const char *text)
     return OK;
 }
 
+static Status add_pins(Session *session, ComputeRequest *request)
+{
+    Text lines = {.arena = session->arena};
+    FOR_EACH (pin, session->arguments.values[OPTION_PLACE]) {
+        const char *equals = strrchr(*pin, '=');
+        if (!equals || equals == *pin || !equals[1] || strchr(*pin, '\n'))
+            return status_error(STATUS_INVALID_ARGUMENT,
+                                "--place needs GLOB=DEVICE, such as 'conv*=cpu:1', got \"%s\"", *pin);
+        text_format(&lines, "%s\n", *pin);
+    }
+    compute_request_set_string(request, PLACE_PARAMETER, text_string(&lines));
+    return OK;
+}
+
 static Status add_options(Session *session, ComputeRequest *request)
 {
     const char *const *options = session->arguments.options;
@@ -94,6 +109,10 @@ static Status add_options(Session *session, ComputeRequest *request)
         compute_request_set_string(request, "device", options[OPTION_DEVICE]);
     if (options[OPTION_SOFT_PLACEMENT])
         compute_request_set_bool(request, "soft_placement", true);
+    if (options[OPTION_PLACE])
+        TRY(session_misuse(session, add_pins(session, request)));
+    if (options[OPTION_LOG_PLACEMENT])
+        compute_request_set_bool(request, LOG_PLACEMENT_PARAMETER, true);
     if (options[OPTION_PRIORITY])
         TRY(session_misuse(session, add_priority(request, options[OPTION_PRIORITY])));
     if (options[OPTION_TIMEOUT])

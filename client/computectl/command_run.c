@@ -4,6 +4,7 @@
 #include "client/computectl/call.h"
 #include "client/computectl/commands.h"
 #include "client/computectl/outputs.h"
+#include "client/computectl/printable.h"
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
 #include "client/json_text.h"
@@ -55,6 +56,28 @@ static void print_outputs(Arena *arena, const Outputs *outputs)
     table_print(&table, stdout);
 }
 
+static json_t *placement_to_json(const ComputeResult *result)
+{
+    json_t *list = json_array();
+    for (size_t index = 0; index < compute_result_node_count(result); index++) {
+        const char *name = compute_result_node_name(result, index);
+        json_array_append_new(list, json_pack("{so ss}", "node", json_text(name, strlen(name)), "device",
+                                              compute_result_node_device(result, index)));
+    }
+    return list;
+}
+
+static void print_placement(Arena *arena, const ComputeResult *result)
+{
+    Table table = {.arena = arena};
+    table_add(&table, "NODE\tDEVICE");
+    for (size_t index = 0; index < compute_result_node_count(result); index++)
+        table_add(&table, "%s\t%s", printable(arena, compute_result_node_name(result, index), ""),
+                  compute_result_node_device(result, index));
+    table_print(&table, stdout);
+    printf("\n");
+}
+
 static Status present_result(Session *session, const ComputeResult *result)
 {
     Outputs outputs = {.count = (int)compute_result_output_count(result)};
@@ -67,12 +90,17 @@ static Status present_result(Session *session, const ComputeResult *result)
 
     const char *device = compute_result_device(result);
     int64_t launches = compute_result_launches(result);
-    json_t *report = json_pack("{ss sI so}", "device", device, "kernels", (json_int_t)launches, "outputs",
-                               outputs_to_json(&outputs));
+    bool logs_placement = session->arguments.options[OPTION_LOG_PLACEMENT];
+    json_t *report =
+        json_pack("{ss sI so so*}", "device", device, "kernels", (json_int_t)launches, "outputs",
+                  outputs_to_json(&outputs), "placement", logs_placement ? placement_to_json(result) : NULL);
     if (session_print_json(session, session_keep(session, report)))
         return OK;
+    if (logs_placement)
+        print_placement(session->arena, result);
     print_outputs(session->arena, &outputs);
-    printf("ran %" PRId64 " kernel%s on %s\n", launches, launches == 1 ? "" : "s", device);
+    printf("ran %" PRId64 " kernel%s on %s%s\n", launches, launches == 1 ? "" : "s", device,
+           session->arguments.options[OPTION_PLACE] ? " and where they were pinned" : "");
     return OK;
 }
 

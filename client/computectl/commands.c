@@ -10,9 +10,11 @@
 enum { WIDEST_OPERANDS = 20 }; /* that the list of commands spells out */
 
 static const Command COMMANDS[] = {
-    {"run", command_run, "F INPUT...", 1, INT_MAX, CALL_OPTIONS | OPTION_BIT(OUTPUT),
+    {"run", command_run, "F INPUT...", 1, INT_MAX,
+     CALL_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(PLACE) | OPTION_BIT(LOG_PLACEMENT),
      "run a function, and print or save its outputs",
      "  computectl run resnet50 x=image.npy -o results\n"
+     "  computectl run resnet50 x=image.npy --place '/fc/*=cpu:0' --log-placement\n"
      "  computectl run ops.op:conv1d 'x=f32[100]' 'w=f32[5]' stride=2\n"},
     {"bench", command_bench, "F INPUT...", 1, INT_MAX, CALL_OPTIONS | OPTION_BIT(RUNS) | OPTION_BIT(PROFILE),
      "time a function on its device, without the transport",

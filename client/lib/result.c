@@ -53,6 +53,21 @@ int64_t compute_result_launches(const ComputeResult *result)
     return result->launches;
 }
 
+size_t compute_result_node_count(const ComputeResult *result)
+{
+    return (size_t)result->nodes.count;
+}
+
+const char *compute_result_node_name(const ComputeResult *result, size_t index)
+{
+    return index < (size_t)result->nodes.count ? result->nodes.items[index].name : NULL;
+}
+
+const char *compute_result_node_device(const ComputeResult *result, size_t index)
+{
+    return index < (size_t)result->nodes.count ? result->nodes.items[index].device : NULL;
+}
+
 size_t compute_result_output_count(const ComputeResult *result)
 {
     return result->output_count;

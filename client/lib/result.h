@@ -9,10 +9,15 @@ struct ComputeTensor {
     const char *handle; /* if it is kept; it then has no data */
 };
 
+typedef struct {
+    const char *name, *device;
+} ResultNode;
+
 struct ComputeResult {
     Arena arena; /* holds the result itself, and all that it points to */
     const char *device;
     int64_t launches;
+    LIST(ResultNode) nodes;
     size_t output_count;
     ComputeTensor *outputs;
 };

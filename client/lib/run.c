@@ -47,6 +47,18 @@ static Status read_output(ComputeClient *client, const Response *response, size_
     return OK;
 }
 
+/* Takes apart lines of NODE=DEVICE where they lie. */
+static void read_placement(char *lines, ComputeResult *result)
+{
+    for (char *line; (line = strsep(&lines, "\n"));) {
+        char *equals = strrchr(line, '=');
+        if (equals) {
+            *equals = '\0';
+            LIST_PUSH(&result->arena, result->nodes, (ResultNode){line, equals + 1});
+        }
+    }
+}
+
 static Status read_response(ComputeClient *client, const Response *response, ComputeResult *result)
 {
     if (response->n_raw_output_contents != response->n_outputs)
@@ -54,6 +66,10 @@ static Status read_response(ComputeClient *client, const Response *response, Com
                             response->n_outputs, response->n_raw_output_contents);
     const Inference__InferParameter *device = find_parameter(response, "device", "", KIND(STRING));
     const Inference__InferParameter *launches = find_parameter(response, "compute_launches", "", KIND(INT64));
+    const Inference__InferParameter *placement =
+        find_parameter(response, PLACEMENT_PARAMETER, "", KIND(STRING));
+    if (placement && placement->string_param[0])
+        read_placement(placement->string_param, result);
     if (device)
         result->device = device->string_param;
     if (launches)

@@ -19,6 +19,7 @@ typedef struct {
     ExprPool *pool;
     const char *name;
     const char *kernel_target; /* whose hand-written kernels win over ops' bodies; NULL for none */
+    const char **node_targets; /* if set, the `kernel_target` for each node, by its number */
     Stages stages;             /* each after those it reads */
     Stages inputs;
     LIST(GraphOutput) outputs;

@@ -65,6 +65,21 @@ Status load_op(Arena *arena, const SourceFile *file, const char *name, Op **out_
     return resolve_op(arena, *out_op);
 }
 
+Status lang_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_nodes)
+{
+    Op *op = NULL;
+    TRY(load_op(arena, &call->file, call->name, &op));
+    FOR_EACH (definition, op->definitions)
+        LIST_PUSH(arena, *out_nodes, (NodeName){.name = definition->name->name});
+    if (op->has_body)
+        return OK;
+    NodeName kernel = {.name = op->name->name};
+    FOR_EACH (output, op->outputs)
+        LIST_PUSH(arena, kernel.outputs, output->name->name);
+    LIST_PUSH(arena, *out_nodes, kernel);
+    return OK;
+}
+
 Status lang_import(Graph *graph, const FunctionCall *call)
 {
     Op *op = NULL;

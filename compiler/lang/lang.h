@@ -7,6 +7,10 @@
 /* Checks a file and lists its ops. */
 MUST_USE Status lang_describe(Arena *arena, SourceFile file, Signatures *out_signatures);
 
+/* The statements of the op that `call` names, of which the first is node 1 of its graph. An op that has only
+ * kernels is one node. */
+MUST_USE Status lang_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_nodes);
+
 /* Builds the stages of the op that `call` names, in an empty graph. */
 MUST_USE Status lang_import(Graph *graph, const FunctionCall *call);
 

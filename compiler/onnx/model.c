@@ -272,8 +272,12 @@ int onnx_model_find(const OnnxModel *model, const char *name)
     return found ? (int)(found - model->values.items) : -1;
 }
 
+const char *onnx_node_name(const Onnx__Node *node)
+{
+    return *node->name || node->n_outputs == 0 ? node->name : node->outputs[0];
+}
+
 Status onnx_node_context(Status status, const Onnx__Node *node)
 {
-    const char *name = *node->name || node->n_outputs == 0 ? node->name : node->outputs[0];
-    return status_context(status, "node \"%s\" (%s)", name, node->op_type);
+    return status_context(status, "node \"%s\" (%s)", onnx_node_name(node), node->op_type);
 }

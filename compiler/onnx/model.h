@@ -29,5 +29,8 @@ MUST_USE Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_mo
 /* The place of a name among the model's values, or -1. */
 int onnx_model_find(const OnnxModel *model, const char *name);
 
+/* Its own, or else its first output's. */
+const char *onnx_node_name(const Onnx__Node *node);
+
 /* Puts the node's name before a failure's message, consuming it. */
 MUST_USE Status onnx_node_context(Status status, const Onnx__Node *node);

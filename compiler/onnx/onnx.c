@@ -144,9 +144,12 @@ static Status import_node(Importer *importer, const Onnx__Node *proto)
 
 static Status import_nodes(Importer *importer)
 {
+    Graph *graph = importer->graph;
     const Onnx__Graph *source = importer->model.graph;
     for (size_t i = 0; i < source->n_nodes; i++) {
-        importer->graph->node++;
+        graph->node++;
+        if (graph->node_targets)
+            importer->schedules->target = graph->kernel_target = graph->node_targets[graph->node];
         TRY(onnx_node_context(import_node(importer, source->nodes[i]), source->nodes[i]));
     }
     return OK;
@@ -174,6 +177,18 @@ Status onnx_describe(Arena *arena, SourceFile file, Signature *out_signature)
     *out_signature =
         failure ? (Signature){.calls = model.signature.calls, .lacks = model.lacks} : model.signature;
     status_free(failure);
+    return OK;
+}
+
+Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_nodes)
+{
+    OnnxModel model = {0};
+    TRY(status_context(onnx_model_read(arena, call->file, &model), "%s", call->name));
+    for (size_t i = 0; i < model.graph->n_nodes; i++) {
+        const Onnx__Node *node = model.graph->nodes[i];
+        Names outputs = {.items = (const char **)node->outputs, .count = (int)node->n_outputs};
+        LIST_PUSH(arena, *out_nodes, (NodeName){onnx_node_name(node), outputs});
+    }
     return OK;
 }
 

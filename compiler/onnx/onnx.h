@@ -7,6 +7,9 @@
  * unless the model calls ops: see `Signature.lacks`. */
 MUST_USE Status onnx_describe(Arena *arena, SourceFile file, Signature *out_signature);
 
+/* The first is node 1 of the model's graph. */
+MUST_USE Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_nodes);
+
 /* Builds the model's stages in an empty graph. Weights are not copied: their data points into the file. The
  * ops that it calls add to `schedules`. */
 MUST_USE Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules);

@@ -139,11 +139,11 @@ void plan_cache_withdraw(PlanCache *cache, PlanQuery *query)
 /* ---- The end of a compile ---- */
 
 /* Moves the waiters of `other` whom the plan serves to the compile that made it. */
-static void adopt_waiters(PendingPlan *ended, const Plan *plan, PendingPlan *other, int64_t *sizes)
+static void adopt_waiters(PendingPlan *ended, const Program *program, PendingPlan *other, int64_t *sizes)
 {
     for (PlanQuery *query = TAILQ_FIRST(&other->waiters), *next; query; query = next) {
         next = TAILQ_NEXT(query, link);
-        if (plan_bind(plan, query->task.request.call.inputs, sizes)) {
+        if (program_bind(program, query->task.request.call.inputs, sizes)) {
             TAILQ_REMOVE(&other->waiters, query, link);
             TAILQ_INSERT_TAIL(&ended->waiters, query, link);
             query->awaited = ended;
@@ -151,14 +151,14 @@ static void adopt_waiters(PendingPlan *ended, const Plan *plan, PendingPlan *oth
     }
 }
 
-static void overtake_others(PendingPlan *ended, const Plan *plan)
+static void overtake_others(PendingPlan *ended, const Program *program)
 {
-    int64_t *sizes = NEW_ARRAY(&ended->arena, int64_t, plan->sizes.count);
+    int64_t *sizes = NEW_ARRAY(&ended->arena, int64_t, program->size_count);
     for (PendingPlan *other = TAILQ_FIRST(&ended->variant->pending), *next; other; other = next) {
         next = TAILQ_NEXT(other, link);
         if (other == ended)
             continue;
-        adopt_waiters(ended, plan, other, sizes);
+        adopt_waiters(ended, program, other, sizes);
         bool is_wanted_later = other->claim.is_background && !hash_equal(other->request, ended->request);
         if (TAILQ_EMPTY(&other->waiters) && !is_wanted_later)
             free_pending(other);
@@ -208,7 +208,7 @@ static void on_compiled(void *owner, TaskResult *result)
                  pending->variant->function->signature.name,
                  (double)(clock_now() - pending->started_at) / SECOND, (int)result->counts.kernels_compiled,
                  (int)result->counts.cache_hits);
-        overtake_others(pending, plan->plan);
+        overtake_others(pending, plan->program);
     }
     wake_waiters(pending);
     free_pending(pending);

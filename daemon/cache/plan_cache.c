@@ -1,6 +1,7 @@
 /* Holds plans, and finds them. */
 #include "common/clock.h"
 #include "daemon/cache/variant.h"
+#include "daemon/compile/program_bytes.h"
 #include "daemon/owned.h"
 
 enum { MAX_PLANS = 256, MAX_PLAN_BYTES = 256 << 20 };
@@ -79,14 +80,15 @@ static void set_holder(CachedPlan *plan, PlanAccount *holder)
 Status variant_add_plan(PlanCache *cache, Variant *variant, PlanAccount *holder, TaskResult *result,
                         CachedPlan **out_plan)
 {
-    Executable executable;
+    Program *program;
     TRY(task_result_take_status(result));
-    TRY(executable_decode(&result->arena, result->output, &executable));
+    TRY(program_decode(&result->arena, result->output, &program));
 
     CachedPlan *plan = *out_plan = NEW(&result->arena, CachedPlan);
-    plan->id = ++cache->plans_compiled;
-    plan->plan = executable.plan;
-    plan->executable = result->output;
+    plan->id = cache->last_id + 1;
+    plan->program = program;
+    cache->last_id += (uint64_t)program->segments.count;
+    cache->plans_compiled++;
     plan->arena = result->arena;
     result->arena = (Arena){0};
     plan->variant = variant;
@@ -110,7 +112,8 @@ static void free_plan(PlanCache *cache, CachedPlan *plan)
     TAILQ_REMOVE(&cache->plans, plan, link);
     cache->plan_count--;
     cache->bytes -= plan->arena.bytes;
-    fleet_drop_plan(cache->fleet, plan->id);
+    for (int i = 0; i < plan->program->segments.count; i++)
+        fleet_drop_plan(cache->fleet, plan->id + (uint64_t)i);
     variant_release(cache, plan->variant);
     owned_free(plan);
 }
@@ -178,11 +181,11 @@ static bool try_plan(PlanCache *cache, CachedPlan *plan, PlanQuery *query)
 {
     if (plan->cleared)
         return false;
-    if (!query->sizes || query->size_room < plan->plan->sizes.count) {
-        query->size_room = plan->plan->sizes.count;
+    if (!query->sizes || query->size_room < plan->program->size_count) {
+        query->size_room = plan->program->size_count;
         query->sizes = NEW_ARRAY(query->arena, int64_t, query->size_room);
     }
-    if (!plan_bind(plan->plan, query->task.request.call.inputs, query->sizes))
+    if (!program_bind(plan->program, query->task.request.call.inputs, query->sizes))
         return false;
     plan->users++;
     query->plan = plan;

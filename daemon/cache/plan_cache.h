@@ -12,9 +12,8 @@
 
 typedef struct CachedPlan {
     Arena arena;
-    uint64_t id; /* its name in workers */
-    const Plan *plan;
-    Bytes executable;
+    uint64_t id; /* its first segment's name in workers; the others' follow */
+    const Program *program;
 
     TAILQ_ENTRY(CachedPlan) link, variant_link;
     struct Variant *variant;
@@ -60,7 +59,7 @@ typedef struct {
     TAILQ_HEAD(, PendingPlan) background;
     int plan_count;
     size_t bytes;
-    uint64_t plans_compiled, hits;
+    uint64_t last_id, plans_compiled, hits;
 } PlanCache;
 
 void plan_cache_open(PlanCache *cache, CompilePool *pool, Fleet *fleet);

@@ -13,6 +13,7 @@
 #include "common/log.h"
 #include "common/process.h"
 #include "common/shared_memory.h"
+#include "daemon/compile/program_bytes.h"
 #include "daemon/compile/task.h"
 
 enum {
@@ -21,17 +22,26 @@ enum {
     MAX_SOURCE_BYTES = INT_MAX, /* protobuf's own limit */
 };
 
+static Status build_segment(Arena *arena, const CompileTask *task, Segment *segment, CacheCounts *counts)
+{
+    const Target *target = compile_target(&task->request, segment->site);
+    const Backend *backend = backend_find(segment->site ? target_kind_name(target->kind) : task->backend);
+    Executable executable;
+    TRY(kernel_cache_build(arena, &task->cache, backend, target, segment->plan, &executable, counts));
+    segment->executable = executable_encode(arena, &executable);
+    return OK;
+}
+
 static Status build(Arena *arena, const CompileTask *task, TaskResult *result)
 {
-    Plan *plan;
-    TRY(compile_function(arena, &task->request, &plan));
+    Program *program;
+    TRY(compile_program(arena, &task->request, &program));
     /* The daemon would ask for such a plan again and again. */
-    if (!plan_bind(plan, task->request.call.inputs, NEW_ARRAY(arena, int64_t, plan->sizes.count)))
+    if (!program_bind(program, task->request.call.inputs, NEW_ARRAY(arena, int64_t, program->size_count)))
         return status_error(STATUS_INTERNAL, "the compiler made a plan that refuses its own request");
-    Executable executable;
-    TRY(kernel_cache_build(arena, &task->cache, backend_find(task->backend), &task->request.target, plan,
-                           &executable, &result->counts));
-    result->output = executable_encode(arena, &executable);
+    FOR_EACH (segment, program->segments)
+        TRY(build_segment(arena, task, segment, &result->counts));
+    result->output = program_encode(arena, program);
     return OK;
 }
 

@@ -107,11 +107,38 @@ static Callees get_callees(Arena *arena, ByteReader *reader)
     return callees;
 }
 
+static void put_pins(Text *out, const CompileRequest *request)
+{
+    bytes_put_integer(out, request->other_targets.count);
+    FOR_EACH (target, request->other_targets)
+        put_plain(out, target, sizeof *target);
+    bytes_put_integer(out, request->pins.count);
+    FOR_EACH (pin, request->pins) {
+        bytes_put_string(out, pin->glob);
+        bytes_put_integer(out, pin->site);
+    }
+}
+
+static void get_pins(Arena *arena, ByteReader *reader, CompileRequest *request)
+{
+    for (int left = bytes_get_count(reader); left > 0; left--) {
+        Target target = {0};
+        get_plain(reader, &target, sizeof target);
+        LIST_PUSH(arena, request->other_targets, target);
+    }
+    for (int left = bytes_get_count(reader); left > 0; left--) {
+        Pin pin = {.glob = bytes_get_string(reader)};
+        pin.site = bytes_get_index(reader, request->other_targets.count + 1);
+        LIST_PUSH(arena, request->pins, pin);
+    }
+}
+
 void task_encode_variant(Text *out, const CompileTask *task)
 {
     const CompileRequest *request = &task->request;
     bytes_put_string(out, task->backend);
     put_plain(out, &request->target, sizeof request->target);
+    put_pins(out, request);
     put_plain(out, request->schedule.bytes, request->schedule.size);
     bytes_put_integer(out, request->stored_schedules.count);
     FOR_EACH (stored, request->stored_schedules) {
@@ -136,6 +163,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     CompileRequest *request = &task->request;
     task->backend = bytes_get_string(reader);
     get_plain(reader, &request->target, sizeof request->target);
+    get_pins(arena, reader, request);
     Bytes schedule = bytes_get_blob(reader);
     request->schedule = (SourceFile){.bytes = schedule.data, .size = schedule.size};
     for (int left = bytes_get_count(reader); left > 0; left--) {

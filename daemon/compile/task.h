@@ -6,7 +6,7 @@
 
 typedef enum {
     TASK_DESCRIBE, /* gives the source's hash, a counted list of signatures as blobs, and `scheduled` names */
-    TASK_PLAN,     /* gives an encoded executable */
+    TASK_PLAN,     /* gives an encoded program */
     TASK_EXPLAIN,  /* gives text */
 } TaskKind;
 

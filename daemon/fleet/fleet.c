@@ -233,7 +233,12 @@ void fleet_confine(Fleet *fleet, Run *run, Priority highest)
 
 bool fleet_may_withdraw(const Run *run, int device)
 {
-    return run->job.state == JOB_QUEUED && run->job.allowed & ONE_DEVICE(device) && !run->lost_a_worker;
+    if (run->job.state != JOB_QUEUED || !(run->job.allowed & ONE_DEVICE(device)) || run->lost_a_worker)
+        return false;
+    Status unwanted = run->check_awaited ? run->check_awaited(run->owner) : OK;
+    bool is_awaited = !unwanted;
+    status_free(unwanted);
+    return is_awaited;
 }
 
 void fleet_withdraw(Fleet *fleet, Run *run)

@@ -14,6 +14,7 @@ struct Run {
     const DeviceView *view; /* for messages */
     Priority priority;
     int64_t expected_time;   /* 0 if unknown */
+    int64_t earlier_time;    /* that its request has held devices already, which counts against its limit */
     int64_t memory;          /* that it needs on the device while it runs, less kept tensors and weights */
     int64_t private_weights; /* the bytes of its plan's constants, if the function is the tenant's own */
 
@@ -30,6 +31,8 @@ struct Run {
     /* May be NULL. Called when its turn has come on a device that holds its plan. If it gives another run,
      * that takes the turn, and this one is withdrawn and never calls back. It must not submit or cancel. */
     Run *(*on_turn)(void *owner, int device);
+    /* May be NULL. Asked before it is given to a worker; if nobody waits for it any more, it fails so. */
+    Status (*check_awaited)(void *owner);
     /* `reply` is NULL with a failure, and lasts only for the call. `job.device` says where it ran. */
     void (*done)(void *owner, Status failure, const WorkerReply *reply);
     void *owner;

@@ -114,7 +114,7 @@ static int64_t time_left(const Run *run, int64_t limit)
     int64_t total;
     return __builtin_add_overflow(limit, run->command.repeats ? TIMED_TURN : 0, &total)
                ? INT64_MAX
-               : total - run->held_time;
+               : total - run->earlier_time - run->held_time;
 }
 
 static Status send_run(Station *station, Run *run)
@@ -242,6 +242,8 @@ static void offer_to_batch(Station *station)
 static Status start_run(Station *station)
 {
     Run *run = station->run;
+    if (run->check_awaited)
+        TRY(run->check_awaited(run->owner));
     if (run->target && memcmp(run->target, &station->info.target, sizeof(Target)) != 0) {
         turn_run_away(station, "cannot run this plan", "its self-test or its settings have changed");
         return OK;

@@ -150,6 +150,16 @@ void rpc_call_abort(RpcCall *call, Status reason)
     status_free(reason);
 }
 
+Status rpc_call_check_awaited(const RpcCall *call)
+{
+    if (call->cancelled || call->answered)
+        return rpc_cancelled();
+    gpr_timespec deadline = call->details.deadline;
+    if (gpr_time_cmp(deadline, gpr_now(deadline.clock_type)) <= 0)
+        return status_error(STATUS_DEADLINE_EXCEEDED, "the call's deadline has passed");
+    return OK;
+}
+
 Status rpc_cancelled(void)
 {
     return status_error(STATUS_CANCELLED, "the call was cancelled");

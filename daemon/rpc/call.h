@@ -76,6 +76,10 @@ void rpc_call_read_next(RpcCall *call);
  * how. */
 void rpc_call_abort(RpcCall *call, Status reason);
 
+/* Fails once the call has been cancelled or aborted, or its deadline has passed. It may know before
+ * `on_cancel` runs. */
+MUST_USE Status rpc_call_check_awaited(const RpcCall *call);
+
 /* The failure with which to end a call that was cancelled. Nobody hears it. */
 MUST_USE Status rpc_cancelled(void);
 

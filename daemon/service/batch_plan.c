@@ -37,7 +37,7 @@ static PlanQuery query_for(Arena *arena, const Members *members, int64_t rows)
 static bool fits(const Members *members, int device, const PlanQuery *query, BatchCargo *cargo)
 {
     const RegionPool *regions = &members->items[0]->daemon->fleet.regions;
-    cargo->plan = query->plan->plan;
+    cargo->plan = query->plan->program->segments.items[0].plan;
     cargo->sizes = query->sizes;
     /* A batch must not take the shared memory for want of which a request would be refused. */
     return batch_cargo_lay_out(query->arena, cargo, members, query->task.request.call.inputs) &&

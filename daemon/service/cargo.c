@@ -6,38 +6,34 @@
 #include "common/clock.h"
 #include "daemon/service/handover.h"
 
-static Tensor output_type(const Execution *execution, int place)
+static int output_slot(const Execution *execution, int place)
 {
-    const PlanTensor *planned = &execution_plan(execution)->outputs.items[place];
-    Tensor tensor = {.name = planned->name, .type = planned->type, .rank = planned->rank};
-    for (int axis = 0; axis < tensor.rank; axis++)
-        tensor.shape[axis] = execution->query.sizes[planned->shape[axis]];
-    return tensor;
+    return execution->invocation.call.input_count + place;
 }
 
-static char *place_in_region(const Execution *execution, int index)
+static char *place_in_region(const Execution *execution, int slot)
 {
-    return (char *)execution->region->memory.data + execution->offsets[index];
+    return (char *)execution->region->memory.data + execution->offsets[slot];
 }
 
 Tensor execution_output(const Execution *execution, int place)
 {
-    Tensor tensor = output_type(execution, place);
+    Tensor tensor = execution->slots[output_slot(execution, place)];
     if (!execution_kept_output(execution, place))
-        tensor.data = place_in_region(execution, execution_plan(execution)->inputs.count + place);
+        tensor.data = place_in_region(execution, output_slot(execution, place));
     return tensor;
 }
 
 /* ---- Kept tensors ---- */
 
-static KeptTensor *kept_at(const Execution *execution, int index)
+static KeptTensor *kept_at(const Execution *execution, int slot)
 {
-    return execution->kept ? execution->kept[index] : NULL;
+    return execution->kept ? execution->kept[slot] : NULL;
 }
 
 const KeptTensor *execution_kept_output(const Execution *execution, int place)
 {
-    return kept_at(execution, execution_plan(execution)->inputs.count + place);
+    return kept_at(execution, output_slot(execution, place));
 }
 
 /* The list is on the heap, since it is still needed after the reply. */
@@ -54,35 +50,34 @@ Status cargo_hold_kept_inputs(Execution *execution)
     return OK;
 }
 
+/* Every program gives outputs of the same shapes, so an execution that is placed again has them already. */
 static Status create_kept_outputs(Execution *execution)
 {
-    const Plan *plan = execution_plan(execution);
-    for (int place = 0; place < plan->outputs.count; place++) {
-        if (!invocation_keeps(&execution->invocation, place))
-            continue;
-        Tensor type = output_type(execution, place);
-        TRY(kept_create(&execution->daemon->fleet.kept, &execution->invocation.caller->client->tenant,
-                        execution->invocation.home, &type, &execution->kept[plan->inputs.count + place]));
+    const Invocation *invocation = &execution->invocation;
+    for (int place = 0; place < execution_program(execution)->output_count; place++) {
+        int slot = output_slot(execution, place);
+        if (invocation_keeps(invocation, place) && !execution->kept[slot])
+            TRY(kept_create(&execution->daemon->fleet.kept, &invocation->caller->client->tenant,
+                            invocation->home, &execution->slots[slot], &execution->kept[slot]));
     }
     return OK;
 }
 
-const KeptBuffer *cargo_kept_buffers(const Execution *execution)
+/* A request with kept tensors is one segment, whose tensors are the slots in order. */
+static void name_kept_buffers(Execution *execution)
 {
-    if (!execution->kept)
-        return NULL;
     KeptBuffer *buffers = NEW_ARRAY(rpc_call_arena(execution->call), KeptBuffer, execution->kept_count);
     for (int i = 0; i < execution->kept_count; i++)
         if (execution->kept[i])
             buffers[i] = execution->kept[i]->buffer;
-    return buffers;
+    execution->kept_buffers = buffers;
 }
 
 void execution_keep_outputs(Execution *execution)
 {
     if (!execution->kept)
         return;
-    int first = execution_plan(execution)->inputs.count;
+    int first = output_slot(execution, 0);
     for (int i = first; i < execution->kept_count; i++) {
         const KeptTensor *output = execution->kept[i];
         if (output && output->value.data)
@@ -93,36 +88,68 @@ void execution_keep_outputs(Execution *execution)
 
 /* ---- The region ---- */
 
-/* Of kept tensors, only small outputs have a place in it: the daemon needs their values. */
-static Status take_region(Execution *execution)
+/* The size of one with too many elements is negative, and so the largest as an unsigned number. */
+static void measure_slots(Execution *execution)
 {
-    const Plan *plan = execution_plan(execution);
-    int64_t size = 0;
-    int64_t *offsets =
-        NEW_ARRAY(rpc_call_arena(execution->call), int64_t, plan->inputs.count + plan->outputs.count);
-    for (int i = 0; i < plan->inputs.count; i++)
-        offsets[i] = kept_at(execution, i)
-                         ? NOT_IN_REGION
-                         : region_place(&size, tensor_bytes(&execution->invocation.inputs[i]));
-    for (int i = 0; i < plan->outputs.count; i++) {
-        Tensor output = output_type(execution, i);
-        const KeptTensor *kept = execution_kept_output(execution, i);
-        offsets[plan->inputs.count + i] =
-            kept && !kept->value.data ? NOT_IN_REGION : region_place(&size, tensor_bytes(&output));
+    const Program *program = execution_program(execution);
+    Tensor *slots = execution->slots =
+        NEW_ARRAY(rpc_call_arena(execution->call), Tensor, program->slot_count);
+    for (int i = 0; i < program->input_count; i++)
+        slots[i] = execution->invocation.inputs[i];
+    FOR_EACH (segment, program->segments) {
+        for (int i = 0; i < segment->plan->outputs.count; i++) {
+            Tensor output = segment_output(segment, execution->query.sizes, i);
+            Tensor *slot = &slots[segment_output_slot(segment, i)];
+            if (!slot->name || (uint64_t)tensor_bytes(&output) > (uint64_t)tensor_bytes(slot))
+                *slot = output;
+        }
     }
-    execution->offsets = offsets;
-    execution->region_bytes = size;
-    return caller_take_region(execution->invocation.caller, size, &execution->region);
+}
+
+/* Of kept tensors, only small outputs have a place in it: the daemon needs their values. */
+static bool is_in_region(const Execution *execution, int slot)
+{
+    const KeptTensor *kept = kept_at(execution, slot);
+    return !kept || (slot >= output_slot(execution, 0) && kept->value.data);
+}
+
+static void place_slots(Execution *execution)
+{
+    Arena *arena = rpc_call_arena(execution->call);
+    const Program *program = execution_program(execution);
+    execution->region_bytes = 0;
+    execution->offsets = NEW_ARRAY(arena, int64_t, program->slot_count);
+    for (int slot = 0; slot < program->slot_count; slot++)
+        execution->offsets[slot] =
+            is_in_region(execution, slot)
+                ? region_place(&execution->region_bytes, tensor_bytes(&execution->slots[slot]))
+                : NOT_IN_REGION;
+    execution->segment_offsets = NEW_ARRAY(arena, int64_t *, program->segments.count);
+    for (int i = 0; i < program->segments.count; i++) {
+        Slots slots = program->segments.items[i].slots;
+        int64_t *offsets = execution->segment_offsets[i] = NEW_ARRAY(arena, int64_t, slots.count);
+        FOR_EACH (slot, slots)
+            *offsets++ = execution->offsets[*slot];
+    }
+}
+
+Status cargo_lay_out(Execution *execution)
+{
+    measure_slots(execution);
+    if (execution->kept) {
+        TRY(create_kept_outputs(execution));
+        name_kept_buffers(execution);
+    }
+    place_slots(execution);
+    return OK;
 }
 
 /* Only now is the outputs' size known, so raw inputs have stayed in gRPC's buffers, to be copied just once.
  */
-static Status copy_inputs(Execution *execution)
+static void copy_inputs(Execution *execution)
 {
-    int64_t started_at = clock_now();
-    TRY(take_region(execution));
     const Invocation *invocation = &execution->invocation;
-    for (int i = 0; i < execution_plan(execution)->inputs.count; i++) {
+    for (int i = 0; i < invocation->call.input_count; i++) {
         const Tensor *input = &invocation->inputs[i];
         if (kept_at(execution, i))
             continue;
@@ -132,15 +159,25 @@ static Status copy_inputs(Execution *execution)
             rpc_span_copy(invocation->raw[i], place_in_region(execution, i));
     }
     rpc_call_free_raw(execution->call);
-    execution->input_time = clock_now() - started_at;
-    return OK;
 }
 
+/* An execution that has moved may be cut differently, but its inputs come first, and so keep their places. */
 Status cargo_load(Execution *execution)
 {
-    if (execution->kept)
-        TRY(create_kept_outputs(execution));
-    return copy_inputs(execution);
+    Region *old = execution->region, *region;
+    if (old && (int64_t)old->memory.size >= execution->region_bytes)
+        return OK;
+    int64_t started_at = clock_now();
+    TRY(caller_take_region(execution->invocation.caller, execution->region_bytes, &region));
+    execution->region = region;
+    if (old) {
+        memcpy(region->memory.data, old->memory.data, (size_t)execution->offsets[output_slot(execution, 0)]);
+        fleet_give_back(&execution->daemon->fleet, old);
+    } else {
+        copy_inputs(execution);
+    }
+    execution->input_time += clock_now() - started_at;
+    return OK;
 }
 
 void cargo_release(const Execution *execution)

@@ -3,16 +3,22 @@
 #include "common/clock.h"
 #include "daemon/service/batch.h"
 #include "daemon/service/cargo.h"
+#include "daemon/service/driver.h"
 #include "daemon/service/outcome.h"
+
+const Program *execution_program(const Execution *execution)
+{
+    return execution->query.plan->program;
+}
 
 const Plan *execution_plan(const Execution *execution)
 {
-    return execution->query.plan->plan;
+    return execution_program(execution)->segments.items[0].plan;
 }
 
 const char *execution_device(const Execution *execution)
 {
-    return view_name(execution->run.view, execution->run.job.device);
+    return view_name(execution->invocation.placement.view, execution->sites.items[0].device);
 }
 
 /* ---- Ending ---- */
@@ -65,16 +71,31 @@ static void on_cancel(void *owner)
     interrupt(owner, rpc_cancelled());
 }
 
-static void on_timeout(void *context)
+static Status timed_out(void)
 {
-    interrupt(context, status_error(STATUS_DEADLINE_EXCEEDED, "the request's timeout parameter has passed"));
+    return status_error(STATUS_DEADLINE_EXCEEDED, "the request's timeout parameter has passed");
 }
 
-/* ---- Running ---- */
+/* The client hears at once, though a kernel that is running may take a while to stop. */
+static void on_timeout(void *context)
+{
+    Execution *execution = context;
+    rpc_call_abort(execution->call, timed_out());
+}
+
+Status execution_check_awaited(const Execution *execution)
+{
+    int64_t timeout = execution->invocation.timeout;
+    if (timeout && clock_now() - execution->arrived_at >= timeout)
+        return timed_out();
+    return rpc_call_check_awaited(execution->call);
+}
+
+/* ---- Moving to other devices ---- */
 
 static Status ask_for_plan(Execution *execution);
 
-/* Starts again from the choice of a device. If there is none, this is false, and nothing has called back. */
+/* Starts again from the choice of devices. If there are none, this is false, and nothing has called back. */
 static bool place_again(Execution *execution, DeviceSet avoided)
 {
     CachedPlan *old = execution->query.plan;
@@ -88,6 +109,20 @@ static bool place_again(Execution *execution, DeviceSet avoided)
     return is_placed;
 }
 
+/* Another kind of device may have the type, the kernel or the toolchain that one of these lacks. The pins'
+ * devices are suspected first. If it fails without them too, the main one was at fault, and they come back.
+ */
+static bool moves_after_compile(Execution *execution, Status failure)
+{
+    StatusCode code = status_code(failure);
+    if (!execution->invocation.placement.soft ||
+        (code != STATUS_UNIMPLEMENTED && code != STATUS_FAILED_PRECONDITION))
+        return false;
+    DeviceSet suspects = sites_unlike_main(&execution->daemon->fleet, execution->sites);
+    execution->avoided_by_pins = suspects ? execution->avoided_by_pins | suspects : 0;
+    return place_again(execution, suspects ? 0 : execution->sites.items[0].devices);
+}
+
 static bool moves_after_run(Execution *execution, Status failure)
 {
     if (execution->run.was_turned_away)
@@ -96,87 +131,43 @@ static bool moves_after_run(Execution *execution, Status failure)
            place_again(execution, ONE_DEVICE(execution->run.job.device));
 }
 
-static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
+/* ---- Running ---- */
+
+static void on_driven(Execution *execution, Status failure, const WorkerReply *reply)
 {
-    Execution *execution = owner;
+    Function *function = execution->invocation.function;
     if (failure && moves_after_run(execution, failure)) {
         status_free(failure);
-        return;
+    } else if (failure) {
+        end_if_failed(execution, status_context(failure, "%s", function->signature.name));
+    } else {
+        if (!execution->repeats && execution_program(execution)->segments.count == 1)
+            function->statistics.times[execution->run.job.device] = reply->held_time;
+        execution->on_ran(execution, reply);
     }
-    if (failure) {
-        end_if_failed(execution,
-                      status_context(failure, "%s", execution->invocation.function->signature.name));
-        return;
-    }
-    execution->held_time = reply->held_time;
-    if (!execution->repeats)
-        execution->invocation.function->statistics.times[execution->run.job.device] = reply->held_time;
-    execution->on_ran(execution, reply);
-}
-
-static void measure_memory(const Execution *execution, Run *run)
-{
-    const Plan *plan = execution_plan(execution);
-    const int64_t *sizes = execution->query.sizes;
-    buffer_place(&run->memory, sizes[plan->slab_bytes]);
-    buffer_place(&run->memory, execution->region_bytes);
-    if (!execution->invocation.caller->is_public_function)
-        run->private_weights = plan_weight_bytes(plan, sizes);
-}
-
-static Status submit(Execution *execution, DeviceSet devices)
-{
-    const CachedPlan *cached = execution->query.plan;
-    const Plan *plan = cached->plan;
-    const Function *function = execution->invocation.function;
-    RunCommand command = {
-        .sizes = execution->query.sizes,
-        .size_count = plan->sizes.count,
-        .region = execution->region,
-        .offsets = execution->offsets,
-        .offset_count = plan->inputs.count + plan->outputs.count,
-        .last = plan->launches.count,
-        .repeats = execution->repeats,
-        .profile = execution->profile,
-        .kept = cargo_kept_buffers(execution),
-    };
-    Run *run = &execution->run;
-    caller_start_run(execution->invocation.caller, run);
-    run->priority = execution->invocation.placement.priority;
-    run->expected_time = function->statistics.times[__builtin_ctzll(devices)];
-    measure_memory(execution, run);
-    run->plan = cached->id;
-    run->target = &execution->query.task.request.target;
-    run->load = (LoadCommand){cached->executable, function->hash, function->snapshot->memfd};
-    run->command = command;
-    run->on_turn = execution->may_batch ? batch_on_turn : NULL;
-    run->done = on_run_done;
-    run->owner = execution;
-    return fleet_submit(&execution->daemon->fleet, run, devices);
 }
 
 void execution_repeat(Execution *execution, int repeats, bool profile)
 {
     execution->repeats = repeats;
     execution->profile = profile;
-    end_if_failed(execution, submit(execution, ONE_DEVICE(execution->run.job.device)));
+    end_if_failed(execution, driver_start(execution));
 }
 
-/* Every plan gives outputs of the same shapes, so an execution that has moved keeps its region. */
-static Status submit_planned(Execution *execution)
+/* The region is shared by all clients, so none of it is taken for a request that cannot run. */
+static Status run_planned(Execution *execution)
 {
-    if (!execution->region)
-        TRY(cargo_load(execution));
-    return submit(execution, execution->devices);
-}
-
-/* Another kind of device may have the type, the kernel or the toolchain that this one lacks. */
-static bool moves_after_compile(Execution *execution, Status failure)
-{
-    StatusCode code = status_code(failure);
-    return execution->invocation.placement.soft &&
-           (code == STATUS_UNIMPLEMENTED || code == STATUS_FAILED_PRECONDITION) &&
-           place_again(execution, execution->devices);
+    TRY(execution_check_awaited(execution));
+    TRY(cargo_lay_out(execution));
+    DeviceSet full = 0;
+    Status over_quota = driver_check_quota(execution, &full);
+    if (over_quota && execution->invocation.placement.soft && place_again(execution, full)) {
+        status_free(over_quota);
+        return OK;
+    }
+    TRY(over_quota);
+    TRY(cargo_load(execution));
+    return driver_start(execution);
 }
 
 static void on_planned(void *owner, Status failure)
@@ -185,20 +176,22 @@ static void on_planned(void *owner, Status failure)
     if (failure && moves_after_compile(execution, failure))
         status_free(failure);
     else
-        end_if_failed(execution, failure ? failure : submit_planned(execution));
+        end_if_failed(execution, failure ? failure : run_planned(execution));
 }
 
 /* Unless this fails, the execution may have ended by the time it returns. */
 static Status ask_for_plan(Execution *execution)
 {
     Daemon *daemon = execution->daemon;
+    Arena *arena = rpc_call_arena(execution->call);
     const Invocation *invocation = &execution->invocation;
-    const Station *station;
-    TRY(placement_choose(&daemon->fleet, invocation->placement, &station, &execution->devices));
+    CompileTask task;
+    TRY(sites_choose(arena, &daemon->fleet, invocation, execution->avoided_by_pins, &execution->sites,
+                     &task));
     execution->query = (PlanQuery){
-        .arena = rpc_call_arena(execution->call),
+        .arena = arena,
         .function = invocation->function,
-        .task = invocation_task(invocation, station->info.backend, &station->info.target),
+        .task = task,
         .client = invocation->caller->client,
         .priority = invocation->placement.priority,
         .done = on_planned,
@@ -211,6 +204,7 @@ static Status ask_for_plan(Execution *execution)
 static Status begin(Execution *execution)
 {
     const Invocation *invocation = &execution->invocation;
+    TRY(execution_check_awaited(execution));
     if (invocation->home)
         TRY(cargo_hold_kept_inputs(execution));
     rpc_call_set_owner(execution->call, execution, on_cancel);
@@ -224,6 +218,7 @@ static Status begin(Execution *execution)
 void execution_start(Execution *execution, const RpcMessage *request)
 {
     execution->arrived_at = clock_now();
+    execution->on_driven = on_driven;
     Status failure =
         invocation_read(execution->daemon, execution->call, request, DATA_REQUIRED, &execution->invocation);
     if (!failure || execution->invocation.function)

@@ -1,8 +1,8 @@
-/* An invocation on its way through the daemon: choose a device, get a plan, copy the inputs to shared memory,
- * and run. Infer and Bench differ only in what they do once it has run. */
+/* An invocation on its way through the daemon: choose devices, get a program, copy the inputs to shared
+ * memory, and run. Infer and Bench differ only in what they do once it has run. */
 #pragma once
 
-#include "daemon/service/invocation.h"
+#include "daemon/service/sites.h"
 
 typedef struct Execution Execution;
 
@@ -17,29 +17,42 @@ struct Execution {
     bool may_batch;
 
     Invocation invocation;
-    DeviceSet devices;
+    Sites sites;
+    DeviceSet avoided_by_pins;
     PlanQuery query;
-    Region *region;
-    int64_t region_bytes;
-    int64_t *offsets; /* in the region: the inputs, then the outputs */
-    /* NULL, or in the same order, each tensor that is kept, of which it has a use; NULL for the others. */
-    KeptTensor **kept;
-    int kept_count;
+    Alarm *timeout;
     int repeats;
     bool profile;
+
+    /* Its cargo. The first three are by the program's slots: the inputs, the outputs, and what crosses. */
+    Tensor *slots;     /* the largest that each holds */
+    int64_t *offsets;  /* in the region */
+    KeptTensor **kept; /* NULL, or each tensor that is kept, of which it has a use; NULL for the others */
+    int kept_count;
+    const KeptBuffer *kept_buffers; /* these two are for the runs' commands */
+    int64_t **segment_offsets;
+    Region *region;
+    int64_t region_bytes;
+
+    /* Its driver's */
+    int segment;
     Run run;
+    void (*on_driven)(Execution *execution, Status failure, const WorkerReply *last_reply);
+
     struct {
         struct Batch *batch; /* that it is in now; its own run is idle meanwhile */
         bool was_batched;    /* its answer came from one */
         uint64_t kind;       /* see `RequestKind`; 0 unless others were waiting at its turn */
         int64_t rows;
     } batching;
-    Alarm *timeout;
     int64_t arrived_at, input_time, held_time;
 };
 
 /* From here on the execution ends the call. */
 void execution_start(Execution *execution, const RpcMessage *request);
+
+/* Fails if its caller has gone, or its time is up. */
+MUST_USE Status execution_check_awaited(const Execution *execution);
 
 /* Runs it that many more times on the same device, and reports each time. */
 void execution_repeat(Execution *execution, int repeats, bool profile);
@@ -54,5 +67,6 @@ void execution_reply(Execution *execution, const ProtobufCMessage *response);
  * is kept. */
 Tensor execution_output(const Execution *execution, int place);
 const KeptTensor *execution_kept_output(const Execution *execution, int place); /* or NULL */
-const Plan *execution_plan(const Execution *execution);
-const char *execution_device(const Execution *execution);
+const Program *execution_program(const Execution *execution);
+const Plan *execution_plan(const Execution *execution); /* of its first segment: without pins, the only one */
+const char *execution_device(const Execution *execution); /* its main one */

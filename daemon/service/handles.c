@@ -33,6 +33,10 @@ Status invocation_find_handles(Fleet *fleet, Invocation *invocation)
     const Caller *caller = invocation->caller;
     if (invocation->handles.count == 0 && !asks_to_keep(invocation))
         return OK;
+    if (invocation->pins.count > 0)
+        return status_error(
+            STATUS_UNIMPLEMENTED,
+            "a request with kept tensors runs where they are, and cannot pin nodes elsewhere");
     FOR_EACH (given, invocation->handles)
         TRY(status_context(
             kept_look_up(&fleet->kept, &caller->client->tenant, &caller->view, given->handle, &given->tensor),

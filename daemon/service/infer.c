@@ -29,14 +29,20 @@ static void add_outputs(Arena *arena, const Execution *execution, Inference__Mod
 
 static void add_parameters(Arena *arena, const Execution *execution, Inference__ModelInferResponse *response)
 {
+    const Program *program = execution_program(execution);
+    bool logs_placement = execution->invocation.logs_placement;
     int kept_count = 0;
     FOR_EACH (place, execution->invocation.outputs)
         kept_count += execution_kept_output(execution, *place) != NULL;
     WIRE_REPEAT(arena, response, parameters, &inference__infer_parameter_entry__descriptor,
-                kept_count ? 3 + kept_count : 2);
+                2 + logs_placement + (kept_count ? 1 + kept_count : 0));
     Inference__InferParameterEntry **entry = response->parameters;
     wire_set_string(arena, *entry++, "device", execution_device(execution));
-    wire_set_integer(arena, *entry++, "compute_launches", execution_plan(execution)->launches.count);
+    wire_set_integer(arena, *entry++, "compute_launches", program_count_launches(program));
+    if (logs_placement)
+        wire_set_string(
+            arena, *entry++, PLACEMENT_PARAMETER,
+            sites_describe(arena, execution->sites, execution->invocation.placement.view, program));
     if (kept_count == 0)
         return;
     wire_set_double(arena, *entry++, LEASE_PARAMETER, handover_lease_seconds(&execution->daemon->fleet.kept));

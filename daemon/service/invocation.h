@@ -22,6 +22,10 @@ typedef struct {
     bool keep;
 } KeepChoice;
 
+typedef struct {
+    const char *glob, *device;
+} GivenPin;
+
 /* It lives in its call's arena. */
 typedef struct {
     Caller *caller;
@@ -42,7 +46,9 @@ typedef struct {
     Station *home; /* the device that holds or will hold its kept tensors; NULL if it has none */
 
     Placement placement;
-    bool fuse, automatic_schedule;
+    const char *place; /* the parameter, from which `pins` are read */
+    LIST(GivenPin) pins;
+    bool fuse, automatic_schedule, logs_placement;
     SourceFile schedule;
     StoredSchedules stored_schedules;
     int64_t timeout; /* 0 for none */
@@ -54,7 +60,8 @@ typedef enum { DATA_REQUIRED, DATA_OPTIONAL } DataNeed;
 MUST_USE Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
                                 Invocation *out_invocation);
 
-/* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. */
+/* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. Those are about one
+ * plan, so they take no pins. */
 MUST_USE Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *out_request);
 
 /* Whether the output at that place in the signature is wanted, and is to stay on the device. */

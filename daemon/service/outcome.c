@@ -37,7 +37,8 @@ void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
     statistics->last_inference = clock_calendar();
     tally(succeeded ? &statistics->success : &statistics->fail, now - execution->arrived_at);
     if (succeeded) {
-        tally(&statistics->queue, execution->run.sent_at - execution->arrived_at - execution->input_time);
+        tally(&statistics->queue, execution->run.sent_at - execution->arrived_at - execution->input_time -
+                                      execution->run.earlier_time);
         tally(&statistics->input, execution->input_time);
         tally(&statistics->infer, execution->held_time);
         tally(&statistics->output, now - ended_at);

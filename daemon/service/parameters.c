@@ -121,6 +121,16 @@ static Status read_automatic_schedule(const Value *value, Invocation *invocation
     return read_bool(value, &invocation->automatic_schedule);
 }
 
+static Status read_place(const Value *value, Invocation *invocation)
+{
+    return read_string(value, &invocation->place);
+}
+
+static Status read_log_placement(const Value *value, Invocation *invocation)
+{
+    return read_bool(value, &invocation->logs_placement);
+}
+
 static const struct {
     const char *name;
     Status (*read)(const Value *value, Invocation *invocation);
@@ -134,7 +144,38 @@ static const struct {
     {"compute_schedule", read_schedule},
     {"compute_schedule_name", read_schedule_name},
     {"compute_automatic_schedule", read_automatic_schedule},
+    {PLACE_PARAMETER, read_place},
+    {LOG_PLACEMENT_PARAMETER, read_log_placement},
 };
+
+/* ---- Pins ---- */
+
+enum { MAX_PINS = 4096, LONGEST_PIN = 1024 };
+
+/* A device's name has no `=`, and a node's may. */
+static Status read_pin(Arena *arena, const char *line, size_t length, Invocation *invocation)
+{
+    if (invocation->pins.count == MAX_PINS || length > LONGEST_PIN)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected at most %d lines, of at most %d bytes",
+                            MAX_PINS, LONGEST_PIN);
+    char *glob = arena_string(arena, line, length), *equals = strrchr(glob, '=');
+    if (!equals || equals == glob || !equals[1])
+        return status_error(STATUS_INVALID_ARGUMENT, "expected GLOB=DEVICE, such as conv*=cpu:1, got \"%s\"",
+                            glob);
+    *equals = '\0';
+    LIST_PUSH(arena, invocation->pins, (GivenPin){glob, equals + 1});
+    return OK;
+}
+
+static Status read_pins(Arena *arena, Invocation *invocation)
+{
+    for (const char *line = invocation->place; line && *(line += strspn(line, "\n"));) {
+        size_t length = strcspn(line, "\n");
+        TRY(read_pin(arena, line, length, invocation));
+        line += length;
+    }
+    return OK;
+}
 
 /* ---- Attributes ---- */
 
@@ -218,5 +259,5 @@ Status invocation_read_parameters(Arena *arena, Invocation *invocation)
             read_parameter(arena, entry->key, entry->value ? entry->value : &no_value, invocation);
         TRY(status_context(failure, "parameter \"%s\"", entry->key));
     }
-    return OK;
+    return status_context(read_pins(arena, invocation), "parameter \"" PLACE_PARAMETER "\"");
 }

@@ -1,0 +1,56 @@
+#include "daemon/compile/program_bytes.h"
+
+#include "backends/executable.h"
+
+Bytes program_encode(Arena *arena, const Program *program)
+{
+    Text out = {.arena = arena};
+    bytes_put_integer(&out, program->input_count);
+    bytes_put_integer(&out, program->output_count);
+    bytes_put_integer(&out, program->slot_count);
+    bytes_put_integer(&out, program->nodes.count);
+    FOR_EACH (node, program->nodes) {
+        bytes_put_string(&out, node->name);
+        bytes_put_integer(&out, node->site);
+    }
+    bytes_put_integer(&out, program->segments.count);
+    FOR_EACH (segment, program->segments) {
+        bytes_put_integer(&out, segment->site);
+        bytes_put_blob(&out, segment->executable);
+        FOR_EACH (slot, segment->slots)
+            bytes_put_integer(&out, *slot);
+    }
+    return bytes_of_text(&out);
+}
+
+static Status read_segment(Arena *arena, ByteReader *reader, Program *program)
+{
+    Segment segment = {.site = bytes_get_index(reader, MAX_SITES)};
+    segment.executable = bytes_get_blob(reader);
+    Executable executable;
+    TRY(executable_decode(arena, segment.executable, &executable));
+    segment.plan = executable.plan;
+    for (int left = segment.plan->inputs.count + segment.plan->outputs.count; left > 0; left--)
+        LIST_PUSH(arena, segment.slots, bytes_get_index(reader, program->slot_count));
+    program_add_segment(arena, program, segment);
+    return OK;
+}
+
+Status program_decode(Arena *arena, Bytes bytes, Program **out_program)
+{
+    ByteReader reader = {.rest = bytes};
+    Program *program = *out_program = NEW(arena, Program);
+    program->input_count = bytes_get_count(&reader);
+    program->output_count = bytes_get_count(&reader);
+    program->slot_count = bytes_get_count(&reader);
+    for (int left = bytes_get_count(&reader); left > 0; left--) {
+        PlacedNode node = {.name = bytes_get_string(&reader)};
+        node.site = bytes_get_index(&reader, MAX_SITES);
+        LIST_PUSH(arena, program->nodes, node);
+    }
+    for (int left = bytes_get_count(&reader); left > 0; left--)
+        TRY(read_segment(arena, &reader, program));
+    if (!bytes_finished(&reader) || program->segments.count == 0)
+        return status_error(STATUS_INTERNAL, "a program was garbled on its way from a compile process");
+    return OK;
+}

@@ -1,0 +1,149 @@
+#include "daemon/service/driver.h"
+
+#include "backends/buffer.h"
+#include "common/clock.h"
+#include "daemon/service/batch.h"
+
+static const Segment *current_segment(const Execution *execution)
+{
+    return &execution_program(execution)->segments.items[execution->segment];
+}
+
+static const int64_t *sizes_of(const Execution *execution, const Segment *segment)
+{
+    return execution->query.sizes + segment->first_size;
+}
+
+static const Target *target_of(const Execution *execution, const Segment *segment)
+{
+    return compile_target(&execution->query.task.request, segment->site);
+}
+
+/* ---- Memory ---- */
+
+/* Each thread has as much as the neediest launch asks for. */
+static int64_t scratch_bytes(const Plan *plan, const int64_t *sizes, int threads)
+{
+    int64_t most = 0, total;
+    FOR_EACH (launch, plan->launches)
+        if (buffer_align(sizes[launch->scratch_bytes]) > most)
+            most = buffer_align(sizes[launch->scratch_bytes]);
+    return __builtin_mul_overflow(most, threads, &total) ? INT64_MAX : total;
+}
+
+/* The whole region counts on each device, or cutting a function would be a way around the quota. */
+static void measure_memory(const Execution *execution, const Segment *segment, Run *run)
+{
+    const Plan *plan = segment->plan;
+    const int64_t *sizes = sizes_of(execution, segment);
+    buffer_place(&run->memory, sizes[plan->slab_bytes]);
+    buffer_place(&run->memory, scratch_bytes(plan, sizes, target_of(execution, segment)->threads));
+    buffer_place(&run->memory, execution->region_bytes);
+    if (!execution->invocation.caller->is_public_function)
+        run->private_weights = plan_weight_bytes(plan, sizes);
+}
+
+static bool has_room_on_any(const Tenant *tenant, DeviceSet devices, int64_t bytes)
+{
+    FOR_EACH_DEVICE (device, devices)
+        if (tenant_has_room(tenant, device, bytes))
+            return true;
+    return false;
+}
+
+Status driver_check_quota(const Execution *execution, DeviceSet *out_full)
+{
+    const Tenant *tenant = &execution->invocation.caller->client->tenant;
+    if (!tenant->memory_limit)
+        return OK;
+    FOR_EACH (segment, execution_program(execution)->segments) {
+        const Site *site = &execution->sites.items[segment->site];
+        Run run = {0};
+        measure_memory(execution, segment, &run);
+        if (!has_room_on_any(tenant, site->devices, run_memory(&run))) {
+            *out_full = site->devices;
+            return tenant_refuse_memory(tenant, site->device, run_memory(&run));
+        }
+    }
+    return OK;
+}
+
+/* ---- Runs ---- */
+
+static Status submit_segment(Execution *execution);
+
+static Status go_on(Execution *execution)
+{
+    int64_t limit = execution->daemon->fleet.limits->max_run_time;
+    if (execution->held_time >= limit)
+        return status_error(STATUS_DEADLINE_EXCEEDED, "the run took longer than limits.max_run_time, %.3g s",
+                            (double)limit / SECOND);
+    execution->segment++;
+    return submit_segment(execution);
+}
+
+static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
+{
+    Execution *execution = owner;
+    if (failure) {
+        execution->on_driven(execution, failure, NULL);
+        return;
+    }
+    int device = execution->run.job.device;
+    execution->sites.items[current_segment(execution)->site] = (Site){ONE_DEVICE(device), device};
+    execution->held_time += reply->held_time;
+    if (execution->segment + 1 == execution_program(execution)->segments.count)
+        execution->on_driven(execution, OK, reply);
+    else if ((failure = go_on(execution)))
+        execution->on_driven(execution, failure, NULL);
+}
+
+static Status check_awaited(void *owner)
+{
+    return execution_check_awaited(owner);
+}
+
+static RunCommand make_command(const Execution *execution, const Segment *segment)
+{
+    return (RunCommand){
+        .sizes = sizes_of(execution, segment),
+        .size_count = segment->plan->sizes.count,
+        .region = execution->region,
+        .offsets = execution->segment_offsets[execution->segment],
+        .offset_count = segment->slots.count,
+        .last = segment->plan->launches.count,
+        .repeats = execution->repeats,
+        .profile = execution->profile,
+        .kept = execution->kept_buffers,
+    };
+}
+
+static Status submit_segment(Execution *execution)
+{
+    const Segment *segment = current_segment(execution);
+    const Site *site = &execution->sites.items[segment->site];
+    const Function *function = execution->invocation.function;
+    Run *run = &execution->run;
+    caller_start_run(execution->invocation.caller, run);
+    run->priority = execution->invocation.placement.priority;
+    run->expected_time =
+        function->statistics.times[site->device] / execution_program(execution)->segments.count;
+    run->earlier_time = execution->held_time;
+    measure_memory(execution, segment, run);
+    run->plan = execution->query.plan->id + (uint64_t)execution->segment;
+    run->target = target_of(execution, segment);
+    run->load = (LoadCommand){segment->executable, function->hash, function->snapshot->memfd};
+    run->command = make_command(execution, segment);
+    run->on_turn = execution->may_batch && !execution->invocation.pins.count ? batch_on_turn : NULL;
+    run->check_awaited = check_awaited;
+    run->done = on_run_done;
+    run->owner = execution;
+    return fleet_submit(&execution->daemon->fleet, run, site->devices);
+}
+
+Status driver_start(Execution *execution)
+{
+    execution->segment = 0;
+    execution->held_time = 0;
+    return submit_segment(execution);
+}

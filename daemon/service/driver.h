@@ -1,0 +1,13 @@
+/* Steps through the segments of an execution's program. Each is an ordinary run, which waits for its turn on
+ * a device of its site, so no device is held while another works. */
+#pragma once
+
+#include "daemon/service/execution.h"
+
+/* Fails if the client's quota cannot hold some segment on any device of its site, and then gives those. The
+ * cargo must have been laid out. */
+MUST_USE Status driver_check_quota(const Execution *execution, DeviceSet *out_full);
+
+/* Runs the program from its start. Unless this fails, it calls `on_driven`, perhaps before it returns. After
+ * a failure there, `run` is the one that failed. */
+MUST_USE Status driver_start(Execution *execution);
