@@ -26,7 +26,8 @@ static Status check_function(Registry *registry, const Caller *caller)
     Status refusal = registry_find_ready(registry, caller->client, caller->function, "", &listing);
     if (caller->is_public_function)
         return refusal ? refusal : status_error(STATUS_NOT_FOUND, "no function \"%s\"", caller->function);
-    if (status_code(refusal) == STATUS_PERMISSION_DENIED)
+    /* An upload that calls an op which is now hidden is as one that calls a missing op. */
+    if (status_code(refusal) == STATUS_PERMISSION_DENIED || status_code(refusal) == STATUS_UNIMPLEMENTED)
         return refusal;
     status_free(refusal);
     return client_permit_upload(caller->client);

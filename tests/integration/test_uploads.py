@@ -1,5 +1,6 @@
 """Uploads: whose they are, what rights and room they need, and how they last."""
 
+import getpass
 import hashlib
 import queue
 import shutil
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from harness import eventually, parse_model, rejected
+from harness.faults import frozen_worker
 from harness.team import Member, entries
 
 X = {"x": np.float32([1, 2])}
@@ -73,7 +75,7 @@ def daemon(serve_for_module):
 
 
 def team(**clients):
-    return entries(boss={"admin": True}, **clients)
+    return entries(boss={"admin": True, "users": [getpass.getuser()]}, **clients)
 
 
 def reload_with(daemon, **clients):
@@ -108,9 +110,13 @@ def test_an_upload_stops_calling_an_op_that_is_hidden_later(client):
     me = client()
     me.load("m.onnx", calling("secret"))
     assert me.factor("m") == 3
-    client(models=[])
-    with rejected("UNIMPLEMENTED", "computed.secret"):
-        me.factor("m")
+    with frozen_worker(me.daemon):
+        in_flight = me.send("m", X)
+        eventually(lambda: me.query("queue"))
+        client(models=[])
+        for call in in_flight, me.send("m", X):
+            with rejected("UNIMPLEMENTED", "computed.secret"):
+                call.result()
     assert client().factor("m") == 3
 
 
