@@ -1,4 +1,4 @@
-"""Workers, compile processes and the C compiler have no network, no new privileges and none of our secrets."""
+"""Workers, compile processes and the C compiler have no network, new privileges or secrets of ours."""
 
 import errno
 import os

@@ -34,7 +34,7 @@ def read_gauges(pid: int) -> Reading:
 
 
 def growth(readings: Sequence[Reading], gauges: Sequence[str]) -> Iterator[str]:
-    """The first third of a soak fills the caches. A leak keeps all of the last third above all of the second."""
+    """The first third fills the caches. A leak keeps all of the last third above all of the second."""
     third = len(readings) // 3
     for gauge in gauges:
         before = max(reading[gauge] for reading in readings[third:-third])
