@@ -116,7 +116,8 @@ Status folder_open(Arena *arena, const char *path, Folder *out_folder)
         free(entries[i]);
     }
     free(entries);
-    FOR_EACH (stored, out_folder->files) {
+    for (int i = 0; i < out_folder->files.count; i++) {
+        StoredFile *stored = &out_folder->files.items[i];
         /* A lack of descriptors or memory says nothing of the record. */
         if (status_code(stored->failure) == STATUS_RESOURCE_EXHAUSTED)
             return status_copy(stored->failure);
