@@ -125,7 +125,9 @@ static Status submit_segment(Execution *execution)
     const Function *function = execution->invocation.function;
     Run *run = &execution->run;
     caller_start_run(execution->invocation.caller, run);
-    run->priority = execution->invocation.placement.priority;
+    /* A reload may have lowered the client's own since the request came. */
+    if (run->priority < execution->invocation.placement.priority)
+        run->priority = execution->invocation.placement.priority;
     run->expected_time =
         function->statistics.times[site->device] / execution_program(execution)->segments.count;
     run->earlier_time = execution->held_time;

@@ -7,7 +7,7 @@ import pytest
 
 from harness import GraphBuilder, assert_agrees, assert_near, parse_model, random_array, rejected
 from harness.gpus import gpu_environment
-from harness.kept import call_request
+from harness.kept import call_request, message_classes
 from harness.mock_cuda import MockCuda
 from harness.networks import image_inputs, minilm, resnet18, token_inputs
 
@@ -39,6 +39,11 @@ op centre(x: f32[n, m]) -> (y: f32[n, m]) {
   y[i, j] = x[i, j] - total[i]
 }
 
+op spread(x: T[..., m]; scale = 1.0) -> (top: T[...], y: T[..., m]) {
+  top[...] = max[k < m](x[..., k])
+  y[..., j] = (top[...] - x[..., j]) * scale
+}
+
 op which(x: f32[n, m]) -> (y: f32[n, m], unused: f32[n], z: f32[n, m])
 kernel which on cpu \"\"\"
   for (long i = 0; i < n * m; i++) y[i] = x[i] + 100, z[i] = -x[i];
@@ -57,7 +62,12 @@ KERNELS = parse_model(
     """(float[n, m] x) => (float[n, m] y) {
         a = Abs(x)  b, none, c = computed.which(a)  d = computed.host_only(c)  y = Add(b, d) }"""
 )
+RESHAPED = parse_model(
+    """(float[n, m] x, int64[2] shape) => (int64[a] y) {
+        t = Tanh(x)  r = Reshape(t, shape)  y = ArgMax<axis=1, keepdims=0>(r) }"""
+)
 MODELS = {
+    "reshaped.onnx": RESHAPED,
     "diamond.onnx": DIAMOND,
     "braid.onnx": BRAID,
     "side.onnx": SIDE,
@@ -130,6 +140,28 @@ def test_an_ops_statements_are_its_nodes(daemon):
     assert_near(daemon.run("centre", {"x": X}, "--place", "total=cpu:1")["y"], CENTRED)
 
 
+def test_an_output_with_any_rank_crosses(daemon):
+    x = random_array(2, 3, 4)
+    outputs = daemon.infer("spread", {"x": x}, scale=3.0, compute_place="top=cpu:1")
+    assert_near(outputs["top"], x.max(2))
+    assert_near(outputs["y"], (x.max(2, keepdims=True) - x) * 3)
+
+
+def test_an_input_may_decide_a_later_segments_shape(daemon):
+    for shape in [(3, 10), (10, 3)]:
+        assert_agrees_pinned(daemon, "reshaped", RESHAPED, {"x": X, "shape": np.array(shape)}, "r=cpu:1")
+
+
+def test_there_is_a_limit_to_the_segments(daemon):
+    graph = GraphBuilder()
+    value = graph.input("x", [2])
+    for _ in range(513):
+        value = graph.node("Neg", graph.node("Tanh", value))
+    graph.output("y", value, [2])
+    path = daemon.write("long.onnx", graph.model())
+    assert "1024 times" in daemon.computectl("run", path, "x=f32[2]", "--place=neg*=cpu:1", expect=1).stderr
+
+
 def test_hand_written_kernels_cross(daemon):
     assert_near(daemon.infer("kernels", {"x": X}, compute_place="b=cpu:1")["y"], 100 - abs(X))
     assert pinned_nodes(report(daemon, "which", "z=cpu:1")) == ["which"]
@@ -151,7 +183,9 @@ def test_given_blocks_apply_in_each_segment(daemon):
     assert report(daemon, "braid", "b?=cpu:1", options=options)["kernels"] == 4
     for block, phrase in [("b3 on cpu {\nunroll nothing\n}", "nothing"), ("b9 on cpu {\n}", 'no stage "b9"')]:
         with rejected("INVALID_ARGUMENT", phrase):
-            daemon.infer("braid", {"x": X}, compute_place="b?=cpu:1", compute_schedule=f"schedule braid.{block}")
+            daemon.infer(
+                "braid", {"x": X}, compute_place="b?=cpu:1", compute_schedule=f"schedule braid.{block}"
+            )
 
 
 # ---- Pins ----
@@ -189,8 +223,17 @@ def test_bad_pins_are_refused(daemon):
         assert "GLOB=DEVICE" in daemon.computectl("run", "side", "--place", pin, expect=2).stderr
     with rejected("UNIMPLEMENTED", "kept tensors"):
         daemon.stub.ModelInfer(call_request("side", {"x": X}, compute_place="far=cpu:1", compute_keep=True))
-    for command in ["bench", "explain"]:
-        assert "--place" in daemon.computectl(command, "side", "--place", "far=cpu:1", expect=2).stderr
+
+
+@pytest.mark.parametrize("method", ["Bench", "Explain"])
+def test_bench_and_explain_refuse_pins(daemon, method):
+    assert "--place" in daemon.computectl(method.lower(), "side", "--place", "far=cpu:1", expect=2).stderr
+    request = message_classes()[f"compute.v1.{method}Request"]()
+    request.call.ParseFromString(
+        call_request("side", {"x": X}, compute_place="far=cpu:1").SerializeToString()
+    )
+    with rejected("UNIMPLEMENTED", "compute_place"):
+        daemon.channel.unary_unary(f"/compute.v1.Compute/{method}")(request.SerializeToString())
 
 
 def test_a_soft_pin_falls_back_to_the_main_device(daemon):
