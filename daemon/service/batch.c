@@ -21,7 +21,8 @@ typedef struct Batch {
     Target target;
     BatchCargo cargo;
     LIST(Member) members;
-    int waiting; /* the members that have not left */
+    int waiting;       /* the members that have not left */
+    bool is_abandoned; /* by the last of them too */
     Run run;
     int64_t input_time;
 } Batch;
@@ -95,32 +96,49 @@ static void run_members_alone(Batch *batch)
     }
 }
 
+/* Consumes the failure. */
+static void settle_failure(Batch *batch, Status failure)
+{
+    if (batch->is_abandoned) {
+        Member *last = batch->members.items;
+        while (!last->execution)
+            last++;
+        Run *run = &dismiss(batch, last)->run;
+        run->done(run->owner, failure, NULL);
+        return;
+    }
+    if (status_code(failure) != STATUS_INVALID_ARGUMENT)
+        request_kind_shrink(kind_of(batch), batch->cargo.rows, clock_now());
+    status_free(failure);
+    run_members_alone(batch);
+}
+
 static void on_batch_done(void *owner, Status failure, const WorkerReply *reply)
 {
     Batch *batch = owner;
-    StatusCode code = status_code(failure);
     divide_charge(batch);
-    if (failure && code != STATUS_INVALID_ARGUMENT && code != STATUS_CANCELLED)
-        request_kind_shrink(kind_of(batch), batch->cargo.rows, clock_now());
     if (failure)
-        run_members_alone(batch);
+        settle_failure(batch, failure);
     else
         answer_members(batch, reply);
-    status_free(failure);
     fleet_give_back(&batch->daemon->fleet, batch->cargo.region);
     plan_cache_release(&batch->daemon->plans, batch->plan);
     function_release(batch->function);
     owned_free(batch);
 }
 
+/* The last member stays until the worker has stopped, so that no run outlasts every call. */
 void batch_leave(Execution *execution, Status reason)
 {
     Batch *batch = execution->batching.batch;
+    if (batch->waiting == 1 && batch->run.job.state != JOB_IDLE) {
+        batch->is_abandoned = true;
+        fleet_cancel(&batch->daemon->fleet, &batch->run, reason);
+        return;
+    }
     FOR_EACH (member, batch->members)
         if (member->execution == execution)
             dismiss(batch, member);
-    if (batch->waiting == 0 && batch->run.job.state != JOB_IDLE)
-        fleet_cancel(&batch->daemon->fleet, &batch->run, rpc_cancelled());
     execution->run.done(execution->run.owner, reason, NULL);
 }
 

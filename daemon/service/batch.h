@@ -7,5 +7,5 @@
 /* For the `on_turn` of a run whose owner is an Execution. A member calls back as if it had run alone. */
 Run *batch_on_turn(void *owner, int device);
 
-/* Makes a member call back with `reason`, at once. A batch that has no members left is stopped. */
+/* Makes a member call back with `reason`: at once, or if it is the last, when the batch has been stopped. */
 void batch_leave(Execution *execution, Status reason);

@@ -211,8 +211,9 @@ class HeldBatch:
         return self._is_stopped()
 
     def cancel(self, calls):
-        """Returns once the daemon has ended them, which it does without the worker."""
-        count = sum(call.cancel() for call in calls)
+        """Returns once the daemon has ended them, but for the batch's last, which waits for the worker."""
+        members = self._unanswered()
+        count = min(sum(call.cancel() for call in calls), members - 1)
         eventually(lambda: statistics_of(self.daemon, "double").inference_stats.fail.count == count)
 
     def assert_answered(self):
@@ -235,6 +236,7 @@ def test_members_leave_without_harming_the_rest(held):
 
 def test_a_batch_that_nobody_waits_for_does_not_run(held):
     held.cancel(held.calls)
+    eventually(lambda: not held.daemon.query("queue"))
     os.kill(held.worker, signal.SIGCONT)
     assert_agrees(held.daemon.infer("double", held.inputs[0]), DOUBLE, held.inputs[0])
     assert runs_saved(held.daemon, "double") == 0
