@@ -22,7 +22,8 @@ DIAMOND = parse_model(
 # Taken in the order written, these would change device five times.
 BRAID = parse_model(
     """(float[n, m] x) => (float[n, m] y) {
-        a1 = Relu(x)  b1 = Neg(x)  a2 = Tanh(a1)  b2 = Abs(b1)  a3 = Neg(a2)  b3 = Add(b2, a3)  y = Tanh(b3) }"""
+        a1 = Relu(x)  b1 = Neg(x)  a2 = Tanh(a1)  b2 = Abs(b1)
+        a3 = Neg(a2)  b3 = Add(b2, a3)  y = Tanh(b3) }"""
 )
 SIDE = parse_model(
     """(float[n, m] x) => (float[n, m] y) {
