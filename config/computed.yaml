@@ -2,9 +2,11 @@
 # Every setting is optional. Apart from model_dir, the values here are the defaults of a daemon run by root.
 # `computed --check-config --config FILE` checks a file, and docs/configuration.md explains each setting.
 
-# Where gRPC clients connect. Only the daemon's user and root are served.
+# Where gRPC clients connect. A TCP port needs `clients`.
 listen:
   - unix: /run/computed/computed.sock
+  # - tcp: 0.0.0.0:8001
+  #   tls: {cert: server.pem, key: server.key, client_ca: ca.pem}
 
 # Compiled kernels are kept in kernels/ here. Relative paths start at this file's folder.
 state_dir: /var/lib/computed
@@ -23,6 +25,7 @@ limits:
   max_compile_time: 10m
   max_compile_memory: 8GiB
   max_start_time: 60s # for a driver to list its cards, and for a device to open
+  max_transfer_time: 5m # for a client to send one message, or to take one
   tensor_lease: 10m # that a kept tensor lasts after its latest use or renewal
 
 # With no list, there is one cpu device with all cores, and each GPU once. A list serves only what it names,
@@ -37,3 +40,21 @@ limits:
 #     memory: 20GiB     # of each card; when absent, nine tenths of it
 #     preallocate: true # take that memory at the start, and not as it is needed
 #   - backend: opencl   # takes the same settings as cuda
+
+# With no clients, the daemon's user and root are admins, and nobody else is served.
+# clients:
+#   ops: {users: [root], admin: true}
+#   lab: {groups: [lab]}       # each member is a client, lab/USER
+#   alice:
+#     token_sha256: HASH       # from `computectl token`; or `certificate: NAME`
+#     devices: [cpu:0, cuda:*] # when absent, all
+#     models: ["resnet*"]      # when absent, all
+#     weight: 3                # share of device time; default 1
+#     priority: normal         # high, normal or low
+#     memory: 2GiB             # on each device; when absent, no quota
+#     max_queued: 64           # default 1024
+#     upload: true
+#     upload_quota: 4GiB
+#     max_uploads: 1024
+#     native_kernels: false    # default: admins only
+#   guest: {anonymous: true, devices: [cpu:0]}

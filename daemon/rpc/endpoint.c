@@ -89,9 +89,11 @@ static Status listen_on_socket(Endpoint *endpoint, const char *path)
 
 void endpoint_set_certificate(Endpoint *endpoint, const TlsFiles *files)
 {
+    /* gRPC insists on authorities, though it only names them, to help a caller choose a certificate. */
+    const char *authorities = files->client_ca ? files->client_ca : files->certificate;
     grpc_ssl_pem_key_cert_pair pair = {files->key, files->certificate};
-    grpc_ssl_server_certificate_config_destroy(
-        atomic_exchange(&endpoint->fresh_files, grpc_ssl_server_certificate_config_create(NULL, &pair, 1)));
+    grpc_ssl_server_certificate_config_destroy(atomic_exchange(
+        &endpoint->fresh_files, grpc_ssl_server_certificate_config_create(authorities, &pair, 1)));
 }
 
 /* gRPC asks before each handshake, from any thread. */

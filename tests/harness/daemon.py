@@ -154,11 +154,15 @@ class Daemon:
             self.process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=self.environment, user=self.uid
             )
-        self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
+        self.channel = self.connect()
         self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
         self.client = triton.InferenceServerClient(self.address, channel_args=CHANNEL_OPTIONS)
         eventually(self._is_ready, 300)
         return self
+
+    def connect(self) -> grpc.Channel:
+        """A connection of its own."""
+        return grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     def _is_ready(self) -> bool:
         if self.process and self.process.poll() is not None:
