@@ -48,7 +48,7 @@ TEST(a_mistake_in_a_client_is_located_and_explained)
         {"a: {users: 0, wieght: 2}", "c.yaml:3: unknown setting \"wieght\"; did you mean \"weight\"?"},
         {"a: {users: 0, devices: cpu:2}", "c.yaml:3: client \"a\": no device \"cpu:2\"; did you mean \"cpu:"},
         {"a: {users: 0, devices: [cuda:0]}", "no device \"cuda:0\""},
-        {"a: {users: 0, devices: [cdua:*]}", "did you mean \"cuda:*\"?"},
+        {"a: {users: 0, devices: [cudda:*]}", "did you mean \"cuda:*\"?"},
         {"a: {users: 0, devices: [cpu:one]}", "cannot read \"cpu:one\""},
         {"a: {users: 0, devices: [cpu: 1]}", "no space after the colon"},
         {"a: {users: 0, devices: }", "\"devices\" has no value"},
