@@ -180,8 +180,8 @@ static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
     if (client->endpoint.route == ROUTE_TLS)
         return status_context(
             status,
-            "no daemon answers at %s over TLS; check that it listens there, that `ca` signed its "
-            "certificate for that name, and that it trusts your `cert`",
+            "no daemon answers at %s over TLS; check that it listens there, and that `ca` signed its "
+            "certificate for that name",
             compute_client_address(client));
     return status_context(status, "no daemon answers at %s; start computed, or give another address",
                           compute_client_address(client));

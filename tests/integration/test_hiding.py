@@ -66,6 +66,7 @@ def test_listings_are_alike(worlds, command):
             for name in ("secret", "double")
         ),
         *(f"{verb} rows a=f32[2,3] --device cpu:1" for verb in ("run", "bench", "explain")),
+        "run rows a=f32[2,3] --place *=cpu:1",
         "run broken",
         "run bobs a=f32[2,3]",
         "run caller.onnx a=f32[2,3]",
