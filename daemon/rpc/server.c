@@ -8,10 +8,19 @@ struct RpcServer {
     uv_loop_t *loop;
     Exchange exchange;
     LIST(Endpoint *) endpoints;
-    int endpoints_to_shut;
+    atomic_int endpoints_to_shut;
+    Completion shut;
     uv_thread_t thread;
     bool started;
 };
+
+static void on_endpoint_shut(void *context, bool succeeded)
+{
+    (void)succeeded;
+    RpcServer *server = context;
+    if (atomic_fetch_sub(&server->endpoints_to_shut, 1) == 1)
+        grpc_completion_queue_shutdown(server->exchange.queue);
+}
 
 Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer **out_server)
 {
@@ -23,6 +32,7 @@ Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer *
     }
     grpc_init();
     server->loop = loop;
+    server->shut = (Completion){on_endpoint_shut, server};
 
     Exchange *exchange = &server->exchange;
     exchange->options = *options;
@@ -93,14 +103,6 @@ void rpc_server_disconnect(RpcServer *server)
         endpoint_disconnect(*endpoint);
 }
 
-static void on_endpoint_shut(void *context, bool succeeded)
-{
-    (void)succeeded;
-    RpcServer *server = context;
-    if (--server->endpoints_to_shut == 0)
-        grpc_completion_queue_shutdown(server->exchange.queue);
-}
-
 void rpc_server_close(RpcServer *server)
 {
     FOR_EACH (endpoint, server->endpoints)
@@ -108,10 +110,9 @@ void rpc_server_close(RpcServer *server)
 
     /* Cancelled calls use the queue even after gRPC has shut down, so it closes only now that they have
      * ended, and from its own thread, which may still be refusing one. */
-    Completion shut = {on_endpoint_shut, server};
     server->endpoints_to_shut = server->endpoints.count;
     FOR_EACH (endpoint, server->endpoints)
-        grpc_server_shutdown_and_notify((*endpoint)->server, server->exchange.queue, &shut);
+        grpc_server_shutdown_and_notify((*endpoint)->server, server->exchange.queue, &server->shut);
     if (server->started)
         uv_thread_join(&server->thread);
     else

@@ -6,6 +6,7 @@ import resource
 import socket
 from contextlib import ExitStack
 
+import grpc
 import numpy as np
 import pytest
 
@@ -113,7 +114,8 @@ def test_replies_that_nobody_takes_are_bounded_and_dropped(serve):
     daemon = serve({"copy.op": copy}, clients=entries(alice={"admin": True}, bob={}), limits=limits)
     alice, bob = Member(daemon, "alice"), Member(daemon, "bob")
     request = infer_request("copy", {"a": np.ones((1, 6_000_000), np.float32)}).SerializeToString()
-    with daemon.connect() as channel:
+    # Left to itself, the library widens its window until a whole reply fits.
+    with grpc.insecure_channel(daemon.address, [("grpc.http2.bdp_probe", 0)]) as channel:
         untaken = []
         for count in 1, 2:
             untaken.append(channel.unary_stream(INFER)(request, metadata=bob.metadata))

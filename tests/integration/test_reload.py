@@ -8,6 +8,7 @@ import pytest
 
 from harness import eventually, rejected, row_sum_model
 from harness.kept import message_classes
+from harness.mock_cuda import Card, MockCuda
 from harness.team import Member, devices_held, enqueue, entries, silent_call
 
 MODELS = {"rows.onnx": row_sum_model(), "other.onnx": row_sum_model()}
@@ -164,6 +165,18 @@ def test_an_admin_may_reload_its_own_rights_away(serve):
     daemon.configure(clients=entries(alice={}))
     daemon.computectl("reload")
     assert "is not a client" in daemon.computectl("whoami", expect=1).stderr
+
+
+@pytest.mark.long
+def test_a_reload_finds_cards_and_refuses_to_give_one_that_is_absent(serve, tmp_path):
+    mock = MockCuda(tmp_path, [Card(), Card()])
+    daemon = serve(clients=entries(ops={"admin": True}), environment=mock.environment)
+    ops, alice = Member(daemon, "ops"), Member(daemon, "alice")
+    reload(ops, {"alice": {"devices": ["cuda:1"]}}, devices=[CPU, {"backend": "cuda"}])
+    eventually(lambda: [(d["name"], d["state"]) for d in alice.query("devices")] == [("cuda:0", "ready")])
+    daemon.configure(clients=entries(ops={"admin": True}, alice={"devices": ["cuda:2"]}))
+    refusal = ops.refusal("reload")
+    assert "computed.yaml:" in refusal and 'no device "cuda:2"' in refusal
 
 
 def test_reloads_that_overlap_drop_no_request(team):
