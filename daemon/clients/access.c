@@ -59,8 +59,8 @@ static bool matches(const ClientSpec *spec, const RpcPeer *peer, IdentifiedBy by
 static const ClientSpec *first_match(const Config *config, const RpcPeer *peer, IdentifiedBy by)
 {
     const ClientSpec *first = NULL;
-    for (int i = config->clients.count - 1; i >= 0; i--)
-        first = matches(&config->clients.items[i], peer, by) ? &config->clients.items[i] : first;
+    FOR_EACH (spec, config->clients)
+        first = matches(spec, peer, by) && !first ? spec : first;
     return first;
 }
 
