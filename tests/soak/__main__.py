@@ -10,7 +10,10 @@ import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
+import numpy as np
+
 from harness import Daemon, eventually
+from harness.team import Member
 from soak.functions import FILES
 from soak.gauges import SLACK, Reading, growth, read_gauges
 from soak.habits import VISITORS, Habit
@@ -54,10 +57,23 @@ def play_round(admin: Admin, choices: random.Random, seconds: float) -> Counter[
 
 
 def await_rest(admin: Admin) -> None:
-    """No request may be left behind, whether in a queue or in a client's account."""
+    """Nothing may be left behind, whether in a queue or in a client's account."""
     eventually(lambda: not admin.member.query("queue"))
-    eventually(lambda: not any(each["queued"] or each["running"] for each in admin.member.query("clients")))
+    held = "queued", "running", "memory_used"
+    eventually(lambda: not any(client[each] for client in admin.member.query("clients") for each in held))
+    Member(admin.daemon, "rationed").infer("lookup", {"x": np.zeros(1, np.int64)})
     time.sleep(0.2)  # for connections to close
+
+
+def summarise(admin: Admin, outcomes: Counter[str]) -> None:
+    status = admin.member.query("status")
+    [shallow] = admin.daemon.client.get_inference_statistics(
+        "shallow", headers=dict(admin.member.metadata)
+    ).model_stats
+    print("Outcomes:", ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    print("Upheavals:", ", ".join(f"{count} {name}s" for name, count in admin.ended.items()))
+    print(f"Compiled: {status['plans_compiled']} plans, {status['kernels_compiled']} kernels")
+    print(f"Batching: {shallow.inference_stats.success.count} calls in {shallow.execution_count} runs")
 
 
 def soak(daemon: Daemon, choices: random.Random, seconds: float, gauges: list[str]) -> None:
@@ -80,10 +96,7 @@ def soak(daemon: Daemon, choices: random.Random, seconds: float, gauges: list[st
             )
         print(line, flush=True)
 
-    status = admin.member.query("status")
-    print("Outcomes:", ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
-    print("Upheavals:", ", ".join(f"{count} {name}s" for name, count in admin.ended.items()))
-    print(f"Compiled: {status['plans_compiled']} plans, {status['kernels_compiled']} kernels")
+    summarise(admin, outcomes)
     if leaks := [f"the {name} {leak}" for name in pids for leak in growth(readings[name], gauges)]:
         raise AssertionError("; ".join(leaks))
 
