@@ -6,13 +6,12 @@
 
 typedef struct Execution Execution;
 
-/* It lives in its call's arena. Its owner sets the first three fields, and may set the next three. */
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next two. */
 struct Execution {
     Daemon *daemon;
     RpcCall *call;
     /* Follows each run that succeeds, and must repeat the execution or end it. */
     void (*on_ran)(Execution *execution, const WorkerReply *reply);
-    const void *owner;
     bool is_counted; /* in its function's statistics */
     bool may_batch;
 
