@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 Reading = dict[str, float]
 
@@ -34,10 +35,10 @@ def read_gauges(pid: int) -> Reading:
 
 
 def growth(readings: Sequence[Reading], gauges: Sequence[str]) -> Iterator[str]:
-    """The first third fills the caches. A leak keeps all of the last third above all of the second."""
+    """The first third of the readings saw the caches fill, so this compares the other two."""
     third = len(readings) // 3
     for gauge in gauges:
-        before = max(reading[gauge] for reading in readings[third:-third])
-        after = min(reading[gauge] for reading in readings[-third:])
+        before = median(reading[gauge] for reading in readings[third:-third])
+        after = median(reading[gauge] for reading in readings[-third:])
         if after > before + SLACK[gauge]:
             yield f"grew from {before:g} to {after:g} {gauge}"
