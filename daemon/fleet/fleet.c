@@ -89,6 +89,7 @@ void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory d
                      .regions.limit = limits->max_buffered,
                      .tidier = alarm_create(loop, tidy, fleet)};
     kept_open(&fleet->kept, loop, limits);
+    reservations_open(fleet);
     fleet_set_devices(fleet, devices);
     fleet->first_count = fleet->count;
 }
@@ -96,6 +97,7 @@ void fleet_open(Fleet *fleet, uv_loop_t *loop, const Limits *limits, Inventory d
 void fleet_close(Fleet *fleet)
 {
     kept_close(&fleet->kept);
+    reservations_close(fleet);
     for (int i = 0; i < fleet->count; i++)
         station_close(fleet->stations[i]);
     region_pool_trim(&fleet->regions);
@@ -109,6 +111,14 @@ DeviceSet fleet_devices_up(const Fleet *fleet)
     for (int i = 0; i < fleet->count; i++)
         up |= station_is_up(fleet->stations[i]) ? ONE_DEVICE(i) : 0;
     return up;
+}
+
+DeviceSet fleet_devices_draining(const Fleet *fleet)
+{
+    DeviceSet draining = 0;
+    for (int i = 0; i < fleet->count; i++)
+        draining |= station_is_draining(fleet->stations[i]) ? ONE_DEVICE(i) : 0;
+    return draining;
 }
 
 DeviceSet fleet_devices_holding(const Fleet *fleet, uint64_t plan)
@@ -176,6 +186,8 @@ Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed)
         return OK;
     }
     DeviceSet up = allowed & fleet_devices_up(fleet);
+    if (!up && run->has_moved)
+        up = allowed & fleet_devices_draining(fleet);
     if (!up) {
         int device = run->job.device = __builtin_ctzll(allowed);
         run->was_turned_away = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/fleet/kept.h"
+#include "daemon/fleet/reservation.h"
 #include "daemon/fleet/station.h"
 
 typedef struct Fleet {
@@ -13,6 +14,7 @@ typedef struct Fleet {
     int count, first_count;         /* now, and at the start */
     RegionPool regions;
     KeptTable kept;
+    Reservations reservations;
     Alarm *tidier;
 
     /* May be set. Called whenever a device may have finished draining or starting. */
@@ -36,6 +38,7 @@ void fleet_set_devices(Fleet *fleet, Inventory devices);
 bool fleet_is_ready(const Fleet *fleet);
 
 DeviceSet fleet_devices_up(const Fleet *fleet);
+DeviceSet fleet_devices_draining(const Fleet *fleet);
 DeviceSet fleet_devices_holding(const Fleet *fleet, uint64_t plan);
 
 /* Unless this fails, the run calls back, perhaps before it returns. If none of `allowed` is up, it is turned

@@ -4,12 +4,21 @@
 
 #include "common/clock.h"
 
+DeviceSet placement_possible_devices(Placement placement)
+{
+    bool is_bound = placement.name && !placement.soft;
+    return (is_bound ? view_find(placement.view, placement.name) : placement.view->set) & ~placement.avoided;
+}
+
 /* The devices that are up, and that the placement likes best: those it names, then GPUs, then CPUs. */
 static DeviceSet best_devices(const Fleet *fleet, Placement placement)
 {
-    DeviceSet usable = placement.view->set & fleet_devices_up(fleet) & ~placement.avoided, gpus = 0;
+    DeviceSet possible = placement_possible_devices(placement), gpus = 0;
+    DeviceSet usable = possible & fleet_devices_up(fleet);
+    if (!usable && placement.has_moved)
+        usable = possible & fleet_devices_draining(fleet);
     DeviceSet named = placement.name ? view_find(placement.view, placement.name) & usable : 0;
-    if (named || (placement.name && !placement.soft))
+    if (named)
         return named;
     FOR_EACH_DEVICE (device, usable)
         gpus |= target_is_gpu(&fleet->stations[device]->info.target) ? ONE_DEVICE(device) : 0;

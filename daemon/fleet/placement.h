@@ -5,11 +5,12 @@
 
 /* Unless it names a device, a request gets a GPU if one is up, and otherwise a CPU. Only `view` need be set.
  */
-typedef struct {
+typedef struct Placement {
     const DeviceView *view;
     const char *name;  /* such as "cuda:1", "/device:CPU:1" or "cuda"; NULL for any */
     bool soft;         /* if the named devices cannot take it, another may */
     DeviceSet avoided; /* those that have refused it already */
+    bool has_moved;    /* it was accepted earlier, so a device that is draining will do if none is up */
 
     /* What decides between devices of different kinds */
     Priority priority;
@@ -17,6 +18,9 @@ typedef struct {
     int64_t function_bytes;
     const int64_t *times; /* that it has taken on each device; 0 where it has not run */
 } Placement;
+
+/* Those that it could run on, whether or not they are up. */
+DeviceSet placement_possible_devices(Placement placement);
 
 /* Chooses the device that would finish first. `out_alike` is that and those that can run its plans. */
 MUST_USE Status placement_choose(Fleet *fleet, Placement placement, const Station **out_station,

@@ -28,6 +28,7 @@ struct Run {
     /* It stands for several requests. If its worker dies it fails with `lost_a_worker` set, and nobody is
      * blamed. */
     bool is_batch;
+    bool has_moved; /* as in `Placement` */
     /* May be NULL. Called when its turn has come on a device that holds its plan. If it gives another run,
      * that takes the turn, and this one is withdrawn and never calls back. It must not submit or cancel. */
     Run *(*on_turn)(void *owner, int device);

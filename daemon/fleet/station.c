@@ -50,11 +50,20 @@ static void start_worker(Station *station)
     alarm_set(station->alarm, station->fleet->limits->max_start_time);
 }
 
+bool station_try_to_vacate(Station *station)
+{
+    const Fleet *fleet = station->fleet;
+    if (station->is_drained && !station->is_vacated)
+        station->is_vacated =
+            !scheduler_peek(&fleet->scheduler, station->index) && !reservations_need(fleet, station->index);
+    return station->is_vacated;
+}
+
 /* A drained one still needs a worker for the runs that it has accepted. */
 static void start_worker_after(Station *station, int64_t wait)
 {
     station->state = STATION_DOWN;
-    if (station->is_drained && !scheduler_peek(&station->fleet->scheduler, station->index)) {
+    if (station_try_to_vacate(station)) {
         alarm_clear(station->alarm);
         fleet_note_settled(station->fleet);
     } else if (wait > 0) {
@@ -258,6 +267,11 @@ bool station_is_up(const Station *station)
     return !station->down_reason && !station->is_drained;
 }
 
+bool station_is_draining(const Station *station)
+{
+    return station->is_drained && !station->is_vacated && !station->down_reason;
+}
+
 const char *station_why_not_up(const Station *station, const DeviceView *view)
 {
     if (station->is_drained)
@@ -271,12 +285,14 @@ const char *station_why_not_up(const Station *station, const DeviceView *view)
 void station_drain(Station *station)
 {
     station->is_drained = true;
+    if (station->state == STATION_DOWN)
+        station_try_to_vacate(station);
     station_advance(station);
 }
 
 void station_resume(Station *station)
 {
-    station->is_drained = false;
+    station->is_drained = station->is_vacated = false;
     if (station->state == STATION_DOWN && !station->is_missing)
         start_worker(station);
 }

@@ -32,6 +32,7 @@ typedef struct Station {
     bool is_drained; /* it takes no new runs, and has no worker once it has finished those that only it can do
                       */
     bool is_removed; /* and the configuration no longer has it */
+    bool is_vacated; /* and it has finished them */
     bool is_outdated; /* its worker is to be replaced, as `found` has changed */
     bool has_opened;
     int lost_workers; /* since a run last succeeded */
@@ -70,6 +71,9 @@ void station_close(Station *station);
 
 /* Whether it takes new runs. One whose worker is being replaced does. */
 bool station_is_up(const Station *station);
+
+/* Whether it is drained, but can still finish requests that were accepted before. */
+bool station_is_draining(const Station *station);
 
 /* Why it is not up, as far as that view may know; or NULL. */
 const char *station_why_not_up(const Station *station, const DeviceView *view);

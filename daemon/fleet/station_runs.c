@@ -275,7 +275,7 @@ void station_advance(Station *station)
             if (failure)
                 station_finish_run(station, failure, NULL);
         } else {
-            if (station->is_drained)
+            if (station_try_to_vacate(station))
                 station_retire_worker(station);
             return;
         }

@@ -17,7 +17,10 @@ void station_end_warming(Station *station);
 /* Takes a run from the scheduler, and from any station that is loading for it. */
 void station_release_run(Fleet *fleet, Run *run);
 
-/* For the other half: it is idle, and has nothing to do or has new settings. */
+/* For the other half: marks one that is drained and has no work left. Says whether it is so marked. */
+bool station_try_to_vacate(Station *station);
+
+/* For the other half: it is idle, and has been vacated or has new settings. */
 void station_retire_worker(Station *station);
 
 /* Leaves each queued run to its other devices, or turns it away, as this one is down. */

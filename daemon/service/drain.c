@@ -14,8 +14,7 @@ typedef struct {
 static bool has_settled(const Station *station)
 {
     if (station->state == STATION_DOWN)
-        return station->down_reason ||
-               (station->is_drained && !scheduler_peek(&station->fleet->scheduler, station->index));
+        return station->down_reason || station->is_vacated;
     return !station->is_drained && station->state != STATION_STARTING && station->state != STATION_ENDING;
 }
 

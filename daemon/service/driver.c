@@ -130,6 +130,7 @@ static Status submit_segment(Execution *execution)
         run->priority = execution->invocation.placement.priority;
     run->expected_time =
         function->statistics.times[site->device] / execution_program(execution)->segments.count;
+    run->has_moved = execution->invocation.placement.has_moved;
     run->earlier_time = execution->held_time;
     measure_memory(execution, segment, run);
     run->plan = execution->query.plan->id + (uint64_t)execution->segment;

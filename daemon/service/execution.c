@@ -24,8 +24,10 @@ const char *execution_device(const Execution *execution)
 /* ---- Ending ---- */
 
 /* The client is answered first, which frees the execution; so this works from a copy. */
-static void end(Execution execution, Status failure, const ProtobufCMessage *response)
+static void end(Execution *original, Status failure, const ProtobufCMessage *response)
 {
+    reservation_end(&original->daemon->fleet, &original->reservation);
+    Execution execution = *original;
     int64_t ended_at = clock_now();
     bool succeeded = !failure;
     if (succeeded)
@@ -44,13 +46,13 @@ static void end(Execution execution, Status failure, const ProtobufCMessage *res
 
 void execution_reply(Execution *execution, const ProtobufCMessage *response)
 {
-    end(*execution, OK, response);
+    end(execution, OK, response);
 }
 
 static void end_if_failed(Execution *execution, Status failure)
 {
     if (failure)
-        end(*execution, failure, NULL);
+        end(execution, failure, NULL);
 }
 
 /* Between turns of the loop, an execution is always waiting for either a plan or a run. */
@@ -101,6 +103,7 @@ static bool place_again(Execution *execution, DeviceSet avoided)
     CachedPlan *old = execution->query.plan;
     PlanCache *plans = &execution->daemon->plans;
     execution->invocation.placement.avoided |= avoided;
+    execution->invocation.placement.has_moved = true;
     Status unplaced = ask_for_plan(execution);
     bool is_placed = !unplaced;
     status_free(unplaced);
@@ -208,6 +211,7 @@ static Status begin(Execution *execution)
     if (invocation->home)
         TRY(cargo_hold_kept_inputs(execution));
     rpc_call_set_owner(execution->call, execution, on_cancel);
+    reservation_start(&execution->daemon->fleet, &execution->reservation, &invocation->placement);
     if (invocation->timeout) {
         execution->timeout = alarm_create(&execution->daemon->loop, on_timeout, execution);
         alarm_set(execution->timeout, invocation->timeout);

@@ -16,6 +16,7 @@ struct Execution {
     bool may_batch;
 
     Invocation invocation;
+    Reservation reservation;
     Sites sites;
     DeviceSet avoided_by_pins;
     PlanQuery query;
