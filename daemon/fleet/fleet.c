@@ -270,8 +270,8 @@ int64_t fleet_memory_of(const Fleet *fleet, const Tenant *tenant, int device)
 {
     const Station *station = fleet->stations[device];
     bool is_running = station->state == STATION_RUNNING && station->run->tenant == tenant;
-    return (is_running ? station->run->memory : 0) + tenant->kept_bytes[device] +
-           residents_private_weights(&station->residents, tenant, NULL);
+    return (is_running ? station->run->memory : 0) + station_paused_memory(station, tenant) +
+           tenant->kept_bytes[device] + residents_private_weights(&station->residents, tenant, NULL);
 }
 
 void fleet_drop_plan(Fleet *fleet, uint64_t plan)

@@ -61,7 +61,7 @@ void fleet_withdraw(Fleet *fleet, Run *run);
 /* How many of its runs have a device. */
 int fleet_count_running(const Fleet *fleet, const Tenant *tenant);
 
-/* What it holds on a device now: its run, its kept tensors and its own functions' weights. */
+/* What it holds on a device now: its runs, its kept tensors and its own functions' weights. */
 int64_t fleet_memory_of(const Fleet *fleet, const Tenant *tenant, int device);
 
 /* For stopping: a worker that does not end its command in a few seconds is killed. */

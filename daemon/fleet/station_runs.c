@@ -139,12 +139,30 @@ static Status send_run(Station *station, Run *run)
     return send_command(station, &command, STATION_RUNNING, time_left(run, command.run.time_limit));
 }
 
-/* Those of the worker's paused runs that have ended meanwhile. */
+/* The paused run of that priority, if the worker holds its memory. */
+static Run *held_run(const Station *station, Priority priority)
+{
+    const Job *job = scheduler_of(station)->devices[station->index].classes[priority].paused;
+    Run *run = job ? job->owner : NULL;
+    return run && run->next_launch && station->paused_runs & 1u << priority ? run : NULL;
+}
+
+int64_t station_paused_memory(const Station *station, const Tenant *tenant)
+{
+    int64_t total = 0;
+    for (Priority priority = 0; priority < PRIORITY_COUNT; priority++) {
+        const Run *run = held_run(station, priority);
+        total += run && run->tenant == tenant ? run->memory : 0;
+    }
+    return total;
+}
+
+/* Those of the worker's paused runs that have ended meanwhile, or are to start again. */
 static unsigned abandoned_runs(const Station *station)
 {
     unsigned abandoned = station->paused_runs;
     for (Priority priority = 0; priority < PRIORITY_COUNT; priority++)
-        if (scheduler_of(station)->devices[station->index].classes[priority].paused)
+        if (held_run(station, priority))
             abandoned &= ~(1u << priority);
     return abandoned;
 }
@@ -209,7 +227,17 @@ void station_end_warming(Station *station)
     station->warming.tenant = NULL;
 }
 
-/* What was true when it was queued may be so no longer. Its tenant's other weights make way for it. */
+static void restart_paused_runs(Station *station, const Tenant *tenant)
+{
+    for (Priority priority = 0; priority < PRIORITY_COUNT; priority++) {
+        Run *run = held_run(station, priority);
+        if (run && run->tenant == tenant)
+            run->next_launch = 0;
+    }
+}
+
+/* What was true when it was queued may be so no longer. Its tenant's other weights make way for it, and so do
+ * its tenant's paused runs. */
 static Status admit_run(Station *station, const Run *run)
 {
     const Tenant *tenant = run->tenant;
@@ -219,9 +247,13 @@ static Status admit_run(Station *station, const Run *run)
     TRY(tenant_check_function(tenant, run->load.function));
     if (!tenant_has_room(tenant, station->index, needed))
         return tenant_refuse_memory(tenant, station->index, needed);
-    if (tenant->memory_limit)
-        residents_fit_tenant(&station->residents, tenant, &run->load.function,
-                             tenant->memory_limit - tenant->kept_bytes[station->index] - needed);
+    if (!tenant->memory_limit)
+        return OK;
+    int64_t room = tenant->memory_limit - tenant->kept_bytes[station->index] - needed;
+    if (station_paused_memory(station, tenant) > room)
+        restart_paused_runs(station, tenant);
+    residents_fit_tenant(&station->residents, tenant, &run->load.function,
+                         room - station_paused_memory(station, tenant));
     return OK;
 }
 
@@ -249,7 +281,7 @@ static Status start_run(Station *station)
         return OK;
     }
     TRY(admit_run(station, run));
-    if (station->residents.to_drop.count > 0) {
+    if (station->residents.to_drop.count > 0 || abandoned_runs(station) & ~(1u << run->priority)) {
         station_requeue_run(station);
         return OK;
     }

@@ -14,6 +14,9 @@ void station_on_run_reply(Station *station, const WorkerReply *reply);
 /* Lets the run that it was loading a plan for, if any, come here again. */
 void station_end_warming(Station *station);
 
+/* What the worker holds for that tenant's paused runs. */
+int64_t station_paused_memory(const Station *station, const Tenant *tenant);
+
 /* Takes a run from the scheduler, and from any station that is loading for it. */
 void station_release_run(Fleet *fleet, Run *run);
 

@@ -1,6 +1,7 @@
 """A run gives way to a more urgent one between its kernels, and a benchmark takes turns with other work."""
 
 import os
+import pwd
 import signal
 import subprocess
 
@@ -36,10 +37,10 @@ THREE_STEPS = (
 class Steps:
     """A daemon whose model counts up three times from its input, and can be held at any of those numbers."""
 
-    def __init__(self, serve, folder):
+    def __init__(self, serve, folder, **settings):
         self.folder = folder
         source = STEP.replace("FOLDER", str(folder)).replace("APPEND", str(os.O_WRONLY | os.O_APPEND))
-        self.daemon = serve({"step.op": source, "steps.onnx": parse_model(THREE_STEPS)})
+        self.daemon = serve({"step.op": source, "steps.onnx": parse_model(THREE_STEPS)}, **settings)
 
     def journal(self):
         return [int(word) for word in (self.folder / "journal").read_text().split()]
@@ -55,12 +56,12 @@ class Steps:
     def release(self, number):
         (self.folder / str(number)).unlink()
 
-    def interrupt(self, length=100):
+    def interrupt(self, length=100, urgent_length=100):
         """Gives a low call from 10 that is paused after one kernel, and a normal one that is held at 20."""
         low = self.send_and_hold(10, LOW, length)
         eventually(lambda: self.journal() == [10])
         hits = self.daemon.query("status")["plan_hits"]
-        normal = self.send_and_hold(20, NORMAL)
+        normal = self.send_and_hold(20, NORMAL, urgent_length)
         await_plan_hits(self.daemon, hits + 1)
         self.release(10)
         eventually(lambda: len(self.journal()) > 1)
@@ -108,6 +109,7 @@ def test_a_paused_run_that_is_cancelled_gives_up_its_memory(steps):
     length = 1 << 20
     low, normal = steps.interrupt(length)
     assert steps.daemon.query("devices")[0]["memory_used"] >= 4 * length
+    assert steps.daemon.query("clients")[0]["memory_used"] >= 4 * length
     failed = steps.daemon.query("status")["requests_failed"]
     low.cancel()
     eventually(lambda: steps.daemon.query("status")["requests_failed"] > failed)
@@ -115,6 +117,19 @@ def test_a_paused_run_that_is_cancelled_gives_up_its_memory(steps):
     assert_counted(normal, 20)
     eventually(lambda: steps.daemon.query("devices")[0]["memory_used"] < length)
     assert steps.journal() == [10, 20, 21, 22]
+
+
+def test_a_paused_run_starts_again_if_its_quota_is_needed(serve, tmp_path):
+    length, quota = 1 << 18, 6 << 20  # a run has four tensors of 1 MiB
+    me = {"users": [pwd.getpwuid(os.getuid()).pw_name], "admin": True, "memory": "6MiB"}
+    steps = Steps(serve, tmp_path, clients={"me": me})
+    (tmp_path / "journal").touch()
+    low, normal = steps.interrupt(length, length)
+    assert steps.daemon.query("clients")[0]["memory_used"] <= quota
+    steps.release(20)
+    assert_counted(normal, 20)
+    assert_counted(low, 10)
+    assert steps.journal() == [10, 20, 21, 22, 10, 11, 12]
 
 
 def test_a_paused_run_starts_again_if_its_worker_dies(steps):
