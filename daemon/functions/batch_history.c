@@ -2,9 +2,28 @@
 
 #include "common/clock.h"
 
-void request_kind_note_time(RequestKind *kind, int64_t time, int64_t rows)
+/* The record fades, so that it follows a machine that has become busier. */
+void request_kind_note_lone_run(RequestKind *kind, int64_t time, int64_t rows)
 {
     kind->row_time = time / rows + 1;
+    kind->lone_row_time += kind->lone_row_time / 16;
+    if (!kind->lone_rows || kind->row_time < kind->lone_row_time) {
+        kind->lone_row_time = kind->row_time;
+        kind->lone_rows = rows;
+    }
+}
+
+/* Losing to a lone request of more rows is no reason for smaller batches. */
+void request_kind_note_batch(RequestKind *kind, int64_t time, int64_t rows, int64_t now)
+{
+    kind->row_time = time / rows + 1;
+    bool is_slow = kind->lone_rows && rows > kind->lone_rows &&
+                   kind->row_time > kind->lone_row_time + kind->lone_row_time / 20;
+    kind->slow_batches = is_slow ? kind->slow_batches + 1 : 0;
+    if (kind->slow_batches == SLOW_BATCHES_TO_SHRINK) {
+        kind->slow_batches = 0;
+        request_kind_shrink(kind, rows, now);
+    }
 }
 
 void request_kind_shrink(RequestKind *kind, int64_t failed_rows, int64_t now)

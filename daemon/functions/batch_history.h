@@ -5,15 +5,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_BATCH_REQUESTS = 64, REMEMBERED_KINDS = 64 };
+enum { MAX_BATCH_REQUESTS = 64, REMEMBERED_KINDS = 64, SLOW_BATCHES_TO_SHRINK = 16 };
 
 /* Requests that differ only in how many rows they have. */
 typedef struct {
     uint64_t key;
     int64_t row_time;  /* in the latest run; 0 until there has been one */
     int64_t most_rows; /* that may compile */
-    int64_t shrunk_rows,
-        shrunk_until; /* a further limit, after a batch that failed for no fault of its data */
+
+    /* A further limit, after batches that were slow, or one that failed for no fault of its data */
+    int64_t shrunk_rows, shrunk_until;
+
+    int64_t lone_rows, lone_row_time; /* of the fastest recent run that was no batch */
+    int slow_batches;                 /* in a row */
 } RequestKind;
 
 /* It starts zeroed. */
@@ -28,7 +32,11 @@ typedef struct {
     int64_t compiling_rows;
 } BatchHistory;
 
-void request_kind_note_time(RequestKind *kind, int64_t time, int64_t rows);
+void request_kind_note_lone_run(RequestKind *kind, int64_t time, int64_t rows);
+
+/* Batches that keep taking longer for each row than lone runs do are shrunk, in the end to nothing. */
+void request_kind_note_batch(RequestKind *kind, int64_t time, int64_t rows, int64_t now);
+
 void request_kind_shrink(RequestKind *kind, int64_t failed_rows, int64_t now);
 int64_t request_kind_most_rows(const RequestKind *kind, int64_t now);
 

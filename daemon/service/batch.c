@@ -78,7 +78,7 @@ static void answer_members(Batch *batch, const WorkerReply *reply)
     outcome_count_execution(statistics, answered, batch->input_time, reply->held_time,
                             clock_now() - started_at);
     statistics->times[batch->run.job.device] = reply->held_time / batch->members.count;
-    request_kind_note_time(kind_of(batch), reply->held_time, batch->cargo.rows);
+    request_kind_note_batch(kind_of(batch), reply->held_time, batch->cargo.rows, clock_now());
 }
 
 /* Nothing tells which member is at fault, so each finds out for itself. */
@@ -154,7 +154,7 @@ static void describe_run(Batch *batch, const Execution *leader, int64_t row_time
         .view = &leader->invocation.caller->client->devices,
         .priority = leader->run.priority,
         .expected_time = row_time * cargo->rows,
-        .memory = batch_cargo_memory(cargo),
+        .memory = cargo->memory,
         .private_weights = leader->run.private_weights,
         .plan = batch->plan->id,
         .target = &batch->target,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "daemon/service/driver.h"
+
 static char *place_in(const Region *region, int64_t offset)
 {
     return (char *)region->memory.data + offset;
@@ -56,15 +58,9 @@ bool batch_cargo_lay_out(Arena *arena, BatchCargo *cargo, const Members *members
                 return false;
         }
     }
+    cargo->memory =
+        driver_run_memory(plan, cargo->sizes, members->items[0]->run.target->threads, cargo->bytes);
     return true;
-}
-
-int64_t batch_cargo_memory(const BatchCargo *cargo)
-{
-    int64_t memory = 0;
-    buffer_place(&memory, cargo->sizes[cargo->plan->slab_bytes]);
-    buffer_place(&memory, cargo->bytes);
-    return memory;
 }
 
 void batch_cargo_join(const BatchCargo *cargo, const Members *members)

@@ -10,18 +10,16 @@ typedef struct {
     int64_t rows;
     int64_t *offsets; /* the inputs, then the outputs */
     int64_t bytes;
+    int64_t memory; /* that a run of it needs on the device */
     Region *region; /* for its owner to take and give back */
 } BatchCargo;
 
 /* The inputs as the compiler and the plan's guards are to see them. */
 Tensor *batch_inputs(Arena *arena, const Members *members, int64_t rows);
 
-/* Given the first three fields, fills in the next two. False if any member's outputs are not its part of the
- * batch's, which the proof rules out. */
+/* Given the first three fields, fills in the next three. False if any member's outputs are not its part of
+ * the batch's, which the proof rules out. */
 bool batch_cargo_lay_out(Arena *arena, BatchCargo *cargo, const Members *members, const Tensor *inputs);
-
-/* That a run of it needs on the device. */
-int64_t batch_cargo_memory(const BatchCargo *cargo);
 
 void batch_cargo_join(const BatchCargo *cargo, const Members *members);
 

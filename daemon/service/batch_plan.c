@@ -42,7 +42,7 @@ static bool fits(const Members *members, int device, const PlanQuery *query, Bat
     /* A batch must not take the shared memory for want of which a request would be refused. */
     return batch_cargo_lay_out(query->arena, cargo, members, query->task.request.call.inputs) &&
            cargo->bytes <= regions->limit / 2 - regions->taken_bytes &&
-           members_have_room(members, device, batch_cargo_memory(cargo));
+           members_have_room(members, device, cargo->memory);
 }
 
 bool batch_find_plan(Arena *arena, Members *members, int device, PlanQuery *query, BatchCargo *cargo)

@@ -21,14 +21,17 @@ static const Target *target_of(const Execution *execution, const Segment *segmen
 
 /* ---- Memory ---- */
 
-/* Each thread has as much as the neediest launch asks for. */
-static int64_t scratch_bytes(const Plan *plan, const int64_t *sizes, int threads)
+/* Each thread has as much scratch as the neediest launch asks for. */
+int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes)
 {
-    int64_t most = 0, total;
+    int64_t most = 0, scratch, memory = 0;
     FOR_EACH (launch, plan->launches)
         if (buffer_align(sizes[launch->scratch_bytes]) > most)
             most = buffer_align(sizes[launch->scratch_bytes]);
-    return __builtin_mul_overflow(most, threads, &total) ? INT64_MAX : total;
+    buffer_place(&memory, sizes[plan->slab_bytes]);
+    buffer_place(&memory, __builtin_mul_overflow(most, threads, &scratch) ? INT64_MAX : scratch);
+    buffer_place(&memory, region_bytes);
+    return memory;
 }
 
 /* The whole region counts on each device, or cutting a function would be a way around the quota. */
@@ -36,9 +39,8 @@ static void measure_memory(const Execution *execution, const Segment *segment, R
 {
     const Plan *plan = segment->plan;
     const int64_t *sizes = sizes_of(execution, segment);
-    buffer_place(&run->memory, sizes[plan->slab_bytes]);
-    buffer_place(&run->memory, scratch_bytes(plan, sizes, target_of(execution, segment)->threads));
-    buffer_place(&run->memory, execution->region_bytes);
+    run->memory =
+        driver_run_memory(plan, sizes, target_of(execution, segment)->threads, execution->region_bytes);
     if (!execution->invocation.caller->is_public_function)
         run->private_weights = plan_weight_bytes(plan, sizes);
 }

@@ -4,6 +4,9 @@
 
 #include "daemon/service/execution.h"
 
+/* What a run needs on its device, less weights and kept tensors. */
+int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes);
+
 /* Fails if the client's quota cannot hold some segment on any device of its site, and then gives those. The
  * cargo must have been laid out. */
 MUST_USE Status driver_check_quota(const Execution *execution, DeviceSet *out_full);

@@ -22,8 +22,8 @@ static void count_lone_run(const Execution *execution, int64_t output_time)
     outcome_count_execution(&function->statistics, 1, execution->input_time, execution->held_time,
                             output_time);
     if (execution->batching.kind)
-        request_kind_note_time(batch_history_kind(&function->batching, execution->batching.kind),
-                               execution->held_time, execution->batching.rows);
+        request_kind_note_lone_run(batch_history_kind(&function->batching, execution->batching.kind),
+                                   execution->held_time, execution->batching.rows);
 }
 
 void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
