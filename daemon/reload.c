@@ -70,6 +70,7 @@ static void adopt_draft(void *context)
     pthread_mutex_unlock(&daemon->clients.lock);
     rpc_server_reload(daemon->server, daemon->config.listeners.items);
     link_uploads_again(&daemon->registry);
+    turns_confine(&daemon->compiles.turns);
     revoke_lost_rights(&daemon->clients, &daemon->registry);
 
     Arena old = daemon->config_arena;

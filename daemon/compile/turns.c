@@ -51,13 +51,33 @@ static TurnAccount *account_of(Turns *turns, const Client *client)
     return account;
 }
 
+static void enqueue(Turn *turn)
+{
+    const Client *client = turn->claim.client;
+    if (client && turn->claim.priority < client->priority)
+        turn->claim.priority = client->priority;
+    TAILQ_INSERT_TAIL(&turn->account->waiting[class_of(turn)], turn, link);
+}
+
+void turns_confine(Turns *turns)
+{
+    FOR_EACH (each, turns->accounts) {
+        TurnAccount *account = *each;
+        for (Priority priority = 0; account->client && priority < account->client->priority; priority++)
+            for (Turn *turn; (turn = TAILQ_FIRST(&account->waiting[priority]));) {
+                TAILQ_REMOVE(&account->waiting[priority], turn, link);
+                enqueue(turn);
+            }
+    }
+}
+
 void turns_join(Turns *turns, Turn *turn)
 {
     TurnAccount *account = turn->account = account_of(turns, turn->claim.client);
     bool was_away = !first_waiting(account) && TAILQ_EMPTY(&account->running);
     if (was_away && account->virtual_time < turns->present)
         account->virtual_time = turns->present;
-    TAILQ_INSERT_TAIL(&account->waiting[class_of(turn)], turn, link);
+    enqueue(turn);
 }
 
 static bool is_being_served(const TurnAccount *account)

@@ -41,6 +41,9 @@ typedef struct {
 
 void turns_join(Turns *turns, Turn *turn);
 
+/* After a reload, lowers each waiting turn to its client's priority. */
+void turns_confine(Turns *turns);
+
 /* Starts the next. NULL if none may start now. */
 Turn *turns_next(Turns *turns, int64_t now);
 

@@ -101,6 +101,22 @@ static void priorities_go_in_order_and_the_background_last_and_alone(void **stat
     turns_free(&turns);
 }
 
+static void a_lowered_priority_reaches_waiting_and_later_turns(void **state)
+{
+    (void)state;
+    Turns turns = {0};
+    Client *demoted = new_client(1);
+    Turn *waiting = join(&turns, (CompileClaim){demoted, PRIORITY_HIGH, false}, 1);
+    Turn *other = join(&turns, normal(new_client(1)), 1);
+    demoted->priority = PRIORITY_LOW;
+    turns_confine(&turns);
+    Turn *later = join(&turns, (CompileClaim){demoted, PRIORITY_HIGH, false}, 1);
+    assert_ptr_equal(turns_next(&turns, 0), other);
+    assert_ptr_equal(turns_next(&turns, 0), waiting);
+    assert_ptr_equal(turns_next(&turns, 0), later);
+    turns_free(&turns);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +124,7 @@ int main(void)
         SCRATCH_TEST(time_is_divided_by_weight),
         SCRATCH_TEST(an_idle_client_hoards_nothing),
         SCRATCH_TEST(priorities_go_in_order_and_the_background_last_and_alone),
+        SCRATCH_TEST(a_lowered_priority_reaches_waiting_and_later_turns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
