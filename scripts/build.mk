@@ -2,7 +2,7 @@
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
 .PHONY: soak soak-sanitize
-.PHONY: gpu-check bench bench-ops bench-serving bench-sharing bench-tutorial
+.PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -54,6 +54,9 @@ bench: programs
 
 bench-ops: programs
 	@$(PYTHON) -m bench.ops $(ARGS)
+
+bench-scaling: programs
+	@$(PYTHON) -m bench.scaling $(ARGS)
 
 bench-serving: programs
 	+@$(SUBMAKE) bench-programs

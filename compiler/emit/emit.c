@@ -191,12 +191,8 @@ static KernelSource emit_vendor_call(const VendorCall *call)
                           call->sizes};
 }
 
-KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *target)
+static KernelSource print_kernel(Arena *arena, const Kernel *kernel, const Target *target)
 {
-    if (kernel->call)
-        return emit_routine(arena, kernel->call, target);
-    if (kernel->vendor)
-        return emit_vendor_call(kernel->vendor);
     Printer printer = {.arena = arena,
                        .dialect = dialect_for(target),
                        .index_type = kernel->has_narrow_indices ? DTYPE_I32 : DTYPE_I64,
@@ -215,4 +211,22 @@ KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *targe
     text_format(&text, "%s", functions);
     printer.source.text = text_string(&text);
     return printer.source;
+}
+
+KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *target)
+{
+    if (kernel->call)
+        return emit_routine(arena, kernel->call, target);
+    if (kernel->vendor)
+        return emit_vendor_call(kernel->vendor);
+    Arena scratch = {0};
+    KernelSource printed = print_kernel(&scratch, kernel, target);
+    KernelSource source = {arena_string(arena, printed.text, strlen(printed.text)),
+                           .result_count = printed.result_count};
+    FOR_EACH (argument, printed.arguments)
+        LIST_PUSH(arena, source.arguments, *argument);
+    FOR_EACH (dim, printed.dims)
+        LIST_PUSH(arena, source.dims, *dim);
+    arena_free(&scratch);
+    return source;
 }

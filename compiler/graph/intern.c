@@ -4,9 +4,15 @@
 
 #include "compiler/graph/interval.h"
 
+/* With the hash at hand, neither a collision nor growing has to touch a node. */
+typedef struct {
+    uint64_t hash;
+    const Expr *node;
+} PoolSlot;
+
 struct ExprPool {
     Arena *arena;
-    const Expr **slots; /* open addressing, at most half full */
+    PoolSlot *slots; /* open addressing, at most half full */
     size_t capacity, used;
     int ids;
     LIST(Proof) proofs; /* by id */
@@ -18,7 +24,7 @@ ExprPool *expr_pool_new(Arena *arena)
     ExprPool *pool = NEW(arena, ExprPool);
     pool->arena = pool->multiples.arena = arena;
     pool->capacity = 1024;
-    pool->slots = NEW_ARRAY(arena, const Expr *, pool->capacity);
+    pool->slots = NEW_ARRAY(arena, PoolSlot, pool->capacity);
     return pool;
 }
 
@@ -42,28 +48,35 @@ static bool matches(const Expr *node, const Expr *pattern, const Expr *const *ar
            (!count || memcmp(node->args, args, sizeof(const Expr *) * (size_t)count) == 0);
 }
 
-static const Expr **find_slot(ExprPool *pool, const Expr *pattern, const Expr *const *args, int count)
+static uint64_t hash_node(const Expr *pattern, const Expr *const *args, int count)
 {
     uint64_t hash = mix(mix(pattern->kind * 64U + pattern->type, (uint64_t)pattern->value.integer),
                         (uintptr_t)pattern->stage ^ (uintptr_t)pattern->buffer);
     for (int i = 0; i < count; i++)
         hash = mix(hash, (uint64_t)args[i]->id);
-    for (;; hash++) {
-        const Expr **slot = &pool->slots[hash & (pool->capacity - 1)];
-        if (!*slot || matches(*slot, pattern, args, count))
+    return hash;
+}
+
+/* The slot that holds such a node, or else the empty one where it belongs. A NULL pattern matches none. */
+static PoolSlot *find_slot(ExprPool *pool, uint64_t hash, const Expr *pattern, const Expr *const *args,
+                           int count)
+{
+    for (uint64_t place = hash;; place++) {
+        PoolSlot *slot = &pool->slots[place & (pool->capacity - 1)];
+        if (!slot->node || (slot->hash == hash && pattern && matches(slot->node, pattern, args, count)))
             return slot;
     }
 }
 
 static void grow(ExprPool *pool)
 {
-    const Expr **old = pool->slots;
+    const PoolSlot *old = pool->slots;
     size_t old_capacity = pool->capacity;
-    pool->capacity *= 4;
-    pool->slots = NEW_ARRAY(pool->arena, const Expr *, pool->capacity);
+    pool->capacity *= 2;
+    pool->slots = NEW_ARRAY(pool->arena, PoolSlot, pool->capacity);
     for (size_t i = 0; i < old_capacity; i++)
-        if (old[i])
-            *find_slot(pool, old[i], old[i]->args, old[i]->count) = old[i];
+        if (old[i].node)
+            *find_slot(pool, old[i].hash, NULL, NULL, 0) = old[i];
 }
 
 static void derive_properties(Expr *node)
@@ -94,9 +107,10 @@ const Expr *expr_intern(ExprPool *pool, Expr pattern, const Expr *const *args, i
     for (int i = 0; i < count && !pattern.lanes; i++)
         pattern.lanes = args[i]->lanes > 1 ? args[i]->lanes : 0;
     pattern.lanes = pattern.lanes ? pattern.lanes : 1;
-    const Expr **slot = find_slot(pool, &pattern, args, count);
-    if (*slot)
-        return *slot;
+    uint64_t hash = hash_node(&pattern, args, count);
+    PoolSlot *slot = find_slot(pool, hash, &pattern, args, count);
+    if (slot->node)
+        return slot->node;
     Expr *node = arena_alloc(pool->arena, sizeof *node + sizeof(const Expr *) * (size_t)count);
     *node = pattern;
     node->pool = pool;
@@ -105,7 +119,7 @@ const Expr *expr_intern(ExprPool *pool, Expr pattern, const Expr *const *args, i
     for (int i = 0; i < count; i++)
         node->args[i] = args[i];
     derive_properties(node);
-    *slot = node;
+    *slot = (PoolSlot){hash, node};
     if (++pool->used * 2 > pool->capacity)
         grow(pool);
     return node;

@@ -108,6 +108,15 @@ Exprs expr_nodes(const Expr *expr)
     return nodes;
 }
 
+int expr_count_nodes(const Expr *expr)
+{
+    Arena scratch = {0};
+    Exprs nodes = {0};
+    expr_collect(&(ExprMap){.arena = &scratch}, expr, &scratch, &nodes);
+    arena_free(&scratch);
+    return nodes.count;
+}
+
 Exprs expr_find(const Expr *expr, ExprKind kind)
 {
     Arena scratch = {0};

@@ -37,6 +37,7 @@ void expr_collect(ExprMap *seen, const Expr *expr, Arena *arena, Exprs *nodes);
 
 /* Every distinct node, operands first. */
 Exprs expr_nodes(const Expr *expr);
+int expr_count_nodes(const Expr *expr);
 Exprs expr_find(const Expr *expr, ExprKind kind);
 bool expr_uses(const Expr *expr, const Expr *part);
 

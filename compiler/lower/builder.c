@@ -73,8 +73,12 @@ static const Placed *find_guest(const KernelBuilder *builder, const Stage *stage
 
 Buffer *builder_buffer(KernelBuilder *builder, Stage *stage)
 {
-    Buffer **buffer = &builder->buffers[stage->id];
-    return *buffer = *buffer ? *buffer : new_buffer(builder, stage, find_guest(builder, stage));
+    FOR_EACH (buffer, builder->buffers)
+        if ((*buffer)->stage == stage)
+            return *buffer;
+    Buffer *buffer = new_buffer(builder, stage, find_guest(builder, stage));
+    LIST_PUSH(builder->arena, builder->buffers, buffer);
+    return buffer;
 }
 
 Destination builder_element(KernelBuilder *builder, Stage *stage, const Expr *const *indices)

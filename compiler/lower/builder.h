@@ -7,7 +7,7 @@ typedef struct {
     Arena *arena;
     Schedule *schedule;
     Placement placement;
-    Buffer **buffers; /* by stage id, made on first use */
+    Buffers buffers; /* of stages, made on first use */
     const Expr *task;
     const Expr *scratch_bytes;
     LaunchLevel blocks, threads; /* on a GPU */

@@ -12,7 +12,7 @@ static KernelBuilder start_builder(Schedule *schedule, Placement placement)
     return (KernelBuilder){.arena = graph->arena,
                            .schedule = schedule,
                            .placement = placement,
-                           .buffers = NEW_ARRAY(graph->arena, Buffer *, graph->stage_ids),
+
                            .scratch_bytes = expr_index(graph->pool, 0)};
 }
 
@@ -187,7 +187,7 @@ static Status lower_call(Schedule *schedule, const RoutineCall *call, Kernels *k
 Status lower_stages(Schedule *schedule, Kernels *out_kernels)
 {
     *out_kernels = (Kernels){0};
-    TRY(check_hosts(schedule));
+    TRY(settle_hosts(schedule));
     FOR_EACH (stage, schedule->graph->stages)
         if (routine_starts_at(schedule->graph->stages, stage))
             TRY(lower_call(schedule, (*stage)->call, out_kernels));

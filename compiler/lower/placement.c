@@ -18,10 +18,10 @@ Placed *placement_find(Placement placement, const Stage *stage)
     return NULL;
 }
 
-Status check_hosts(Schedule *schedule)
+Status settle_hosts(Schedule *schedule)
 {
     const Graph *graph = schedule->graph;
-    bool *is_later = NEW_ARRAY(graph->arena, bool, graph->stage_ids);
+    Stage **roots = NEW_ARRAY(graph->arena, Stage *, graph->stage_ids); /* of the later stages */
     for (int i = graph->stages.count - 1; i >= 0; i--) {
         Stage *stage = graph->stages.items[i];
         const Directive *directive = NULL;
@@ -32,10 +32,12 @@ Status check_hosts(Schedule *schedule)
         if (host && schedule_of(schedule, host)->is_inlined)
             return source_error(directive->place,
                                 "\"%s\" is inlined, so it has no loops; give it `compute_root`", host->name);
-        if (host && !is_later[host->id])
+        if (host && !roots[host->id])
             return source_error(directive->place, "\"%s\" is not computed from \"%s\"", host->name,
                                 stage->name);
-        is_later[stage->id] = stage->kind == STAGE_COMPUTED;
+        roots[stage->id] = host ? roots[host->id] : stage->kind == STAGE_COMPUTED ? stage : NULL;
+        if (host)
+            LIST_PUSH(graph->arena, schedule_of(schedule, roots[stage->id])->guests, stage);
     }
     return OK;
 }
@@ -170,14 +172,6 @@ static Status place_in_host(Schedule *schedule, Placement placement, Placed *pla
     return find_region(schedule, placement, placed, directive);
 }
 
-static bool has_guests(Schedule *schedule, const Stage *stage)
-{
-    FOR_EACH (other, schedule->graph->stages)
-        if (schedule_host(schedule, schedule_of(schedule, *other), NULL) == stage)
-            return true;
-    return false;
-}
-
 /* The next turn's region can be fetched early only from a tensor that exists already. */
 static bool can_double_buffer(Placement placement, const Placed *placed)
 {
@@ -196,14 +190,13 @@ Status place_stages(Schedule *schedule, Stage *root, Placement *out_placement)
 {
     Graph *graph = schedule->graph;
     *out_placement = (Placement){0};
-    bool plain_values = target_is_gpu(schedule->target) || has_guests(schedule, root);
-    for (int i = graph->stages.count - 1; i >= 0; i--) {
-        Stage *stage = graph->stages.items[i];
+    Stages guests = schedule_of(schedule, root)->guests;
+    bool plain_values = target_is_gpu(schedule->target) || guests.count;
+    for (int i = -1; i < guests.count; i++) {
+        Stage *stage = i < 0 ? root : guests.items[i];
         StageSchedule *entry = schedule_of(schedule, stage);
         const Directive *directive = NULL;
         Placed *host = placement_find(*out_placement, schedule_host(schedule, entry, &directive));
-        if (!host && stage != root)
-            continue;
         Placed *placed = NEW(graph->arena, Placed);
         *placed = (Placed){.entry = entry, .host = host, .layout = entry->layout};
         if (host)

@@ -26,5 +26,5 @@ MUST_USE Status place_stages(Schedule *schedule, Stage *root, Placement *out_pla
 /* NULL for a stage that another kernel computes. */
 Placed *placement_find(Placement placement, const Stage *stage);
 
-/* Refuses a `compute_at` whose host is not a stored stage that comes later. */
-MUST_USE Status check_hosts(Schedule *schedule);
+/* Refuses a `compute_at` whose host is not a stored stage that comes later, and lists each root's guests. */
+MUST_USE Status settle_hosts(Schedule *schedule);

@@ -15,7 +15,7 @@ static double unrolled_size(const Stmt *stmt)
         size += unrolled_size(*child);
     if (stmt->kind == STMT_FOR && stmt->mode == LOOP_UNROLLED)
         size *= (double)stmt->value->value.integer;
-    return size + (stmt->kind == STMT_STORE ? expr_nodes(stmt->value).count : 1);
+    return size + (stmt->kind == STMT_STORE ? expr_count_nodes(stmt->value) : 1);
 }
 
 static Status refuse_size(const Kernel *kernel)

@@ -52,7 +52,7 @@ static Status inline_stage(Schedule *schedule, StageSchedule *entry, SourcePlace
                                 "inlining would nest / and %% over %d deep in \"%s\"; use compute_root",
                                 MAX_DIVISIONS, reader->name);
         reader->body = expr_rewrite(reader->body, expand_load, stage);
-        if (reader->body->depth > 2 * MAX_EXPR_DEPTH || expr_nodes(reader->body).count > MOST_NODES)
+        if (reader->body->depth > 2 * MAX_EXPR_DEPTH || expr_count_nodes(reader->body) > MOST_NODES)
             return source_error(place, "inlining makes \"%s\" too large; use compute_root", reader->name);
         record_reads(schedule, reader, reader->body);
     }

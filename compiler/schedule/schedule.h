@@ -17,6 +17,8 @@ typedef struct {
     bool is_inlined;
     bool is_copy;   /* `layout` or `stage` made it */
     Stages readers; /* the stages that load it, once those between are inlined */
+    int place;      /* among the graph's stages, once those are settled */
+    Stages guests;  /* of a kernel's root: all that are computed in its loops, the last first */
     Layout layout;
     bool has_layout; /* a directive has settled it */
     /* For a copy that `stage` made: the directive, and the stage whose block holds it. */

@@ -220,5 +220,7 @@ Status arrange_storage(Schedule *schedule)
     }
     convert_outputs(&arranger);
     graph->stages = arranger.order;
+    for (int i = 0; i < graph->stages.count; i++)
+        schedule_of(schedule, graph->stages.items[i])->place = i;
     return OK;
 }

@@ -89,11 +89,13 @@ def describe_machine() -> str:
     return f"{name[1] if name else platform.machine()}, {CORES} cores, {vectors}"
 
 
-def parse_command_line(target: str, description: str, parts: Collection[str]) -> tuple[list[str], int]:
+def parse_command_line(
+    target: str, description: str, parts: Collection[str], rounds: int = 25
+) -> tuple[list[str], int]:
     """The parts of a benchmark that `make TARGET ARGS=...` asks for, and the number of rounds."""
     parser = argparse.ArgumentParser(prog=f"make {target} ARGS=", description=description)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--rounds", type=int, default=25, help="pairs of turns")
+    parser.add_argument("--rounds", type=int, default=rounds, help="pairs of turns")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no part {', '.join(unknown)}")

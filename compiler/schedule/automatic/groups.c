@@ -68,19 +68,42 @@ static bool fits_block(const Target *target, const Stage *stage, int shared_axes
     return true;
 }
 
+/* The place of the last stage before `end` that a member reads, or -1. */
+static int next_candidate(Schedule *schedule, Exprs loads, int end)
+{
+    int last = -1;
+    FOR_EACH (load, loads) {
+        int place = schedule_of(schedule, (*load)->stage)->place;
+        last = place < end && place > last ? place : last;
+    }
+    return last;
+}
+
+static void add_member(Arena *arena, Group *group, Exprs *loads, Stage *stage)
+{
+    LIST_PUSH(arena, group->members, stage);
+    Exprs own = expr_find(stage->body, EXPR_LOAD);
+    FOR_EACH (load, own)
+        if ((*load)->stage->kind == STAGE_COMPUTED)
+            LIST_PUSH(arena, *loads, *load);
+}
+
 static Group find_group(Schedule *schedule, int root_place, int shared_axes)
 {
+    enum { MOST_MEMBERS = 32 }; /* a longer run of rows makes a kernel that is slow to compile */
     Stages stages = schedule->graph->stages;
     Group group = {0};
+    Exprs loads = {0};
     int64_t room = schedule->target->gpu.shared_bytes / 2;
-    LIST_PUSH(schedule->graph->arena, group.members, stages.items[root_place]);
-    for (int i = root_place - 1; i >= 0; i--) {
+    add_member(schedule->graph->arena, &group, &loads, stages.items[root_place]);
+    for (int i = root_place;
+         group.members.count < MOST_MEMBERS && (i = next_candidate(schedule, loads, i)) >= 0;) {
         Stage *stage = stages.items[i];
         if (stage->rank < shared_axes || !is_read_by_rows(schedule, &group, stage, shared_axes) ||
             !can_be_grouped(schedule, stage, shared_axes) ||
             (target_is_gpu(schedule->target) && !fits_block(schedule->target, stage, shared_axes, &room)))
             continue;
-        LIST_PUSH(schedule->graph->arena, group.members, stage);
+        add_member(schedule->graph->arena, &group, &loads, stage);
         group.has_reduction |= stage->body->has_reduce;
     }
     return group;

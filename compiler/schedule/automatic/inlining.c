@@ -85,7 +85,7 @@ static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *
     Form form = form_of(stage->body);
     int copies = expr_loads_of(reader->body, stage).count;
     if ((schedule->op_by_op && reader->node != stage->node) ||
-        expr_nodes(reader->body).count + copies * expr_nodes(stage->body).count > MOST_FUSED_NODES ||
+        expr_count_nodes(reader->body) + copies * expr_count_nodes(stage->body) > MOST_FUSED_NODES ||
         stage_nests_too_deep(stage, reader))
         return false;
     const StageSchedule *host = schedule_of(schedule, reader);

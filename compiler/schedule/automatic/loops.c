@@ -82,14 +82,6 @@ static int count_named_loops(Schedule *schedule, const Writer *writer)
     return count;
 }
 
-static bool comes_before(const Graph *graph, const Stage *first, const Stage *second)
-{
-    FOR_EACH (stage, graph->stages)
-        if (*stage == first || *stage == second)
-            return *stage != second;
-    return false;
-}
-
 /* A stage that is computed in another's loop exists only there, so its readers must follow it in. */
 static void follow_placed_stages(Schedule *schedule, StageSchedule *entry)
 {
@@ -97,8 +89,9 @@ static void follow_placed_stages(Schedule *schedule, StageSchedule *entry)
     Exprs loads = expr_find(stage->body, EXPR_LOAD);
     FOR_EACH (load, loads) {
         const Directive *placed = schedule_find(schedule_of(schedule, (*load)->stage), DIRECTIVE_COMPUTE_AT);
-        const Stage *host = placed ? graph_find(schedule->graph, placed->names.items[0]) : NULL;
-        if (!host || !comes_before(schedule->graph, stage, host) || graph_is_output(schedule->graph, stage))
+        Stage *host = placed ? graph_find(schedule->graph, placed->names.items[0]) : NULL;
+        if (!host || entry->place >= schedule_of(schedule, host)->place ||
+            graph_is_output(schedule->graph, stage))
             continue;
         Writer writer = writer_start(schedule, entry);
         write_directive(&writer, DIRECTIVE_COMPUTE_AT, host->name, placed->names.items[1], NULL)->place =
