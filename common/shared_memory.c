@@ -9,10 +9,7 @@
 
 #include "common/file.h"
 
-enum {
-    SEAL_SIZE = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW,
-    SEAL_CONTENTS = SEAL_SIZE | F_SEAL_WRITE,
-};
+enum { SEAL_SIZE = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW };
 
 static Status create_file(const char *name, int *out_file)
 {
@@ -20,12 +17,24 @@ static Status create_file(const char *name, int *out_file)
     return *out_file < 0 ? status_from_errno(errno, "cannot make shared memory") : OK;
 }
 
-/* Seals a file that was filled with the result `filled`, or closes it. */
-static Status seal_or_close(Status filled, int *file, int seals)
+static Status add_seals(int file, int seals)
 {
-    Status status = filled;
-    if (!status && fcntl(*file, F_ADD_SEALS, seals) != 0)
-        status = status_from_errno(errno, "cannot seal shared memory");
+    return fcntl(file, F_ADD_SEALS, seals) == 0 ? OK : status_from_errno(errno, "cannot seal shared memory");
+}
+
+/* F_SEAL_WRITE blocks, and then fails, while the kernel holds any of the pages, as it may just after a write.
+ * So it is only for sandboxes that lack the other seal. */
+Status shared_memory_seal(int file)
+{
+    if (fcntl(file, F_ADD_SEALS, SEAL_SIZE | F_SEAL_FUTURE_WRITE) == 0)
+        return OK;
+    return add_seals(file, SEAL_SIZE | F_SEAL_WRITE);
+}
+
+/* Seals a file that was filled with the result `filled`, or closes it. */
+static Status seal_or_close(Status filled, int *file)
+{
+    Status status = filled ? filled : shared_memory_seal(*file);
     if (status)
         file_close(file);
     return status;
@@ -60,12 +69,12 @@ Status shared_memory_create(const char *name, size_t size, SharedMemory *out_mem
     Status status = ftruncate(file, (off_t)size) == 0
                         ? shared_memory_map(file, true, out_memory)
                         : status_from_errno(errno, "cannot make %zu bytes of shared memory", size);
-    bool mapped = !status;
-    status = seal_or_close(status, &file, SEAL_SIZE);
-    if (!status)
-        out_memory->file = file;
-    else if (mapped)
+    if (!status && (status = add_seals(file, SEAL_SIZE)))
         shared_memory_close(out_memory);
+    if (status)
+        close(file);
+    else
+        out_memory->file = file;
     return status;
 }
 
@@ -81,7 +90,7 @@ void shared_memory_close(SharedMemory *memory)
 Status shared_memory_from_bytes(const char *name, Bytes bytes, int *out_file)
 {
     TRY(create_file(name, out_file));
-    return seal_or_close(file_write_open(*out_file, "shared memory", bytes), out_file, SEAL_CONTENTS);
+    return seal_or_close(file_write_open(*out_file, "shared memory", bytes), out_file);
 }
 
 /* A file that is cut meanwhile gives a short copy, and one that grows is copied as it was. */
@@ -108,7 +117,7 @@ static Status copy_file(int from, const char *path, size_t limit, int *out_file)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "%s has %zu bytes, and the limit is %zu", path, size,
                             limit);
     TRY(create_file("file", out_file));
-    return seal_or_close(copy_contents(from, path, size, *out_file), out_file, SEAL_CONTENTS);
+    return seal_or_close(copy_contents(from, path, size, *out_file), out_file);
 }
 
 Status shared_memory_from_file(const char *path, size_t limit, int *out_file)

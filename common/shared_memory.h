@@ -20,6 +20,9 @@ MUST_USE Status shared_memory_map(int file, bool writable, SharedMemory *out_mem
 /* Unmaps it, and closes the file that `shared_memory_create` made. */
 void shared_memory_close(SharedMemory *memory);
 
+/* Fixes the size and the contents of a memfd that nobody has mapped for writing. */
+MUST_USE Status shared_memory_seal(int file);
+
 /* These make a memfd whose contents can never change. It is not mapped, and the caller closes it. */
 MUST_USE Status shared_memory_from_bytes(const char *name, Bytes bytes, int *out_file);
 MUST_USE Status shared_memory_from_file(const char *path, size_t limit, int *out_file); /* a regular file */

@@ -2,12 +2,12 @@
  * reaches the disk before the registry, and so before the reply. */
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "common/file.h"
+#include "common/shared_memory.h"
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/functions/link.h"
@@ -149,8 +149,7 @@ static void on_described(void *owner, TaskResult *result)
 
 static Status check_whole_file(Arrival *arrival)
 {
-    if (fcntl(arrival->source, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
-        return status_from_errno(errno, "cannot seal the upload");
+    TRY(shared_memory_seal(arrival->source));
     CompileTask task = function_file_task(&arrival->loaded.file);
     task.source = arrival->source;
     const Client *client = caller_of(arrival->call)->client;

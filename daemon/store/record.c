@@ -112,8 +112,7 @@ static Status fill_and_check(int file, const char *label, const RecordHeader *he
     if (lseek(file, 0, SEEK_END) - start != header->size)
         return damaged(label, "it has the wrong length");
     TRY(copy_rest(file, start, memfd, label));
-    if (fcntl(memfd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
-        return status_from_errno(errno, "cannot hold %s", label);
+    TRY(status_context(shared_memory_seal(memfd), "%s", label));
     RecordHeader found;
     TRY(record_measure(memfd, &found));
     return hash_equal(found.hash, header->hash) ? OK : damaged(label, "its contents fail their checksum");

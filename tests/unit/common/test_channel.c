@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/channel.h"
@@ -51,11 +53,28 @@ TEST(a_peer_that_has_gone_is_unavailable)
     close(sockets[0]);
 }
 
+/* A pipe holds a page that is spliced into it, as the kernel may for reasons of its own. */
+TEST(a_file_is_sealed_while_the_kernel_holds_a_page)
+{
+    int file = memfd_create("test", MFD_ALLOW_SEALING), holder[2];
+    assert_int_equal(write(file, "z", 1), 1);
+    assert_int_equal(pipe(holder), 0);
+    assert_int_equal(splice(file, &(off64_t){0}, holder[1], NULL, 1, 0), 1);
+    assert_ok(shared_memory_seal(file));
+    assert_int_equal(pwrite(file, "y", 1, 0), -1);
+    assert_int_equal(ftruncate(file, 0), -1);
+    assert_ptr_equal(mmap(NULL, 1, PROT_WRITE, MAP_SHARED, file, 0), MAP_FAILED);
+    close(holder[0]);
+    close(holder[1]);
+    close(file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(messages_of_any_size_pass_with_their_files),
         SCRATCH_TEST(a_peer_that_has_gone_is_unavailable),
+        SCRATCH_TEST(a_file_is_sealed_while_the_kernel_holds_a_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
