@@ -118,6 +118,14 @@ bool node_is_negative(const Node *node, const Expr *size)
     return node_less(node, size, expr_index(node->pool, 0));
 }
 
+const char *node_name(const Node *node)
+{
+    for (int i = 0; i < node->output_count; i++)
+        if (node_wants(node, i))
+            return node->proto->outputs[i];
+    return node->proto->op_type;
+}
+
 Stage *node_output(Node *node, int position, DType type, Tuple shape)
 {
     const char *name = node->proto->outputs[position];
@@ -129,7 +137,7 @@ Stage *node_helper(Node *node, const char *role, DType type, Tuple shape)
 {
     if (!role)
         return node_output(node, 0, type, shape);
-    const char *name = arena_format(node->arena, "%s.%s", node->proto->outputs[0], role);
+    const char *name = arena_format(node->arena, "%s.%s", node_name(node), role);
     return graph_declare(node->graph, name, type, shape.count, shape.at, NULL);
 }
 

@@ -70,6 +70,9 @@ bool node_less(const Node *node, const Expr *a, const Expr *b);
 bool node_is(const Node *node, const Expr *size, int64_t value);
 bool node_is_negative(const Node *node, const Expr *size);
 
+/* The name of the first output that the model asks for. */
+const char *node_name(const Node *node);
+
 /* These declare a stage, for `node_define` to complete. A helper is named OUTPUT.ROLE. With no role, it is
  * the node's first output. */
 Stage *node_output(Node *node, int position, DType type, Tuple shape);

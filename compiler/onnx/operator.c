@@ -6,11 +6,11 @@
 
 #include "compiler/onnx/elements.h"
 
-static const Operator *const families[] = {
-    activation_operators, arithmetic_operators,     convolution_operators, einsum_operators,
-    gather_operators,     generator_operators,      logic_operators,       normalization_operators,
-    product_operators,    rearrange_operators,      reduce_operators,      reshape_operators,
-    slice_operators,      transcendental_operators,
+const Family operator_families[] = {
+#define X(name, title) {title, name##_operators},
+    OPERATOR_FAMILIES(X)
+#undef X
+        {0},
 };
 
 bool onnx_is_default_domain(const char *domain)
@@ -18,20 +18,34 @@ bool onnx_is_default_domain(const char *domain)
     return !*domain || strcmp(domain, "ai.onnx") == 0;
 }
 
+/* Whether a row's name is the operator's, after its domain and a dot unless that is the default. */
+static bool row_matches(const Operator *row, const Onnx__Node *node)
+{
+    if (onnx_is_default_domain(node->domain))
+        return strcmp(row->name, node->op_type) == 0 && !strchr(row->name, '.');
+    size_t length = strlen(node->domain);
+    return strncmp(row->name, node->domain, length) == 0 && row->name[length] == '.' &&
+           strcmp(row->name + length + 1, node->op_type) == 0;
+}
+
+const Operator *operator_row(const Onnx__Node *node)
+{
+    for (const Family *family = operator_families; family->rows; family++)
+        for (const Operator *row = family->rows; row->name; row++)
+            if (row_matches(row, node))
+                return row;
+    return NULL;
+}
+
 Status operator_find(const Onnx__Node *node, const Operator **out_row)
 {
+    *out_row = operator_row(node);
+    if (*out_row)
+        return OK;
     if (!onnx_is_default_domain(node->domain))
         return status_error(STATUS_UNIMPLEMENTED, "operator %s.%s", node->domain, node->op_type);
     if (!*node->op_type)
         return status_error(STATUS_INVALID_ARGUMENT, "no operator is given");
-    for (int i = 0; i < COUNT_OF(families); i++) {
-        for (const Operator *row = families[i]; row->name; row++) {
-            if (strcmp(row->name, node->op_type) == 0) {
-                *out_row = row;
-                return OK;
-            }
-        }
-    }
     return status_error(STATUS_UNIMPLEMENTED, "operator %s", node->op_type);
 }
 
@@ -56,7 +70,7 @@ Status operator_check_counts(const Operator *row, const Onnx__Node *node)
             return status_error(STATUS_INVALID_ARGUMENT, "input %zu is required", i);
     if (node->n_inputs > 0 && !operand_letter(row, node->n_inputs - 1))
         return status_error(STATUS_INVALID_ARGUMENT, "%zu inputs are too many", node->n_inputs);
-    if (node->n_outputs == 0 || !*node->outputs[0])
+    if (node->n_outputs == 0 || (!*node->outputs[0] && !row->may_omit_first))
         return status_error(STATUS_INVALID_ARGUMENT, "output 0 is required");
     if (row->extra_outputs == ANY_NUMBER_OF_OUTPUTS)
         return OK;
@@ -80,20 +94,18 @@ static const char *find_item(const char *list, char separator, const char *key)
     return NULL;
 }
 
-static Status check_choice(Arena *arena, const Operator *row, const Onnx__Attribute *attribute,
-                           const char *choices)
+/* What follows the attribute's name in the row. NULL if the row lacks it. */
+static const char *attribute_word(Arena *arena, const Operator *row, const char *name)
 {
-    bool is_integer = isdigit((unsigned char)*choices);
-    if (attribute->kind != (is_integer ? ONNX__ATTRIBUTE__KIND__INT : ONNX__ATTRIBUTE__KIND__STRING))
-        return status_error(STATUS_INVALID_ARGUMENT, "attribute %s: expected %s", attribute->name, choices);
-    const char *value =
-        is_integer ? arena_format(arena, "%" PRId64, attribute->integer) : attribute_text(arena, attribute);
-    if (find_item(choices, '|', value))
-        return OK;
-    return status_error(STATUS_UNIMPLEMENTED, "%s with %s=%s", row->name, attribute->name, value);
+    const char *item = find_item(row->attributes, ' ', name);
+    if (!item)
+        return NULL;
+    const char *after_name = strchr(item, ':') + 1;
+    return arena_string(arena, after_name, strcspn(after_name, " "));
 }
 
-Status operator_check_attribute(Arena *arena, const Operator *row, const Onnx__Attribute *attribute)
+/* UNSET if the word is a list of values. */
+static Onnx__Attribute__Kind kind_named(const char *word)
 {
     static const struct {
         const char *word;
@@ -101,24 +113,51 @@ Status operator_check_attribute(Arena *arena, const Operator *row, const Onnx__A
     } kinds[] = {
         {"int", ONNX__ATTRIBUTE__KIND__INT},       {"ints", ONNX__ATTRIBUTE__KIND__INTS},
         {"float", ONNX__ATTRIBUTE__KIND__FLOAT},   {"floats", ONNX__ATTRIBUTE__KIND__FLOATS},
-        {"string", ONNX__ATTRIBUTE__KIND__STRING}, {"tensor", ONNX__ATTRIBUTE__KIND__TENSOR},
+        {"string", ONNX__ATTRIBUTE__KIND__STRING}, {"strings", ONNX__ATTRIBUTE__KIND__STRINGS},
+        {"tensor", ONNX__ATTRIBUTE__KIND__TENSOR}, {"graph", ONNX__ATTRIBUTE__KIND__GRAPH},
         {"type", ONNX__ATTRIBUTE__KIND__INT},
     };
-    const char *item = find_item(row->attributes, ' ', attribute->name);
-    if (!item)
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(word, kinds[i].word) == 0)
+            return kinds[i].kind;
+    return ONNX__ATTRIBUTE__KIND__UNSET;
+}
+
+Onnx__Attribute__Kind operator_attribute_kind(Arena *arena, const Operator *row, const char *name)
+{
+    const char *word = attribute_word(arena, row, name);
+    if (!word)
+        return ONNX__ATTRIBUTE__KIND__UNSET;
+    if (kind_named(word))
+        return kind_named(word);
+    return isdigit((unsigned char)*word) || *word == '-' ? ONNX__ATTRIBUTE__KIND__INT
+                                                         : ONNX__ATTRIBUTE__KIND__STRING;
+}
+
+static Status check_choice(Arena *arena, const Operator *row, const Onnx__Attribute *attribute,
+                           const char *choices)
+{
+    const char *value = attribute->kind == ONNX__ATTRIBUTE__KIND__INT
+                            ? arena_format(arena, "%" PRId64, attribute->integer)
+                            : attribute_text(arena, attribute);
+    if (find_item(choices, '|', value))
+        return OK;
+    return status_error(STATUS_UNIMPLEMENTED, "%s with %s=%s", row->name, attribute->name, value);
+}
+
+Status operator_check_attribute(Arena *arena, const Operator *row, const Onnx__Attribute *attribute)
+{
+    const char *word = attribute_word(arena, row, attribute->name);
+    if (!word)
         return status_error(STATUS_UNIMPLEMENTED, "attribute %s of %s", attribute->name, row->name);
-    const char *after_name = strchr(item, ':') + 1;
-    const char *word = arena_string(arena, after_name, strcspn(after_name, " "));
-    for (int i = 0; i < COUNT_OF(kinds); i++) {
-        if (strcmp(word, kinds[i].word) != 0)
-            continue;
-        bool lacks_tensor = attribute->kind == ONNX__ATTRIBUTE__KIND__TENSOR && !attribute->tensor;
-        if (attribute->kind != kinds[i].kind || lacks_tensor)
-            return status_error(STATUS_INVALID_ARGUMENT, "attribute %s: expected %s", attribute->name, word);
-        DType type = DTYPE_F32;
-        return strcmp(word, "type") == 0 ? onnx_element_type(attribute->integer, &type) : OK;
-    }
-    return check_choice(arena, row, attribute, word);
+    bool is_hollow = (attribute->kind == ONNX__ATTRIBUTE__KIND__TENSOR && !attribute->tensor) ||
+                     (attribute->kind == ONNX__ATTRIBUTE__KIND__GRAPH && !attribute->graph);
+    if (attribute->kind != operator_attribute_kind(arena, row, attribute->name) || is_hollow)
+        return status_error(STATUS_INVALID_ARGUMENT, "attribute %s: expected %s", attribute->name, word);
+    DType type = DTYPE_F32;
+    if (strcmp(word, "type") == 0)
+        return onnx_element_type(attribute->integer, &type);
+    return kind_named(word) ? OK : check_choice(arena, row, attribute, word);
 }
 
 /* What the letter asks for, if `type` is not that. */

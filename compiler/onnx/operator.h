@@ -9,7 +9,7 @@ enum { ANY_NUMBER_OF_OUTPUTS = -1 };
 typedef const Expr *Formula(const Node *node, const Expr *const *x);
 
 struct Operator {
-    const char *name;
+    const char *name; /* after its domain and a dot, unless that is the default */
 
     /* A letter for each operand's type: a(ny), n(umber), f(loat), i(nteger) or b(ool). Those in capitals have
      * one type between them. Those after `|` are optional, and `*` repeats the last. */
@@ -18,11 +18,12 @@ struct Operator {
     /* Adds the node's stages and sets its outputs. The node has been checked against this row. */
     Status (*import)(Node *node);
 
-    /* Words of the form NAME:KIND. A kind is int, ints, float, floats, string, tensor or type (an element
-     * type's code), or lists the values that are implemented, as in `mode:edge|wrap`. */
+    /* Words of the form NAME:KIND. A kind is int, ints, float, floats, string, strings, tensor, graph or type
+     * (an element type's code), or lists the values that are implemented, as in `mode:edge|wrap`. */
     const char *attributes;
 
-    int extra_outputs; /* beyond the first, or ANY_NUMBER_OF_OUTPUTS */
+    int extra_outputs;   /* beyond the first, or ANY_NUMBER_OF_OUTPUTS */
+    bool may_omit_first; /* of its outputs */
 
     /* These tell apart the rows that share an `import`. */
     Formula *formula;
@@ -30,11 +31,43 @@ struct Operator {
     ExprKind kind;
 };
 
-/* The families. Each ends with a row that has no name. */
-extern const Operator activation_operators[], arithmetic_operators[], convolution_operators[],
-    einsum_operators[], gather_operators[], generator_operators[], logic_operators[],
-    normalization_operators[], product_operators[], rearrange_operators[], reduce_operators[],
-    reshape_operators[], slice_operators[], transcendental_operators[];
+/* Each family's NAME_operators, which ends with a row that has no name, and its title in the manual. */
+// clang-format off
+#define OPERATOR_FAMILIES(X) \
+    X(arithmetic, "Arithmetic") \
+    X(transcendental, "Transcendental") \
+    X(activation, "Activation") \
+    X(logic, "Logic") \
+    X(reduce, "Reduction") \
+    X(normalization, "Normalisation") \
+    X(convolution, "Convolution") \
+    X(product, "Products") \
+    X(einsum, "Products") \
+    X(reshape, "Reshaping") \
+    X(rearrange, "Rearranging") \
+    X(slice, "Rearranging") \
+    X(gather, "Gathering") \
+    X(generator, "Generating") \
+    /* end */
+// clang-format on
+
+#define X(name, title) extern const Operator name##_operators[];
+OPERATOR_FAMILIES(X)
+#undef X
+
+typedef struct {
+    const char *title;
+    const Operator *rows;
+} Family;
+
+/* Ends with one that has no rows. */
+extern const Family operator_families[];
+
+/* NULL if the table lacks it. */
+const Operator *operator_row(const Onnx__Node *node);
+
+/* UNSET if the row has no such attribute. */
+Onnx__Attribute__Kind operator_attribute_kind(Arena *arena, const Operator *row, const char *name);
 
 bool onnx_is_default_domain(const char *domain);
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compiler/graph/scalar.h"
+#include "compiler/onnx/compose.h"
 #include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/operator.h"
@@ -66,13 +67,7 @@ static Status import_shape(Node *node)
     const Stage *input = node->inputs[0];
     int start = clamp_axis(node_integer(node, "start", 0), input->rank);
     int end = clamp_axis(node_integer(node, "end", input->rank), input->rank);
-    Tuple sizes = tuple_part(shape_of(input), start, end);
-    const Expr *length = expr_index(node->pool, sizes.count);
-    Stage *result = node_output(node, 0, DTYPE_I64, TUPLE(length));
-    const Expr *size = sizes.count ? sizes.at[sizes.count - 1] : length;
-    for (int i = sizes.count - 2; i >= 0; i--)
-        size = expr_select(expr_equal(result->axes[0], expr_index(node->pool, i)), sizes.at[i], size);
-    node_define(node, result, size);
+    compose_list(node, NULL, tuple_part(shape_of(input), start, end));
     return OK;
 }
 
