@@ -162,10 +162,11 @@ static Status write_kernels(SegmentJob *job)
     for (int i = 0; i < job->kernels.count; i++) {
         Kernel kernel = job->kernels.items[i];
         kernel.body = flatten_addresses(kernel.body);
-        if (!target_is_gpu(target))
+        if (!target_is_gpu(target) && !kernel.is_procedure)
             kernel.body = split_edges(job->arena, kernel.body);
         TRY(check_unrolled_size(&kernel));
-        (target_is_gpu(target) ? refine_for_gpu : refine_for_cpu)(job, &kernel);
+        if (!kernel.is_procedure)
+            (target_is_gpu(target) ? refine_for_gpu : refine_for_cpu)(job, &kernel);
         sources[i] = emit_kernel(job->arena, &kernel, target);
         TRY(check_source_size(&kernel, sources[i].text));
     }

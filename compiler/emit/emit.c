@@ -121,6 +121,15 @@ static void print_for(Printer *printer, const Stmt *stmt)
     printer_close(printer);
 }
 
+/* The test may need statements of its own, so it is inside the loop. */
+static void print_while(Printer *printer, const Stmt *stmt)
+{
+    printer_line(printer, "for (;;) {");
+    printer_line(printer, "if (!(%s)) break;", printer_value(printer, stmt->value));
+    print_stmt(printer, stmt->body);
+    printer_close(printer);
+}
+
 static void print_if(Printer *printer, const Stmt *stmt)
 {
     printer_line(printer, "if (%s) {", printer_value(printer, stmt->value));
@@ -170,6 +179,7 @@ static void print_stmt(Printer *printer, const Stmt *stmt)
     switch (stmt->kind) {
     case STMT_BLOCK: print_block(printer, stmt); break;
     case STMT_FOR: print_for(printer, stmt); break;
+    case STMT_WHILE: print_while(printer, stmt); break;
     case STMT_IF: print_if(printer, stmt); break;
     case STMT_LET:
     case STMT_ALLOCATE: print_declaration(printer, stmt); break;

@@ -146,7 +146,7 @@ bool graph_is_output(const Graph *graph, const Stage *stage)
 const char *graph_why_whole(const Graph *graph, const Stage *stage)
 {
     if (stage->is_operand)
-        return "is read by a hand-written kernel";
+        return "is read by a hand-written kernel or a routine";
     return graph_is_output(graph, stage) ? "is an output" : NULL;
 }
 

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "compiler/graph/print.h"
+#include "compiler/graph/procedure.h"
+#include "compiler/graph/routine.h"
 #include "compiler/graph/scalar.h"
 
 typedef struct {
@@ -44,19 +46,28 @@ static Scalar fail(Interpreter *interpreter, Status failure)
 
 static Scalar evaluate(Interpreter *interpreter, const Expr *expr);
 
-static Scalar evaluate_load(Interpreter *interpreter, const Expr *load)
+/* Where the element is in its tensor, or -1 after a failure. */
+static int64_t locate(Interpreter *interpreter, const Expr *load)
 {
     const Tensor *tensor = &interpreter->tensors[load->stage->id];
     int64_t offset = 0;
     for (int axis = 0; axis < tensor->rank; axis++) {
         int64_t index = evaluate(interpreter, load->args[axis]).integer, size = tensor->shape[axis];
-        if (index < 0 || index >= size)
-            return fail(interpreter,
-                        status_error(STATUS_INTERNAL, "%s reads index %" PRId64 " of %" PRId64 " on axis %d",
-                                     expr_string(load), index, size, axis));
+        if (index < 0 || index >= size) {
+            fail(interpreter, status_error(STATUS_INTERNAL, "%s reads index %" PRId64 " of %" PRId64 " on axis %d",
+                                           expr_string(load), index, size, axis));
+            return -1;
+        }
         offset = offset * size + index;
     }
-    return scalar_read(tensor->type, tensor->data, offset);
+    return offset;
+}
+
+static Scalar evaluate_load(Interpreter *interpreter, const Expr *load)
+{
+    const Tensor *tensor = &interpreter->tensors[load->stage->id];
+    int64_t offset = locate(interpreter, load);
+    return offset < 0 ? (Scalar){0} : scalar_read(tensor->type, tensor->data, offset);
 }
 
 static Scalar evaluate_checked(Interpreter *interpreter, const Expr *checked)
@@ -141,6 +152,51 @@ static Status compute_elements(Interpreter *interpreter, const Stage *stage, con
     return interpreter->failure;
 }
 
+static void assign(Interpreter *interpreter, const Expr *target, Scalar value)
+{
+    if (target->kind == EXPR_VAR) {
+        bind(interpreter, target, value);
+        return;
+    }
+    int64_t offset = locate(interpreter, target);
+    if (offset >= 0)
+        scalar_write(target->type, interpreter->tensors[target->stage->id].data, offset, value);
+    interpreter->moment++;
+}
+
+static void run_step(Interpreter *interpreter, const Step *step)
+{
+    if (!step || interpreter->failure)
+        return;
+    Scalar value = step->value ? evaluate(interpreter, step->value) : (Scalar){0};
+    switch (step->kind) {
+    case STEP_SEQUENCE:
+        FOR_EACH (inner, step->steps)
+            run_step(interpreter, *inner);
+        break;
+    case STEP_FOR:
+        for (int64_t index = 0; index < value.integer && !interpreter->failure; index++) {
+            bind(interpreter, step->target, (Scalar){.integer = index});
+            run_step(interpreter, step->steps.items[0]);
+        }
+        break;
+    case STEP_WHILE:
+        while (evaluate(interpreter, step->value).integer && !interpreter->failure)
+            run_step(interpreter, step->steps.items[0]);
+        break;
+    case STEP_IF: run_step(interpreter, step->steps.items[!value.integer]); break;
+    case STEP_SET: assign(interpreter, step->target, value); break;
+    }
+}
+
+static Status run_procedure(Interpreter *interpreter, const RoutineCall *call)
+{
+    Phases phases = procedure_bind(interpreter->graph->arena, call);
+    FOR_EACH (phase, phases)
+        run_step(interpreter, phase_as_step(phase));
+    return interpreter->failure;
+}
+
 static Status compute_stage(Interpreter *interpreter, const Stage *stage)
 {
     Tensor *tensor = &interpreter->tensors[stage->id];
@@ -149,13 +205,15 @@ static Status compute_stage(Interpreter *interpreter, const Stage *stage)
         tensor->shape[axis] = evaluate(interpreter, stage->shape[axis]).integer;
     if (tensor_bytes(tensor) < 0)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "its size is negative or too large");
-    if (stage->kind == STAGE_RESULT)
+    if (stage->call && !stage->call->procedure)
         return status_error(STATUS_UNIMPLEMENTED, "a hand-written kernel cannot be interpreted");
     if (stage->kind == STAGE_CONSTANT) {
         tensor->data = (void *)stage->data;
         return OK;
     }
     tensor->data = arena_alloc(interpreter->graph->arena, (size_t)tensor_bytes(tensor));
+    if (stage->call)
+        return tensor_count(tensor) ? run_procedure(interpreter, stage->call) : OK;
     return compute_elements(interpreter, stage, tensor);
 }
 

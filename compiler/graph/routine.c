@@ -1,6 +1,7 @@
 #include "compiler/graph/routine.h"
 
 #include "compiler/graph/print.h"
+#include "compiler/graph/routines/routines.h"
 
 void graph_call(Graph *graph, RoutineCall *call)
 {
@@ -18,6 +19,11 @@ bool routine_starts_at(Stages stages, Stage *const *item)
     return (*item)->call && (item == stages.items || item[-1]->call != (*item)->call);
 }
 
+const char *routine_noun(const RoutineCall *call)
+{
+    return call->procedure ? "a routine" : "a hand-written kernel";
+}
+
 static void print_tensors(Text *text, RoutineTensors tensors)
 {
     FOR_EACH (tensor, tensors) {
@@ -26,11 +32,20 @@ static void print_tensors(Text *text, RoutineTensors tensors)
     }
 }
 
+static void print_update(Text *text, Stage *result, const Scatter *scatter)
+{
+    text_format(text, ": %s %s= %s", expr_string(expr_load(result, scatter->position)),
+                scatter->combines ? expr_spelling(scatter->combiner) : "", expr_string(scatter->value));
+}
+
 void routine_print(Text *text, const RoutineCall *call)
 {
     text_format(text, "  ");
     print_tensors(text, call->results);
-    text_format(text, " = kernel %s(", call->name);
+    text_format(text, " = %s %s(", call->procedure ? "routine" : "kernel", call->name);
     print_tensors(text, call->operands);
-    text_format(text, ")\n");
+    text_format(text, ")");
+    if (call->procedure && call->procedure->scatter)
+        print_update(text, call->procedure->stages.items[0], call->procedure->scatter);
+    text_format(text, "\n");
 }

@@ -1,4 +1,4 @@
-/* A call to a routine: code that the compiler does not see into, such as a hand-written kernel. It reads
+/* A call to a routine: a hand-written kernel, or one of our own procedures (procedure.h). It reads
  * whole row-major tensors and writes others, so nothing is fused with it, and it has no schedule. */
 #pragma once
 
@@ -26,6 +26,8 @@ typedef struct {
 struct RoutineCall {
     const char *name; /* the op's */
     RoutineTensors results, operands;
+    const struct Procedure *procedure; /* if set, there is one result, and the rest does not apply */
+
     LIST(RoutineConstant) constants; /* integers and bools */
     LIST(RoutineType) types;
 
@@ -44,5 +46,8 @@ void graph_call(Graph *graph, RoutineCall *call);
 /* Whether this item of a graph's stages is the first result of a call, which is where the call runs. */
 bool routine_starts_at(Stages stages, Stage *const *item);
 
-/* As an indented line: `y, z = kernel NAME(x)`. */
+/* "a hand-written kernel" or "a routine". */
+const char *routine_noun(const RoutineCall *call);
+
+/* As an indented line: `y, z = kernel NAME(x)`, or `y = routine NAME(x)`. */
 void routine_print(Text *text, const RoutineCall *call);

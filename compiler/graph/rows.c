@@ -9,6 +9,8 @@
 #include "compiler/graph/rows.h"
 
 #include "compiler/graph/print.h"
+#include "compiler/graph/procedure.h"
+#include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 
 enum { LARGEST_OPEN_BODY = 256, MOST_LAYOUTS = 8 };
@@ -160,6 +162,51 @@ static Status judge_computed(Prover *prover, const Stage *stage)
     return finding->is_open && !finding->stand_in ? NO_PROOF("\"%s\" may mix rows", stage->name) : OK;
 }
 
+static bool is_blind_step(Prover *prover, const Step *step, const Expr *row)
+{
+    const Expr *parts[] = {step->target, step->value};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i] && !is_blind(prover, expr_replace(expr_rewrite(parts[i], open_load, prover), row, prover->row)))
+            return false;
+    return true;
+}
+
+/* The independent variable that ranges over the batch; failing that, one that the phase does not use. */
+static const Expr *find_row(const Prover *prover, const Phase *phase)
+{
+    FOR_EACH (var, phase->rows)
+        if ((*var)->extent == prover->batch)
+            return *var;
+    return phase->lane && phase->lane->extent == prover->batch ? phase->lane : prover->row;
+}
+
+/* Whether each step, in the loop over rows, reads and writes that row alone. */
+static bool is_blind_phase(Prover *prover, const Phase *phase, bool has_rows)
+{
+    const Expr *row = has_rows ? find_row(prover, phase) : prover->row;
+    Steps steps = step_list(prover->graph->arena, phase_as_step(phase));
+    FOR_EACH (step, steps)
+        if ((*step)->target != row && !is_blind_step(prover, *step, row))
+            return false;
+    return true;
+}
+
+/* A procedure is taken to be in rows, or shared, so that its own loads of its result can be judged. */
+static Status judge_result(Prover *prover, const Stage *stage)
+{
+    if (!stage->call->procedure)
+        return NO_PROOF("\"%s\" comes from a hand-written kernel", stage->name);
+    Finding *finding = &prover->findings[stage->id];
+    finding->axis = find_batch_axis(prover, stage->shape, stage->rank);
+    if (finding->axis >= 0 && stage->shape[finding->axis] == prover->batch)
+        finding->inner = expr_index(stage->pool, 1);
+    bool is_sound = finding->inner || finding->axis == NO_AXIS;
+    Phases phases = procedure_bind(prover->graph->arena, stage->call);
+    FOR_EACH (phase, phases)
+        is_sound = is_sound && is_blind_phase(prover, phase, finding->inner != NULL);
+    return is_sound ? OK : NO_PROOF("\"%s\" may mix rows", stage->name);
+}
+
 /* Whether a request's rows lie together, so that a batch is its requests end to end. The caller may see other
  * axes than the stage has. */
 static bool has_rows_first(const Prover *prover, const Stage *stage)
@@ -214,7 +261,7 @@ Status graph_prove_rows(Graph *graph, InputSet batched)
         TRY(judge_input(&prover, graph->inputs.items[i], input_set_has(batched, i)));
     FOR_EACH (stage, graph->stages) {
         if ((*stage)->kind == STAGE_RESULT)
-            return NO_PROOF("\"%s\" comes from a hand-written kernel", (*stage)->name);
+            TRY(judge_result(&prover, *stage));
         if ((*stage)->kind == STAGE_COMPUTED)
             TRY(judge_computed(&prover, *stage));
     }

@@ -96,5 +96,8 @@ bool builder_guard_is_idle(const Placed *placed, const Guard *guard);
 const Stmt *builder_combine_threads(KernelBuilder *builder, const Nest *nest, ExprKind combiner,
                                     Destination total, const Expr **out_holds);
 
+/* procedure.c: a kernel for each phase of the call. */
+MUST_USE Status builder_procedure(KernelBuilder *builder, const RoutineCall *call, Kernels *kernels);
+
 MUST_USE Status check_prefetches(Schedule *schedule, const Placed *placed);
 const Stmt *builder_prefetches(KernelBuilder *builder, const Placed *placed, int depth);

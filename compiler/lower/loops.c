@@ -51,6 +51,13 @@ const Stmt *stmt_for(LoopMode mode, const Expr *var, const Expr *extent, const S
     return make(var, (Stmt){.kind = STMT_FOR, .mode = mode, .var = var, .value = extent, .body = body});
 }
 
+const Stmt *stmt_while(const Expr *condition, const Stmt *body)
+{
+    if (!body || expr_is(condition, false))
+        return NULL;
+    return make(condition, (Stmt){.kind = STMT_WHILE, .value = condition, .body = body});
+}
+
 const Stmt *stmt_let(const Expr *var, const Expr *value, const Stmt *body)
 {
     if (!body || value->kind == EXPR_CONSTANT || var->range.high == 0)
@@ -149,6 +156,7 @@ static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transf
     const Stmt *body = transform_part(stmt->body, transform, context);
     switch (stmt->kind) {
     case STMT_FOR: return stmt_for(stmt->mode, stmt->var, stmt->value, body);
+    case STMT_WHILE: return stmt_while(stmt->value, body);
     case STMT_LET: return stmt_let(stmt->var, stmt->value, body);
     case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
     case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
@@ -171,7 +179,7 @@ const Stmt *stmt_map(const Stmt *stmt, StmtTransform *transform, void *context)
 static const Stmt *rewrite(const Stmt *stmt, void *walk)
 {
     Stmt changed = *stmt;
-    if (stmt->kind == STMT_FOR || stmt->kind == STMT_LET || stmt->kind == STMT_IF || stmt->kind == STMT_STORE)
+    if (stmt->value)
         changed.value = rewrite_apply(walk, stmt->value);
     if (stmt->kind == STMT_STORE || stmt->kind == STMT_PREFETCH)
         changed.index = rewrite_apply(walk, stmt->index);

@@ -39,6 +39,7 @@ typedef enum {
 typedef enum {
     STMT_BLOCK,    /* children */
     STMT_FOR,      /* for var in [0, value): body. A CPU's one PARALLEL loop is its outermost. */
+    STMT_WHILE,    /* while value: body */
     STMT_LET,      /* var = value; body */
     STMT_IF,       /* if value: body, else otherwise (which may be NULL) */
     STMT_ALLOCATE, /* buffer exists within body */
@@ -92,6 +93,7 @@ typedef struct {
     const RoutineCall *call;     /* if set, it is the whole kernel, and there is no result or body */
     const VendorCall *vendor;    /* likewise */
     LaunchLevel blocks, threads; /* all NULL on a CPU */
+    bool is_procedure;           /* it reads what it writes, which the passes that refine loops do not expect */
     bool has_narrow_indices;     /* 32 bits hold every one */
 } Kernel;
 
@@ -100,6 +102,7 @@ typedef LIST(Kernel) Kernels;
 /* These simplify: a loop of one turn is its body, and an `if` on a constant is one of its sides. */
 const Stmt *stmt_block(Arena *arena, const Stmt *const *parts, int count);
 const Stmt *stmt_for(LoopMode mode, const Expr *var, const Expr *extent, const Stmt *body);
+const Stmt *stmt_while(const Expr *condition, const Stmt *body);
 const Stmt *stmt_let(const Expr *var, const Expr *value, const Stmt *body);
 const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwise);
 const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);

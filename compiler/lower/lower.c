@@ -172,6 +172,10 @@ static Status lower_root(Schedule *schedule, Stage *root, Kernels *kernels)
 static Status lower_call(Schedule *schedule, const RoutineCall *call, Kernels *kernels)
 {
     Graph *graph = schedule->graph;
+    if (call->procedure) {
+        KernelBuilder builder = start_builder(schedule, (Placement){0});
+        return builder_procedure(&builder, call, kernels);
+    }
     Kernel kernel = {.label = call->name,
                      .tasks = expr_index(graph->pool, 1),
                      .scratch_bytes = expr_index(graph->pool, 0),

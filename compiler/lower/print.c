@@ -50,8 +50,9 @@ static void print_stmt(Text *text, const Stmt *stmt, int depth)
         expr_print(text, stmt->value);
         print_nested(text, stmt->body, depth);
         return;
+    case STMT_WHILE:
     case STMT_IF:
-        text_format(text, "if ");
+        text_format(text, stmt->kind == STMT_IF ? "if " : "while ");
         expr_print(text, stmt->value);
         print_nested(text, stmt->body, depth);
         if (stmt->otherwise) {

@@ -46,12 +46,14 @@ static Slots assign_slots(Arena *arena, const Plan *plan, const Expr *const *byt
     for (int launch = 0; launch < plan->launches.count; launch++)
         FOR_EACH (buffer, plan->launches.items[launch].buffers)
             last_use[*buffer] = launch;
+    bool *has_slot = NEW_ARRAY(arena, bool, plan->buffers.count); /* a routine may write one many times */
     Slots slots = {0};
     for (int launch = 0; launch < plan->launches.count; launch++) {
         for (int result = 0; result < plan->launches.items[launch].result_count; result++) {
             int buffer = plan->launches.items[launch].buffers.items[result];
-            if (plan->buffers.items[buffer].home != BUFFER_SLAB)
+            if (plan->buffers.items[buffer].home != BUFFER_SLAB || has_slot[buffer])
                 continue;
+            has_slot[buffer] = true;
             int64_t size = graph_value(bytes[buffer]);
             fill_slot(arena, &slots, choose_slot(slots, launch, size), buffer, size, last_use[buffer]);
         }

@@ -1,4 +1,5 @@
 /* Refuses given blocks that name no stage, or that hold what the target cannot do. */
+#include "compiler/graph/routine.h"
 #include "compiler/schedule/gemm.h"
 
 static Status check_binding(const StageSchedule *entry, const Directive *binding)
@@ -77,7 +78,7 @@ static Status check_block(Schedule *schedule, const ScheduleBlock *block)
 {
     Stage *stage = graph_find(schedule->graph, block->stage);
     if (stage && stage->call)
-        return source_error(block->place, "a hand-written kernel computes \"%s\", so it has no schedule",
+        return source_error(block->place, "%s computes \"%s\", so it has no schedule", routine_noun(stage->call),
                             block->stage);
     if (!stage && schedule_is_absent_helper(schedule->graph, block->stage))
         return OK;
