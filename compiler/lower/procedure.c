@@ -35,8 +35,9 @@ static void find_counters(Translator *translator, const Step *body)
 
 static const Expr *translate_value(const Translator *translator, const Expr *value)
 {
-    return builder_reads(translator->builder, expr_substitute(value, translator->counters.items,
-                                                              translator->reads.items, translator->reads.count));
+    return builder_reads(
+        translator->builder,
+        expr_substitute(value, translator->counters.items, translator->reads.items, translator->reads.count));
 }
 
 static const Stmt *translate(const Translator *translator, const Step *step)
@@ -130,7 +131,8 @@ static Kernel build_phase(KernelBuilder *builder, Stage *result, const Phase *ph
     FOR_EACH (row, phase->rows)
         LIST_PUSH(builder->arena, rows, *row);
     if (phase->lane)
-        LIST_PUSH(builder->arena, rows, target_is_gpu(target) ? phase->lane : loop_over_lanes(phase->lane, &body));
+        LIST_PUSH(builder->arena, rows,
+                  target_is_gpu(target) ? phase->lane : loop_over_lanes(phase->lane, &body));
     for (int i = phase->order.count - 1; i >= 0; i--)
         body = stmt_for(LOOP_SERIAL, phase->order.items[i], phase->order.items[i]->extent, body);
     Kernel kernel = {.result = builder_buffer(builder, result),
@@ -153,7 +155,8 @@ Status builder_procedure(KernelBuilder *builder, const RoutineCall *call, Kernel
     Schedule *schedule = builder->schedule;
     Stage *result = call->results.items[0].stage;
     const Expr *count = stage_count(result, result->pool);
-    Phases phases = {.items = &(Phase){0}, .count = 1}; /* an empty result still needs a launch to own it */
+    Phase idle = {0}; /* an empty result still needs a launch to own it */
+    Phases phases = {.items = &idle, .count = 1};
     if (graph_decide(schedule->graph, expr_less(expr_index(result->pool, 0), count)))
         phases = procedure_bind(builder->arena, call);
     FOR_EACH (phase, phases) {

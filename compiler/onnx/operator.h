@@ -46,7 +46,10 @@ struct Operator {
     X(reshape, "Reshaping") \
     X(rearrange, "Rearranging") \
     X(slice, "Rearranging") \
-    X(gather, "Gathering") \
+    X(gather, "Gathering and scattering") \
+    X(running, "Scanning and sorting") \
+    X(selection, "Selecting") \
+    X(detection, "Selecting") \
     X(generator, "Generating") \
     /* end */
 // clang-format on

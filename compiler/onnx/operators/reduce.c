@@ -1,11 +1,10 @@
-/* Reductions over some axes, and running totals along one. */
+/* Reductions over some axes. */
 #include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/reduction.h"
 
 #define REDUCE_ATTRIBUTES "axes:ints keepdims:int noop_with_empty_axes:int"
 #define SEARCH_ATTRIBUTES "axis:int keepdims:int select_last_index:int"
-#define RUNNING_ATTRIBUTES "exclusive:int reverse:int"
 
 /* A Reduce operator's result, declared, with the element that it is to combine. */
 typedef struct {
@@ -113,27 +112,6 @@ static Status import_search(Node *node)
     return OK;
 }
 
-/* Stages have no recurrences, so each total is a reduction of its own over the whole axis. */
-static Status import_running_total(Node *node)
-{
-    Stage *input = node->inputs[0];
-    const Expr *given = NULL;
-    int axis = 0;
-    TRY(evaluate_index(node, node->inputs[1], &given));
-    TRY(resolve_axis(graph_fix(node->graph, given), input->rank, &axis));
-    Stage *result = node_output(node, 0, node->type, shape_of(input));
-    Tuple vars = node_reduction_vars(node, TUPLE(input->shape[axis]));
-    const Expr *here = result->axes[axis], *there = vars.at[0];
-    ExprKind order = node_integer(node, "exclusive", 0) ? EXPR_LESS : EXPR_LESS_EQUAL;
-    const Expr *is_counted =
-        node_integer(node, "reverse", 0) ? expr_binary(order, here, there) : expr_binary(order, there, here);
-    const Expr *element = read_at(input, tuple_with(axes_of(result), axis, there));
-    const Expr *term =
-        expr_select(is_counted, element, identity_of(node->pool, node->row->kind, element->type));
-    node_define(node, result, reduce_over(node->row->kind, term, vars));
-    return OK;
-}
-
 const Operator reduce_operators[] = {
     {"ReduceSum", "N|i", import_reduce, REDUCE_ATTRIBUTES, .function = as_number, .kind = EXPR_ADD},
     {"ReduceProd", "N|i", import_reduce, REDUCE_ATTRIBUTES, .function = as_number, .kind = EXPR_MUL},
@@ -150,7 +128,5 @@ const Operator reduce_operators[] = {
     {"ReduceLogSumExp", "N|i", import_log_sum_exp, .attributes = REDUCE_ATTRIBUTES},
     {"ArgMax", "N", import_search, SEARCH_ATTRIBUTES, .kind = EXPR_MAX},
     {"ArgMin", "N", import_search, SEARCH_ATTRIBUTES, .kind = EXPR_MIN},
-    {"CumSum", "Ni", import_running_total, RUNNING_ATTRIBUTES, .kind = EXPR_ADD},
-    {"CumProd", "Ni", import_running_total, RUNNING_ATTRIBUTES, .kind = EXPR_MUL},
     {0},
 };
