@@ -97,6 +97,16 @@ static const char *print_cast(Printer *printer, DType to, const Expr *operand)
     return FORMAT("(%s)%s", dtype_name(to), value);
 }
 
+/* Sixteen-bit floats are held as their bits already. */
+static const char *print_bit_cast(Printer *printer, const Expr *expr)
+{
+    const char *value = printer_value(printer, expr->args[0]);
+    if (dtype_size(expr->type) == 2)
+        return value;
+    return FORMAT("%s_%sbits(%s)", dtype_is_float(expr->type) ? "from" : "to",
+                  dtype_size(expr->type) == 8 ? "long_" : "", value);
+}
+
 static const char *print_choice(Printer *printer, const Expr *expr)
 {
     const char *condition = printer_value(printer, expr->args[0]);
@@ -263,6 +273,7 @@ static const char *print_node(Printer *printer, const Expr *expr)
     case EXPR_DIM:
     case EXPR_VAR: return printer_var(printer, expr);
     case EXPR_CAST: return print_cast(printer, expr->type, expr->args[0]);
+    case EXPR_BIT_CAST: return print_bit_cast(printer, expr);
     case EXPR_SELECT:
     case EXPR_BLEND: return print_choice(printer, expr);
     case EXPR_CHECKED: return print_checked(printer, expr);

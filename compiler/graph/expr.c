@@ -157,6 +157,27 @@ const Expr *expr_cast(DType type, const Expr *a)
     return expr_intern(a->pool, (Expr){.kind = EXPR_CAST, .type = type}, &a, 1);
 }
 
+static DType unsigned_like(DType type)
+{
+    return dtype_size(type) == 2 ? DTYPE_U16 : dtype_size(type) == 4 ? DTYPE_U32 : DTYPE_U64;
+}
+
+const Expr *expr_bit_cast(DType type, const Expr *a)
+{
+    if (a->type == type)
+        return a;
+    if (a->kind == EXPR_CONSTANT)
+        return expr_constant(a->pool, type, scalar_bit_cast(type, a->type, a->value));
+    if (a->kind == EXPR_BIT_CAST)
+        return expr_bit_cast(type, a->args[0]);
+    if (dtype_is_float(a->type))
+        a = expr_intern(a->pool, (Expr){.kind = EXPR_BIT_CAST, .type = unsigned_like(a->type)}, &a, 1);
+    if (!dtype_is_float(type))
+        return expr_cast(type, a);
+    a = expr_cast(unsigned_like(type), a);
+    return expr_intern(a->pool, (Expr){.kind = EXPR_BIT_CAST, .type = type}, &a, 1);
+}
+
 static const Expr *choose(ExprKind kind, const Expr *condition, const Expr *then, const Expr *otherwise)
 {
     if (condition->kind == EXPR_CONSTANT || then == otherwise)
@@ -223,6 +244,7 @@ const Expr *expr_rebuild(const Expr *expr, const Expr *const *args)
     switch (expr->kind) {
     case EXPR_LOAD: return expr_load(expr->stage, args);
     case EXPR_CAST: return expr_cast(expr->type, args[0]);
+    case EXPR_BIT_CAST: return expr_bit_cast(expr->type, args[0]);
     case EXPR_SELECT:
     case EXPR_BLEND: return choose(expr->kind, args[0], args[1], args[2]);
     case EXPR_CHECKED: return expr_checked(args[0], args[1], expr->from_end);

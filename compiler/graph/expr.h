@@ -18,40 +18,47 @@ typedef LIST(const Expr *) Exprs;
 /* enumerator, spelling, operands.
  * Integers wrap. Their DIV and MOD round down, and give 0 for a divisor of 0; a float MOD also takes the
  * divisor's sign. MIN and MAX pass NaN through. ROUND takes ties to even. AND, OR and NOT are for bool, and
- * evaluate both sides. The operators from FLOOR on are for floats. */
-#define EXPR_OPERATORS(X)  \
-    X(ADD, "+", 2)         \
-    X(SUB, "-", 2)         \
-    X(MUL, "*", 2)         \
-    X(DIV, "/", 2)         \
-    X(MOD, "%", 2)         \
-    X(MIN, "min", 2)       \
-    X(MAX, "max", 2)       \
-    X(LESS, "<", 2)        \
-    X(LESS_EQUAL, "<=", 2) \
-    X(EQUAL, "==", 2)      \
-    X(AND, "&&", 2)        \
-    X(OR, "||", 2)         \
-    X(NOT, "!", 1)         \
-    X(NEG, "-", 1)         \
-    X(ABS, "abs", 1)       \
-    X(FLOOR, "floor", 1)   \
-    X(CEIL, "ceil", 1)     \
-    X(ROUND, "round", 1)   \
-    X(SQRT, "sqrt", 1)     \
-    X(EXP, "exp", 1)       \
+ * evaluate both sides. The BIT operators are for integers. Shifts are for unsigned ones, and give 0 from the
+ * type's width on. The operators from FLOOR on are for floats. */
+#define EXPR_OPERATORS(X)            \
+    X(ADD, "+", 2)                   \
+    X(SUB, "-", 2)                   \
+    X(MUL, "*", 2)                   \
+    X(DIV, "/", 2)                   \
+    X(MOD, "%", 2)                   \
+    X(MIN, "min", 2)                 \
+    X(MAX, "max", 2)                 \
+    X(LESS, "<", 2)                  \
+    X(LESS_EQUAL, "<=", 2)           \
+    X(EQUAL, "==", 2)                \
+    X(AND, "&&", 2)                  \
+    X(OR, "||", 2)                   \
+    X(NOT, "!", 1)                   \
+    X(BIT_AND, "bit_and", 2)         \
+    X(BIT_OR, "bit_or", 2)           \
+    X(BIT_XOR, "bit_xor", 2)         \
+    X(SHIFT_LEFT, "shift_left", 2)   \
+    X(SHIFT_RIGHT, "shift_right", 2) \
+    X(NEG, "-", 1)                   \
+    X(ABS, "abs", 1)                 \
+    X(FLOOR, "floor", 1)             \
+    X(CEIL, "ceil", 1)               \
+    X(ROUND, "round", 1)             \
+    X(SQRT, "sqrt", 1)               \
+    X(EXP, "exp", 1)                 \
     X(LOG, "log", 1) X(TANH, "tanh", 1) X(ERF, "erf", 1) X(SIN, "sin", 1) X(COS, "cos", 1) X(POW, "pow", 2)
 
 typedef enum {
     EXPR_CONSTANT,
-    EXPR_DIM,     /* a size that each request sets */
-    EXPR_VAR,     /* an axis or a loop variable, in [0, extent) */
-    EXPR_LOAD,    /* stage[args...] */
-    EXPR_CAST,    /* from float to integer it truncates and saturates, and NaN gives 0; to bool it is != 0 */
-    EXPR_SELECT,  /* args[0] ? args[1] : args[2], reading only the chosen side */
-    EXPR_BLEND,   /* the same, where it is known to be safe to read both */
-    EXPR_CHECKED, /* args[0], which fails the run unless it is in [0, args[1]) */
-    EXPR_REDUCE,  /* args[0], combined by `combiner` over the variables args[1...] */
+    EXPR_DIM,      /* a size that each request sets */
+    EXPR_VAR,      /* an axis or a loop variable, in [0, extent) */
+    EXPR_LOAD,     /* stage[args...] */
+    EXPR_CAST,     /* from float to integer it truncates and saturates, and NaN gives 0; to bool it is != 0 */
+    EXPR_BIT_CAST, /* between a float and the unsigned integer of its size */
+    EXPR_SELECT,   /* args[0] ? args[1] : args[2], reading only the chosen side */
+    EXPR_BLEND,    /* the same, where it is known to be safe to read both */
+    EXPR_CHECKED,  /* args[0], which fails the run unless it is in [0, args[1]) */
+    EXPR_REDUCE,   /* args[0], combined by `combiner` over the variables args[1...] */
 #define X(id, spelling, operands) EXPR_##id,
     EXPR_OPERATORS(X)
 #undef X
@@ -119,6 +126,8 @@ const Expr *expr_dim(ExprPool *pool, const char *name, int64_t value, int64_t le
 const Expr *expr_unary(ExprKind kind, const Expr *a);
 const Expr *expr_binary(ExprKind kind, const Expr *a, const Expr *b);
 const Expr *expr_cast(DType type, const Expr *a);
+/* The same bits as another type of that size. To bool it is != 0. */
+const Expr *expr_bit_cast(DType type, const Expr *a);
 /* Gives a BLEND where it can prove that safe. */
 const Expr *expr_select(const Expr *condition, const Expr *then, const Expr *otherwise);
 const Expr *expr_checked(const Expr *index, const Expr *size, bool from_end);

@@ -114,6 +114,9 @@ static Scalar evaluate(Interpreter *interpreter, const Expr *expr)
     case EXPR_CAST:
         value = scalar_cast(expr->type, expr->args[0]->type, evaluate(interpreter, expr->args[0]));
         break;
+    case EXPR_BIT_CAST:
+        value = scalar_bit_cast(expr->type, expr->args[0]->type, evaluate(interpreter, expr->args[0]));
+        break;
     default: value = evaluate_operator(interpreter, expr); break;
     }
     *slot_of(interpreter, expr) = (Slot){value, interpreter->moment};

@@ -244,6 +244,9 @@ static void print_node(Printer *printer, const Expr *expr)
         print_list(printer, "[]", expr->args, expr->count);
         break;
     case EXPR_CAST: print_call(printer, dtype_name(expr->type), expr); break;
+    case EXPR_BIT_CAST:
+        print_call(printer, arena_format(expr_arena(expr), "as_%s", dtype_name(expr->type)), expr);
+        break;
     case EXPR_CHECKED: print_call(printer, expr->from_end ? "checked_from_end" : "checked", expr); break;
     case EXPR_SELECT:
     case EXPR_BLEND:

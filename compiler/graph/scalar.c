@@ -116,6 +116,11 @@ static uint64_t integer_arithmetic(ExprKind kind, DType type, uint64_t a, uint64
     case EXPR_AND: return a && b;
     case EXPR_OR: return a || b;
     case EXPR_NOT: return !a;
+    case EXPR_BIT_AND: return a & b;
+    case EXPR_BIT_OR: return a | b;
+    case EXPR_BIT_XOR: return a ^ b;
+    case EXPR_SHIFT_LEFT: return b < 64 ? a << b : 0;
+    case EXPR_SHIFT_RIGHT: return b < 64 ? a >> b : 0;
     case EXPR_NEG: return -a;
     case EXPR_ABS: return integer_less(type, a, 0) ? -a : a;
     default: assert(!"not an operator on integers"); return 0;
@@ -216,4 +221,11 @@ void scalar_write(DType type, void *data, int64_t index, Scalar value)
     default: element.bits = (uint64_t)value.integer; break;
     }
     memcpy((char *)data + index * dtype_size(type), &element, (size_t)dtype_size(type));
+}
+
+Scalar scalar_bit_cast(DType to, DType from, Scalar value)
+{
+    uint64_t bits = 0;
+    scalar_write(from, &bits, 0, value);
+    return scalar_read(to, &bits, 0);
 }

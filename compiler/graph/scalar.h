@@ -7,6 +7,7 @@
 /* `type` is that of the operands. A unary operator ignores `b`. */
 Scalar scalar_apply(ExprKind kind, DType type, Scalar a, Scalar b);
 Scalar scalar_cast(DType to, DType from, Scalar value);
+Scalar scalar_bit_cast(DType to, DType from, Scalar value);
 
 /* What a reduction gives over an empty range: 0, 1, or the far end of the type, which for floats is infinite.
  */

@@ -43,6 +43,8 @@ static Status verify_operator(const Expr *node)
     TRY(require(all_have_type(node->args, node->count, type), "operands must have one type", node));
     TRY(require(dtype_widened(type) == type, "16-bit floats must be widened before arithmetic", node));
     TRY(require(!is_logical || type == DTYPE_BOOL, "this operator is for bool", node));
+    TRY(require(node->kind < EXPR_BIT_AND || node->kind > EXPR_SHIFT_RIGHT || !dtype_is_float(type),
+                "this operator is for integers", node));
     TRY(require(node->kind < EXPR_FLOOR || dtype_is_float(type), "this operator is for floats", node));
     return require(node->type == (compares ? DTYPE_BOOL : type), "the result has the wrong type", node);
 }
@@ -69,6 +71,9 @@ static Status verify_node(const Verifier *verifier, const Expr *node)
     case EXPR_DIM:
     case EXPR_VAR:
     case EXPR_CAST: return OK;
+    case EXPR_BIT_CAST:
+        return require(dtype_size(node->type) == dtype_size(node->args[0]->type), "the sizes must be equal",
+                       node);
     case EXPR_LOAD:
         TRY(require(is_earlier(verifier, node->stage), "a load must be of an earlier stage", node));
         TRY(require(node->type == node->stage->type, "a load must have its stage's type", node));
