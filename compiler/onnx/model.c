@@ -6,6 +6,7 @@
 
 #include "compiler/onnx/call.h"
 #include "compiler/onnx/elements.h"
+#include "compiler/onnx/inline.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/unpack.h"
 
@@ -50,11 +51,11 @@ static Status report_lacks(const ModelReader *reader)
     return status_error(STATUS_UNIMPLEMENTED, "not implemented: %s", text_string(&list));
 }
 
-static Status read_opset(const Onnx__Model *file, int *out_opset)
+Status onnx_read_opset(Onnx__Opset *const *opsets, size_t count, int *out_opset)
 {
-    for (size_t i = 0; i < file->n_opsets; i++) {
-        int64_t version = file->opsets[i]->version;
-        if (!onnx_is_default_domain(file->opsets[i]->domain))
+    for (size_t i = 0; i < count; i++) {
+        int64_t version = opsets[i]->version;
+        if (!onnx_is_default_domain(opsets[i]->domain))
             continue;
         if (version < OLDEST_OPSET || version > NEWEST_OPSET)
             return status_error(STATUS_UNIMPLEMENTED,
@@ -248,9 +249,10 @@ Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_model)
 {
     const Onnx__Model *unpacked = NULL;
     TRY(onnx_unpack(arena, file, &unpacked));
+    TRY(onnx_inline_functions(arena, &unpacked));
     *out_model = (OnnxModel){.file = file, .graph = unpacked->graph};
     ModelReader reader = {.arena = arena, .model = out_model};
-    TRY(defer_lack(&reader, read_opset(unpacked, &out_model->opset)));
+    TRY(defer_lack(&reader, onnx_read_opset(unpacked->opsets, unpacked->n_opsets, &out_model->opset)));
     TRY(check_nodes(&reader, out_model->graph));
     TRY(read_initializers(&reader));
     list_values(arena, out_model);

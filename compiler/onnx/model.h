@@ -26,6 +26,9 @@ typedef struct {
  * it. The model lives in `arena`, and points into the file. */
 MUST_USE Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_model);
 
+/* The version of the default domain, if the list has one. */
+MUST_USE Status onnx_read_opset(Onnx__Opset *const *opsets, size_t count, int *out_opset);
+
 /* The place of a name among the model's values, or -1. */
 int onnx_model_find(const OnnxModel *model, const char *name);
 

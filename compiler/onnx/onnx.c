@@ -108,7 +108,7 @@ static Node start_node(Importer *importer, const Onnx__Node *proto, const Operat
         .pool = graph->pool,
         .evaluated = &importer->evaluated,
         .file = importer->model.file,
-        .opset = importer->model.opset,
+        .opset = proto->opset ? proto->opset : importer->model.opset,
         .proto = proto,
         .row = row,
         .inputs = NEW_ARRAY(graph->arena, Stage *, proto->n_inputs + (row ? strlen(row->operands) : 0)),
