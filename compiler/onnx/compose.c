@@ -154,6 +154,14 @@ Stage *compose_scalar(Node *node, const char *role, DType type, const Expr *valu
     return node_define(node, node_helper(node, role, type, (Tuple){0}), value);
 }
 
+Stage *compose_widened(Node *node, const char *role, Stage *operand)
+{
+    if (dtype_widened(operand->type) == operand->type)
+        return operand;
+    Stage *wide = node_helper(node, role, dtype_widened(operand->type), shape_of(operand));
+    return node_define(node, wide, read_at(operand, axes_of(wide)));
+}
+
 Status compose_reshape(Node *node, Stage **out_result, Stage *operand, const char *result, Tuple shape)
 {
     TRY(node_check_shape(node, shape));

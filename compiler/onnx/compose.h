@@ -23,6 +23,9 @@ MUST_USE Status compose(Node *node, Stage **out_results, Stages operands, const 
 Stage *compose_list(Node *node, const char *role, Tuple items);
 Stage *compose_scalar(Node *node, const char *role, DType type, const Expr *value);
 
+/* The operand in the type that arithmetic uses, so that the steps that follow do not round to 16 bits. */
+Stage *compose_widened(Node *node, const char *role, Stage *operand);
+
 /* Reshape, in which a size of 0 means 0. `result` is a word as for `compose`. */
 MUST_USE Status compose_reshape(Node *node, Stage **out_result, Stage *operand, const char *result,
                                 Tuple shape);

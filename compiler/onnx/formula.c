@@ -40,6 +40,25 @@ const Expr *formula_reciprocal(const Expr *x)
     return expr_div(number_like(x, 1), x);
 }
 
+const Expr *formula_sigmoid(const Expr *x)
+{
+    return formula_reciprocal(expr_add(number_like(x, 1), expr_unary(EXPR_EXP, expr_unary(EXPR_NEG, x))));
+}
+
+/* SplitMix64's output for the state that it has after `x` steps. */
+const Expr *formula_hash(const Expr *x)
+{
+    static const struct {
+        uint64_t factor;
+        int shift;
+    } rounds[] = {{0x9e3779b97f4a7c15, 30}, {0xbf58476d1ce4e5b9, 27}, {0x94d049bb133111eb, 31}};
+    for (int i = 0; i < COUNT_OF(rounds); i++) {
+        x = expr_mul_by(x, (int64_t)rounds[i].factor);
+        x = expr_binary(EXPR_BIT_XOR, x, expr_binary(EXPR_SHIFT_RIGHT, x, number_like(x, rounds[i].shift)));
+    }
+    return x;
+}
+
 const Expr *formula_with_sign(const Expr *size, const Expr *x)
 {
     return expr_select(formula_is_negative(x), expr_unary(EXPR_NEG, size), size);

@@ -14,6 +14,10 @@ const Expr *formula_is_nan(const Expr *x);
 const Expr *formula_is_infinite(const Expr *x);
 const Expr *formula_square(const Expr *x);
 const Expr *formula_reciprocal(const Expr *x);
+const Expr *formula_sigmoid(const Expr *x);
+
+/* Scrambles a u64, so that neighbouring numbers give unrelated ones. */
+const Expr *formula_hash(const Expr *x);
 
 /* `size`, negated where `x` is negative. */
 const Expr *formula_with_sign(const Expr *size, const Expr *x);

@@ -34,6 +34,11 @@ const char *attribute_text(Arena *arena, const Onnx__Attribute *attribute)
     return arena_string(arena, (const char *)attribute->text.data, attribute->text.len);
 }
 
+Status node_require(const Node *node, const char *attribute)
+{
+    return node_attribute(node, attribute) ? OK : node_invalid("the attribute %s is required", attribute);
+}
+
 Status resolve_axis(int64_t given, int rank, int *out_axis)
 {
     if (given < -rank || given >= rank)
@@ -58,6 +63,16 @@ Status axes_add(Axes *axes, int64_t given, int rank)
     return OK;
 }
 
+Status node_attribute_axes(const Node *node, int rank, Axes *axes)
+{
+    const Onnx__Attribute *given = node_attribute(node, "axes");
+    if (given)
+        *axes = (Axes){.is_given = true};
+    for (size_t i = 0; given && i < given->n_integers; i++)
+        TRY(axes_add(axes, given->integers[i], rank));
+    return OK;
+}
+
 Axes axes_between(int begin, int end)
 {
     Axes axes = {0};
@@ -69,6 +84,21 @@ Axes axes_between(int begin, int end)
 Status check_rank(int64_t rank)
 {
     return rank <= MAX_RANK ? OK : node_lacks("tensors of more than %d axes", MAX_RANK);
+}
+
+Status node_expect_rank(const Stage *operand, int rank)
+{
+    if (operand->rank == rank)
+        return OK;
+    return node_invalid("input \"%s\": expected %d axes, got %d", operand->name, rank, operand->rank);
+}
+
+Status node_expect_least_rank(const Stage *operand, int rank)
+{
+    if (operand->rank >= rank)
+        return OK;
+    return node_invalid("input \"%s\": expected at least %d axes, got %d", operand->name, rank,
+                        operand->rank);
 }
 
 Status node_check_shape(const Node *node, Tuple shape)

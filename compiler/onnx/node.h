@@ -42,6 +42,7 @@ int64_t node_integer(const Node *node, const char *name, int64_t fallback);
 double node_real(const Node *node, const char *name, double fallback);
 bool node_says(const Node *node, const char *name, const char *text);
 const char *attribute_text(Arena *arena, const Onnx__Attribute *attribute);
+MUST_USE Status node_require(const Node *node, const char *attribute);
 
 /* Distinct axes of a tensor, both as a list and as a set. */
 typedef struct {
@@ -55,10 +56,15 @@ typedef struct {
 MUST_USE Status resolve_axis(int64_t given, int rank, int *out_axis);
 MUST_USE Status axes_add(Axes *axes, int64_t given, int rank);
 
+/* The attribute "axes". If the node lacks it, `axes` stays as it is. */
+MUST_USE Status node_attribute_axes(const Node *node, int rank, Axes *axes);
+
 /* Axes [begin, end). */
 Axes axes_between(int begin, int end);
 
 MUST_USE Status check_rank(int64_t rank);
+MUST_USE Status node_expect_rank(const Stage *operand, int rank);
+MUST_USE Status node_expect_least_rank(const Stage *operand, int rank);
 
 /* Checks that no size is negative, and that there are at most MAX_ELEMENTS. */
 MUST_USE Status node_check_shape(const Node *node, Tuple shape);

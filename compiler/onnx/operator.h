@@ -38,19 +38,26 @@ struct Operator {
     X(transcendental, "Transcendental") \
     X(activation, "Activation") \
     X(logic, "Logic") \
+    X(bits, "Bits") \
     X(reduce, "Reduction") \
+    X(softmax, "Normalisation") \
     X(normalization, "Normalisation") \
     X(convolution, "Convolution") \
     X(product, "Products") \
     X(einsum, "Products") \
+    X(attention, "Attention") \
+    X(loss, "Losses") \
     X(reshape, "Reshaping") \
     X(rearrange, "Rearranging") \
+    X(blocks, "Rearranging") \
     X(slice, "Rearranging") \
     X(gather, "Gathering and scattering") \
     X(running, "Scanning and sorting") \
     X(selection, "Selecting") \
     X(detection, "Selecting") \
     X(generator, "Generating") \
+    X(random, "Random") \
+    X(contributed, "ONNX Runtime's") \
     /* end */
 // clang-format on
 

@@ -58,6 +58,21 @@ Tuple tuple_with(Tuple tuple, int axis, const Expr *item)
     return tuple;
 }
 
+Tuple tuple_without(Tuple tuple, int axis)
+{
+    return tuple_join(tuple_part(tuple, 0, axis), tuple_from(tuple, axis + 1));
+}
+
+Tuple tuple_inserting(Tuple tuple, int axis, const Expr *item)
+{
+    return tuple_join(tuple_join(tuple_part(tuple, 0, axis), TUPLE(item)), tuple_from(tuple, axis));
+}
+
+Tuple tuple_swapping(Tuple tuple, int first, int second)
+{
+    return tuple_with(tuple_with(tuple, first, tuple.at[second]), second, tuple.at[first]);
+}
+
 const Expr *tuple_product(ExprPool *pool, Tuple tuple)
 {
     const Expr *product = expr_index(pool, 1);

@@ -25,6 +25,11 @@ Tuple tuple_part(Tuple tuple, int begin, int end);
 Tuple tuple_from(Tuple tuple, int begin);
 Tuple tuple_with(Tuple tuple, int axis, const Expr *item);
 
+/* Copies with one item fewer, with one more, and with two exchanged. */
+Tuple tuple_without(Tuple tuple, int axis);
+Tuple tuple_inserting(Tuple tuple, int axis, const Expr *item);
+Tuple tuple_swapping(Tuple tuple, int first, int second);
+
 const Expr *tuple_product(ExprPool *pool, Tuple tuple);
 
 /* "[2, 3]": the sizes in the request being planned, for a message. */

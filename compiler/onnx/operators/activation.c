@@ -68,14 +68,9 @@ static const Expr *celu(const Node *node, const Expr *const *x)
     return where_negative(x[0], exponential_tail(alpha, expr_div(x[0], alpha)));
 }
 
-static const Expr *sigmoid(const Expr *x)
-{
-    return formula_reciprocal(expr_add(number_like(x, 1), expr_unary(EXPR_EXP, expr_unary(EXPR_NEG, x))));
-}
-
 static const Expr *swish(const Node *node, const Expr *const *x)
 {
-    return expr_mul(x[0], sigmoid(expr_mul(attribute_like(node, x[0], "alpha", 1), x[0])));
+    return expr_mul(x[0], formula_sigmoid(expr_mul(attribute_like(node, x[0], "alpha", 1), x[0])));
 }
 
 static const Expr *ramp(const Expr *x, double slope, double offset)
@@ -137,7 +132,7 @@ const Operator activation_operators[] = {
     {"Elu", "F", import_map, "alpha:float", .formula = elu},
     {"Selu", "F", import_map, "alpha:float gamma:float", .formula = selu},
     {"Celu", "F", import_map, "alpha:float", .formula = celu},
-    {"Sigmoid", "F", import_map, .function = sigmoid},
+    {"Sigmoid", "F", import_map, .function = formula_sigmoid},
     {"Swish", "F", import_map, "alpha:float", .formula = swish},
     {"HardSigmoid", "F", import_map, "alpha:float beta:float", .formula = hard_sigmoid},
     {"HardSwish", "F", import_map, .function = hard_swish},

@@ -1,5 +1,6 @@
-/* Einsum: one sum over a product of loads, whose axes an equation matches by their labels. */
+/* Einsum: sums over products of loads, whose axes an equation matches by their labels. */
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "compiler/onnx/broadcast.h"
@@ -15,6 +16,8 @@ typedef struct {
 typedef struct {
     const char *text; /* what is still to be read */
     Term operands[MAX_TERMS], result;
+    Stage *stages[MAX_TERMS]; /* for each operand */
+    int count;
     int ellipsis_rank; /* the most axes that any "..." stands for */
     int uses[LABEL_COUNT];
     const Expr *sizes[LABEL_COUNT];
@@ -98,9 +101,8 @@ static Status read_result(Equation *equation)
 
 static Status read_equation(const Node *node, Equation *equation)
 {
+    TRY(node_require(node, "equation"));
     const Onnx__Attribute *attribute = node_attribute(node, "equation");
-    if (!attribute)
-        return node_invalid("the attribute equation is required");
     if (node->input_count > MAX_TERMS)
         return node_lacks("more than %d inputs", MAX_TERMS);
     equation->text = without_spaces(node->arena, attribute_text(node->arena, attribute));
@@ -108,13 +110,13 @@ static Status read_equation(const Node *node, Equation *equation)
         if (i > 0 && !skip(equation, ","))
             return node_invalid("the equation needs a term for each of %d inputs", node->input_count);
         TRY(read_operand(node, equation, node->inputs[i], &equation->operands[i]));
+        equation->stages[equation->count++] = node->inputs[i];
     }
     TRY(read_result(equation));
     return *equation->text ? node_invalid("cannot read the equation from \"%s\" on", equation->text) : OK;
 }
 
-/* Checks the result's labels, and finds those that are summed. */
-static Status find_summed(const Equation *equation, Term *summed)
+static Status check_result(const Equation *equation)
 {
     bool is_kept[LABEL_COUNT] = {0};
     for (int axis = 0; axis < equation->result.count; axis++) {
@@ -123,10 +125,15 @@ static Status find_summed(const Equation *equation, Term *summed)
             return node_invalid("the result's label %c is repeated, or is in no input", label);
         is_kept[label] = true;
     }
-    for (int label = 0; label < LABEL_COUNT; label++)
-        if (equation->uses[label] > 0 && !is_kept[label])
-            TRY(push_label(summed, label));
     return OK;
+}
+
+static bool term_has(const Term *term, int label)
+{
+    for (int axis = 0; axis < term->count; axis++)
+        if (term->labels[axis] == label)
+            return true;
+    return false;
 }
 
 static Tuple look_up(const Term *term, const Expr *const by_label[LABEL_COUNT])
@@ -143,25 +150,111 @@ static void assign(const Term *term, Tuple items, const Expr *by_label[LABEL_COU
         by_label[term->labels[axis]] = items.at[axis];
 }
 
+/* The product of two operands, or one operand alone, summed over the labels that nothing else needs. */
+typedef struct {
+    int first, second;
+    Term kept, summed;
+} Step;
+
+static bool is_needed_after(const Equation *equation, const Step *step, int label)
+{
+    for (int i = 0; i < equation->count; i++)
+        if (i != step->first && i != step->second && term_has(&equation->operands[i], label))
+            return true;
+    return term_has(&equation->result, label);
+}
+
+/* False if that takes too many axes. */
+static bool sort_labels(const Equation *equation, Step *step)
+{
+    const Term *terms[] = {&equation->operands[step->first], &equation->operands[step->second]};
+    for (int i = 0; i < COUNT_OF(terms); i++) {
+        for (int axis = 0; axis < terms[i]->count; axis++) {
+            int label = terms[i]->labels[axis];
+            Term *labels = is_needed_after(equation, step, label) ? &step->kept : &step->summed;
+            if (term_has(labels, label))
+                continue;
+            if (labels->count == MAX_RANK)
+                return false;
+            labels->labels[labels->count++] = label;
+        }
+    }
+    return true;
+}
+
+static double count_elements(const Equation *equation, const Term *term)
+{
+    double count = 1;
+    for (int axis = 0; axis < term->count; axis++)
+        count *= (double)graph_value(equation->sizes[term->labels[axis]]);
+    return count;
+}
+
+/* One sum over all the operands would cost the product of all the sizes. So they go in pairs, and each time
+ * the pair with the smallest result is next. */
+static Status choose_step(const Equation *equation, Step *out_step)
+{
+    double least = INFINITY;
+    for (int first = 0; first < equation->count; first++) {
+        for (int second = equation->count > 1 ? first + 1 : first; second < equation->count; second++) {
+            Step step = {.first = first, .second = second};
+            if (sort_labels(equation, &step) && count_elements(equation, &step.kept) < least) {
+                least = count_elements(equation, &step.kept);
+                *out_step = step;
+            }
+        }
+    }
+    return least < INFINITY ? OK : check_rank(MAX_RANK + 1);
+}
+
+static const Expr *read_factor(const Node *node, const Equation *equation, int operand,
+                               const Expr *const indices[LABEL_COUNT])
+{
+    const Term *term = &equation->operands[operand];
+    Stage *stage = equation->stages[operand];
+    return read_at(stage, broadcast_position(node, shape_of(stage), look_up(term, equation->sizes),
+                                             look_up(term, indices)));
+}
+
+static Stage *define_step(Node *node, const Equation *equation, const Step *step, Stage *result)
+{
+    Tuple vars = node_reduction_vars(node, look_up(&step->summed, equation->sizes));
+    const Expr *indices[LABEL_COUNT] = {0};
+    assign(&step->kept, axes_of(result), indices);
+    assign(&step->summed, vars, indices);
+    const Expr *product = read_factor(node, equation, step->first, indices);
+    if (step->second != step->first)
+        product = expr_mul(product, read_factor(node, equation, step->second, indices));
+    return node_define(node, result, reduce_over(EXPR_ADD, product, vars));
+}
+
+static Status merge_pair(Node *node, Equation *equation)
+{
+    Step step = {0};
+    TRY(choose_step(equation, &step));
+    Tuple shape = look_up(&step.kept, equation->sizes);
+    TRY(node_check_shape(node, shape));
+    Stage *partial = node_helper(node, "partial", dtype_widened(node->type), shape);
+    equation->stages[step.first] = define_step(node, equation, &step, partial);
+    equation->operands[step.first] = step.kept;
+    equation->count--;
+    equation->stages[step.second] = equation->stages[equation->count];
+    equation->operands[step.second] = equation->operands[equation->count];
+    return OK;
+}
+
 static Status import_einsum(Node *node)
 {
     Equation equation = {0};
-    Term summed = {0};
+    Step last = {0};
     TRY(read_equation(node, &equation));
-    TRY(find_summed(&equation, &summed));
-    Stage *result = node_output(node, 0, node->type, look_up(&equation.result, equation.sizes));
-    Tuple vars = node_reduction_vars(node, look_up(&summed, equation.sizes));
-    const Expr *indices[LABEL_COUNT] = {0}, *product = NULL;
-    assign(&equation.result, axes_of(result), indices);
-    assign(&summed, vars, indices);
-    for (int i = 0; i < node->input_count; i++) {
-        const Term *term = &equation.operands[i];
-        Tuple position = broadcast_position(node, shape_of(node->inputs[i]), look_up(term, equation.sizes),
-                                            look_up(term, indices));
-        const Expr *factor = read_at(node->inputs[i], position);
-        product = product ? expr_mul(product, factor) : factor;
-    }
-    node_define(node, result, reduce_over(EXPR_ADD, product, vars));
+    TRY(check_result(&equation));
+    while (equation.count > 2)
+        TRY(merge_pair(node, &equation));
+    TRY(choose_step(&equation, &last));
+    last.kept = equation.result;
+    define_step(node, &equation, &last,
+                node_output(node, 0, node->type, look_up(&last.kept, equation.sizes)));
     return OK;
 }
 

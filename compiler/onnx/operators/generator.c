@@ -126,6 +126,44 @@ static Status import_range(Node *node)
     return OK;
 }
 
+static Status import_eye(Node *node)
+{
+    const Stage *input = node->inputs[0];
+    DType type = input->type;
+    TRY(node_expect_rank(input, 2));
+    if (node_attribute(node, "dtype"))
+        TRY(onnx_element_type(node_integer(node, "dtype", 0), &type));
+    int64_t diagonal = node_integer(node, "k", 0);
+    if (diagonal > MAX_ELEMENTS || diagonal < -MAX_ELEMENTS)
+        diagonal = MAX_ELEMENTS;
+    Stage *result = node_output(node, 0, type, shape_of(input));
+    node_define(node, result, expr_equal(expr_add_by(result->axes[0], diagonal), result->axes[1]));
+    return OK;
+}
+
+/* From opset 11 on, a negative index counts from the end. */
+static Status import_one_hot(Node *node)
+{
+    Stage *indices = node->inputs[0], *values = node->inputs[2];
+    const Expr *depth = NULL;
+    int axis = 0;
+    TRY(check_rank(indices->rank + 1));
+    TRY(resolve_axis(node_integer(node, "axis", -1), indices->rank + 1, &axis));
+    TRY(evaluate_index(node, node->inputs[1], &depth));
+    TRY(node_expect_shape(node, values, TUPLE(expr_index(node->pool, 2))));
+    Tuple shape = tuple_inserting(shape_of(indices), axis, depth);
+    TRY(node_check_shape(node, shape));
+    Stage *result = node_output(node, 0, node->type, shape);
+    const Expr *index = expr_cast(DTYPE_I64, read_at(indices, tuple_without(axes_of(result), axis)));
+    const Expr *is_hot = expr_equal(index, result->axes[axis]);
+    if (node->opset >= 11)
+        is_hot = expr_or(is_hot, expr_equal(index, expr_sub(result->axes[axis], depth)));
+    node_define(node, result,
+                expr_select(is_hot, read_at(values, TUPLE(expr_index(node->pool, 1))),
+                            read_at(values, TUPLE(expr_index(node->pool, 0)))));
+    return OK;
+}
+
 const Operator generator_operators[] = {
     {"Constant", "", import_constant,
      .attributes = "value:tensor value_float:float value_floats:floats value_int:int value_ints:ints"},
@@ -133,5 +171,7 @@ const Operator generator_operators[] = {
     {"Shape", "A", import_shape, .attributes = "start:int end:int"},
     {"Size", "A", .import = import_size},
     {"Range", "NNN", import_range, .attributes = "stash_type:1"},
+    {"EyeLike", "A", import_eye, .attributes = "dtype:type k:int"},
+    {"OneHot", "nnA", import_one_hot, .attributes = "axis:int"},
     {0},
 };

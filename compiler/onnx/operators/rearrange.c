@@ -71,8 +71,7 @@ static Status import_concat(Node *node)
 {
     Tuple shape = shape_of(node->inputs[0]);
     int axis = 0;
-    if (!node_attribute(node, "axis"))
-        return node_invalid("the attribute axis is required");
+    TRY(node_require(node, "axis"));
     TRY(resolve_axis(node_integer(node, "axis", 0), shape.count, &axis));
     LIST(Piece) pieces = {0};
     shape.at[axis] = expr_index(node->pool, 0);
@@ -95,8 +94,7 @@ static Status import_concat(Node *node)
 static Status import_triangle(Node *node)
 {
     Stage *input = node->inputs[0];
-    if (input->rank < 2)
-        return node_invalid("input \"%s\": expected at least 2 axes, got %d", input->name, input->rank);
+    TRY(node_expect_least_rank(input, 2));
     const Expr *limit = expr_index(node->pool, 0), *far = expr_index(node->pool, MAX_ELEMENTS);
     if (node->inputs[1])
         TRY(read_scalar(node, node->inputs[1], &limit));

@@ -167,30 +167,11 @@ static Status import_identity(Node *node)
     return OK;
 }
 
-/* Outside training it drops nothing. */
-static Status import_dropout(Node *node)
-{
-    double is_training = 0, ratio = 0.5;
-    if (node->inputs[2])
-        TRY(evaluate_real(node, node->inputs[2], &is_training));
-    if (is_training != 0 && node->inputs[1])
-        TRY(evaluate_real(node, node->inputs[1], &ratio));
-    if (is_training != 0 && ratio != 0)
-        return node_lacks("Dropout in training mode");
-    if (node_wants(node, 1)) {
-        Stage *mask =
-            node_output(node, 1, node->opset < 10 ? node->type : DTYPE_BOOL, shape_of(node->inputs[0]));
-        node_define(node, mask, expr_bool(node->pool, true));
-    }
-    return import_identity(node);
-}
-
 const Operator reshape_operators[] = {
     {"Reshape", "Ai", import_reshape, .attributes = "allowzero:int"},
     {"Flatten", "A", import_flatten, .attributes = "axis:int"},
     {"Squeeze", "A|i", import_squeeze, .attributes = "axes:ints"},
     {"Unsqueeze", "A|i", import_unsqueeze, .attributes = "axes:ints"},
     {"Identity", "A", .import = import_identity},
-    {"Dropout", "F|fb", import_dropout, "ratio:float seed:int is_test:int", .extra_outputs = 1},
     {0},
 };
