@@ -9,6 +9,7 @@
 
 #include "tests/unit/backends/trial.h"
 #include "tests/unit/compiler/onnx_writer.h"
+#include "tests/unit/compiler/op_calls.h"
 
 #define DOUBLED "op f(x: f32[n]) -> (y: f32[n]) { y[i] = 2 * x[i] }"
 #define PRODUCT "op f(a: T[m, p], b: T[p, n]) -> (c: T[m, n]) { c[i, j] = sum[k < p](a[i, k] * b[k, j]) }"
@@ -176,6 +177,42 @@ TEST(what_a_hand_written_kernel_leaves_unwritten_is_zero)
         for (int i = 0; i < length; i++)
             assert_element(&trial.outputs[0], i, i < length / 2 ? element_at(&trial.inputs[0], i) : 0);
     }
+}
+
+/* ---- Routines ---- */
+
+#define NODE_CALL(name, weights_from, ...)                                   \
+    onnx_model_of_node(scratch_arena(), name, NULL, (Tensor[]){__VA_ARGS__}, \
+                       COUNT_OF(((Tensor[]){__VA_ARGS__})), weights_from)
+
+static void assert_as_interpreted(FunctionCall call)
+{
+    Trial trial = trial_run(call);
+    Graph *graph;
+    Tensor *expected;
+    assert_ok(call_interpret(scratch_arena(), &call, &graph, &expected));
+    for (int64_t i = 0; i < tensor_count(expected); i++)
+        assert_element(&trial.outputs[0], i, element_at(expected, i));
+}
+
+TEST(a_scatter_takes_its_updates_in_order_and_checks_them)
+{
+    FunctionCall call = NODE_CALL("ScatterElements", 3, TENSOR(DTYPE_F32, 5, 1031),
+                                  TENSOR(DTYPE_I32, 13, 1027), TENSOR(DTYPE_F32, 13, 1027));
+    assert_as_interpreted(call);
+    element_set(&call.inputs[1], 7000, 5);
+    Trial trial = trial_ready(call);
+    assert_fails(trial_ask(&trial), STATUS_INVALID_ARGUMENT, "y: the index 5 is out of range");
+}
+
+TEST(long_rows_are_scanned_and_sorted)
+{
+    Arena *arena = scratch_arena();
+    assert_as_interpreted(NODE_CALL("TopK", 1, TENSOR(DTYPE_F32, 2, 301), tensor_of(arena, "i64[1] 170")));
+    if (is_brief)
+        return;
+    assert_as_interpreted(NODE_CALL("CumSum", 1, TENSOR(DTYPE_I32, 12301), tensor_of(arena, "i64[] 0")));
+    assert_as_interpreted(NODE_CALL("Det", 1, tensor_of(arena, "f32[3, 3] 0 1 3 2 1 1 4 4 2")));
 }
 
 /* ---- Failures ---- */
@@ -455,6 +492,8 @@ static int test_backend(const char *backend, bool is_required)
         cmocka_unit_test(a_convolution_is_padded_and_strided),
         cmocka_unit_test(weights_are_uploaded_and_prepared),
         cmocka_unit_test(what_a_hand_written_kernel_leaves_unwritten_is_zero),
+        cmocka_unit_test(a_scatter_takes_its_updates_in_order_and_checks_them),
+        cmocka_unit_test(long_rows_are_scanned_and_sorted),
         cmocka_unit_test(an_error_in_a_hand_written_kernel_is_its_authors),
         cmocka_unit_test(a_bad_index_names_its_stage_and_harms_nothing),
         cmocka_unit_test(the_stop_flag_ends_a_run),

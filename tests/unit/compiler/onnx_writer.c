@@ -92,7 +92,7 @@ FunctionCall onnx_model_calling(Arena *arena, const FunctionCall *op, const bool
 {
     Text file = {.arena = arena}, graph = file, node = file, opset = file;
     LIST(Tensor) inputs = {0};
-    put_string(&node, NODE_DOMAIN, OP_DOMAIN);
+    put_string(&node, NODE_DOMAIN, op->file.bytes ? OP_DOMAIN : "");
     put_string(&node, NODE_OPERATOR, op->name);
     for (int i = 0; i < op->input_count; i++) {
         const Tensor *input = &op->inputs[i];
@@ -119,6 +119,24 @@ FunctionCall onnx_model_calling(Arena *arena, const FunctionCall *op, const bool
                          .name = "model",
                          .inputs = inputs.items,
                          .input_count = inputs.count};
-    LIST_PUSH(arena, call.callees, (Callee){op->name, op->file});
+    if (op->file.bytes)
+        LIST_PUSH(arena, call.callees, (Callee){op->name, op->file});
     return call;
+}
+
+FunctionCall onnx_model_of_node(Arena *arena, const char *name, const Attribute *attribute,
+                                const Tensor *operands, int count, int weights_from)
+{
+    Tensor *named = arena_copy(arena, operands, (size_t)count * sizeof *operands);
+    bool *is_weight = NEW_ARRAY(arena, bool, count);
+    for (int i = 0; i < count; i++) {
+        named[i].name = arena_format(arena, "x%d", i);
+        is_weight[i] = i >= weights_from;
+    }
+    FunctionCall node = {.name = name,
+                         .inputs = named,
+                         .input_count = count,
+                         .attributes = attribute,
+                         .attribute_count = attribute != NULL};
+    return onnx_model_calling(arena, &node, is_weight, (const char *[]){"y"}, 1);
 }

@@ -26,3 +26,7 @@ void onnx_put_bytes(Text *text, int field, const void *data, size_t size);
  * constants. */
 FunctionCall onnx_model_calling(Arena *arena, const FunctionCall *op, const bool *is_weight,
                                 const char *const *outputs, int output_count);
+
+/* The same for one of ONNX's own operators, with its first output. `attribute` may be NULL. */
+FunctionCall onnx_model_of_node(Arena *arena, const char *name, const Attribute *attribute,
+                                const Tensor *operands, int count, int weights_from);

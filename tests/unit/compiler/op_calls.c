@@ -7,6 +7,7 @@
 #include "compiler/graph/interpret.h"
 #include "compiler/graph/scalar.h"
 #include "compiler/graph/verify.h"
+#include "compiler/onnx/onnx.h"
 
 SourceFile source_of(const char *text)
 {
@@ -83,7 +84,8 @@ FunctionCall call_of(Arena *arena, const char *source, const char *arguments)
 Status call_import(Arena *arena, const FunctionCall *call, Graph **out_graph)
 {
     *out_graph = graph_new(arena, call->name);
-    TRY(lang_import(*out_graph, call));
+    TRY(call->kind == FUNCTION_OP ? lang_import(*out_graph, call)
+                                  : onnx_import(*out_graph, call, &(OpSchedules){0}));
     return graph_verify(*out_graph);
 }
 

@@ -6,6 +6,7 @@
 
 #include "compiler/graph/interpret.h"
 #include "compiler/graph/rows.h"
+#include "tests/unit/compiler/onnx_writer.h"
 #include "tests/unit/compiler/op_calls.h"
 #include "tests/unit/compiler/random_op.h"
 
@@ -146,6 +147,43 @@ TEST(a_hand_written_kernel_is_never_proved)
     arena_free(&arena);
 }
 
+TEST(a_routine_is_proved_only_if_it_keeps_to_its_row)
+{
+    static const struct {
+        const char *name, *operands;
+        int64_t axis;      /* an attribute, unless it is 0 */
+        int batched_count; /* the other operands are weights */
+        bool is_proved;
+    } nodes[] = {
+        {"CumSum", "f32[4, 12] | i64[] 1", .batched_count = 1, .is_proved = true},
+        {"CumSum", "f32[4, 12] | i64[] 0", .batched_count = 1},
+        {"CumSum", "i64[4] | i64[] 0", .batched_count = 1},
+        {"TopK", "f32[4, 70] 900 800 1 | i64[1] 3", 1, 1, true},
+        {"TopK", "f32[4, 3] | i64[1] 1", -2, 1, false},
+        {"Det", "f32[4, 2, 2] 9 1", .batched_count = 1, .is_proved = true},
+        {"ScatterElements", "f32[4, 3] | i64[4, 1] 2 0 1 0 | f32[4, 1] 50", 1, 3, true},
+        {"ScatterElements", "f32[4, 3] | i64[4, 1] 2 0 1 0 | f32[4, 1] 50", 0, 3, false},
+        {"ScatterElements", "f32[4, 3] | i64[1, 1] 2 | f32[1, 1] 50", 1, 1, false},
+        {"ScatterND", "f32[4] | i64[4, 1] 2 0 1 0 | f32[4] 50", .batched_count = 3},
+    };
+    for (int i = 0; i < COUNT_OF(nodes); i++) {
+        Arena arena = {0};
+        FunctionCall given = call_of(&arena, "", nodes[i].operands);
+        Attribute axis = {"axis", .integer = nodes[i].axis};
+        FunctionCall call = onnx_model_of_node(&arena, nodes[i].name, axis.integer ? &axis : NULL,
+                                               given.inputs, given.input_count, nodes[i].batched_count);
+        call.batched = ((InputSet)1 << nodes[i].batched_count) - 1;
+        Graph *graph;
+        if (nodes[i].is_proved) {
+            assert_ok(prove(&arena, &call, &graph));
+            check_against_parts(&arena, &call, graph);
+        } else {
+            assert_fails(prove(&arena, &call, &graph), STATUS_UNIMPLEMENTED, MIXES);
+        }
+        arena_free(&arena);
+    }
+}
+
 /* Each input that starts with the same extent as the one at `place`. */
 static InputSet starting_like(const RandomOp *op, const Tensor *inputs, int place)
 {
@@ -205,6 +243,7 @@ int main(void)
         cmocka_unit_test(examples_are_judged_rightly),
         cmocka_unit_test(leading_axes_may_hold_the_batch),
         cmocka_unit_test(a_hand_written_kernel_is_never_proved),
+        cmocka_unit_test(a_routine_is_proved_only_if_it_keeps_to_its_row),
         cmocka_unit_test(a_proved_batch_equals_its_requests),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
