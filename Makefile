@@ -33,7 +33,7 @@ $(BUILD)/obj/%.o: %.c | $(PROTO_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/obj/proto.a: $(PROTOS:%.proto=$(BUILD)/obj/%.o)
+$(BUILD)/obj/proto.a: $(PROTOS:%.proto=$(BUILD)/obj/%.o) $(call objects,$(call sources,proto))
 	@mkdir -p $(@D) && rm -f $@
 	$(AR) qcs $@ $^
 

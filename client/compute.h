@@ -176,6 +176,10 @@ COMPUTE_CHECKED ComputeError *compute_bench(ComputeClient *client, const Compute
 /* Uploads the bytes of a file called NAME.onnx or NAME.op. `only` picks one op, or is NULL for all. */
 COMPUTE_CHECKED ComputeError *compute_load(ComputeClient *client, const char *file_name, const void *data,
                                            size_t size, const char *only, unsigned flags, char **out_json);
+
+/* The same from a path. A model's external files go with it, and must lie inside its folder. */
+COMPUTE_CHECKED ComputeError *compute_load_file(ComputeClient *client, const char *path, const char *only,
+                                                unsigned flags, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_unload(ComputeClient *client, const char *function);
 
 /* `function` picks one, or is NULL for all. */

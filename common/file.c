@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -101,6 +102,17 @@ Status file_write_open(int file, const char *name, Bytes bytes)
         if (written < 0)
             return status_from_errno(errno, "cannot write %s", name);
         done += (size_t)written;
+    }
+    return OK;
+}
+
+Status file_copy_open(int from, const char *name, size_t size, int to)
+{
+    while (size > 0) {
+        ssize_t copied = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, size));
+        if (copied < 0)
+            return status_from_errno(errno, "cannot read %s", name);
+        size = copied ? size - (size_t)copied : 0;
     }
     return OK;
 }

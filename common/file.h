@@ -16,6 +16,9 @@ MUST_USE Status file_read(Arena *arena, const char *path, size_t limit, Bytes *o
 MUST_USE Status file_read_open(Arena *arena, int file, const char *name, size_t limit, Bytes *out_bytes);
 MUST_USE Status file_write_open(int file, const char *name, Bytes bytes);
 
+/* Copies `size` bytes of `from`, which is called `name`, or fewer if it is cut meanwhile. */
+MUST_USE Status file_copy_open(int from, const char *name, size_t size, int to);
+
 /* Writes a hidden file beside `path` and renames it, so that readers see all or nothing. Its mode is 0600. */
 MUST_USE Status file_publish(const char *path, Bytes bytes);
 #define FILE_DRAFT_PREFIX ".draft-" /* of that hidden file, which a killed process leaves behind */

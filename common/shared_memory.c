@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,7 +10,7 @@
 
 enum { SEAL_SIZE = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW };
 
-static Status create_file(const char *name, int *out_file)
+Status shared_memory_begin(const char *name, int *out_file)
 {
     *out_file = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     return *out_file < 0 ? status_from_errno(errno, "cannot make shared memory") : OK;
@@ -65,7 +64,7 @@ Status shared_memory_map(int file, bool writable, SharedMemory *out_memory)
 Status shared_memory_create(const char *name, size_t size, SharedMemory *out_memory)
 {
     int file;
-    TRY(create_file(name, &file));
+    TRY(shared_memory_begin(name, &file));
     Status status = ftruncate(file, (off_t)size) == 0
                         ? shared_memory_map(file, true, out_memory)
                         : status_from_errno(errno, "cannot make %zu bytes of shared memory", size);
@@ -89,20 +88,8 @@ void shared_memory_close(SharedMemory *memory)
 
 Status shared_memory_from_bytes(const char *name, Bytes bytes, int *out_file)
 {
-    TRY(create_file(name, out_file));
+    TRY(shared_memory_begin(name, out_file));
     return seal_or_close(file_write_open(*out_file, "shared memory", bytes), out_file);
-}
-
-/* A file that is cut meanwhile gives a short copy, and one that grows is copied as it was. */
-static Status copy_contents(int from, const char *path, size_t size, int to)
-{
-    while (size > 0) {
-        ssize_t copied = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, size));
-        if (copied < 0)
-            return status_from_errno(errno, "cannot read %s", path);
-        size = copied ? size - (size_t)copied : 0;
-    }
-    return OK;
 }
 
 static Status copy_file(int from, const char *path, size_t limit, int *out_file)
@@ -116,8 +103,8 @@ static Status copy_file(int from, const char *path, size_t limit, int *out_file)
     if (size > limit)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "%s has %zu bytes, and the limit is %zu", path, size,
                             limit);
-    TRY(create_file("file", out_file));
-    return seal_or_close(copy_contents(from, path, size, *out_file), out_file);
+    TRY(shared_memory_begin("file", out_file));
+    return seal_or_close(file_copy_open(from, path, size, *out_file), out_file);
 }
 
 Status shared_memory_from_file(const char *path, size_t limit, int *out_file)

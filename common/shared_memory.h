@@ -20,6 +20,9 @@ MUST_USE Status shared_memory_map(int file, bool writable, SharedMemory *out_mem
 /* Unmaps it, and closes the file that `shared_memory_create` made. */
 void shared_memory_close(SharedMemory *memory);
 
+/* An empty memfd, for the caller to write, seal and close. */
+MUST_USE Status shared_memory_begin(const char *name, int *out_file);
+
 /* Fixes the size and the contents of a memfd that nobody has mapped for writing. */
 MUST_USE Status shared_memory_seal(int file);
 

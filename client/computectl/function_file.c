@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "client/computectl/progress.h"
-#include "common/file.h"
 
 static bool ends_with(const char *text, const char *ending)
 {
@@ -25,16 +24,8 @@ bool function_file_parse(Arena *arena, const char *operand, FunctionFile *out_fi
 
 Status function_file_upload(Session *session, FunctionFile file, unsigned flags, json_t **out_report)
 {
-    Arena scratch = {0};
-    Bytes bytes;
-    Status status = file_read(&scratch, file.path, INT32_MAX, &bytes);
-    if (!status) {
-        char *json = NULL;
-        progress_start("uploading and checking");
-        ComputeError *error = compute_load(session->client, basename(file.path), bytes.data, bytes.size,
-                                           file.only, flags, &json);
-        status = session_report(session, error, &json, out_report);
-    }
-    arena_free(&scratch);
-    return status;
+    char *json = NULL;
+    progress_start("uploading and checking");
+    ComputeError *error = compute_load_file(session->client, file.path, file.only, flags, &json);
+    return session_report(session, error, &json, out_report);
 }

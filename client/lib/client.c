@@ -153,8 +153,20 @@ static bool run_batch(Exchange *exchange)
     return done;
 }
 
+static Status send_more(Exchange *exchange, MoreRequests more)
+{
+    while (run_batch(exchange)) {
+        const ProtobufCMessage *request = NULL;
+        TRY(more.next(more.context, &request));
+        if (!request)
+            break;
+        add_message(exchange, request);
+    }
+    return OK;
+}
+
 /* The last request shares a batch with the ending, so a unary call is one write and one wait. */
-static void run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc)
+static Status run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc, MoreRequests more)
 {
     size_t stride = ((const ProtobufCMessage *)rpc->requests)->descriptor->sizeof_message;
     grpc_op *opening = add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
@@ -165,8 +177,12 @@ static void run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc)
         if (index + 1 < rpc->request_count && !run_batch(exchange))
             break;
     }
+    Status failure = more.next ? send_more(exchange, more) : OK;
+    if (failure)
+        grpc_call_cancel(exchange->call, NULL);
     add_ending(exchange);
     run_batch(exchange);
+    return failure;
 }
 
 static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
@@ -230,13 +246,8 @@ static void notice_closed_connection(Exchange *exchange)
     grpc_completion_queue_pluck(exchange->queue, exchange, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
 }
 
-Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response)
-{
-    return client_call_within(client, rpc, 0, arena, out_response);
-}
-
-Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
-                          void **out_response)
+static Status call(ComputeClient *client, const Rpc *rpc, MoreRequests more, int64_t time_limit, Arena *arena,
+                   void **out_response)
 {
     gpr_timespec deadline =
         time_limit ? gpr_time_from_nanos(time_limit, GPR_TIMESPAN) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
@@ -249,10 +260,28 @@ Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_li
     exchange.call =
         grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange.queue,
                                             client->methods[rpc->method], deadline, NULL);
-    run_exchange(&exchange, client->headers, rpc);
-    Status status = exchange.code == GRPC_STATUS_OK
-                        ? unpack_response(rpc, exchange.received, arena, out_response)
-                        : exchange_failure(client, &exchange);
+    Status status = run_exchange(&exchange, client->headers, rpc, more);
+    if (!status)
+        status = exchange.code == GRPC_STATUS_OK
+                     ? unpack_response(rpc, exchange.received, arena, out_response)
+                     : exchange_failure(client, &exchange);
     exchange_free(&exchange);
     return status;
+}
+
+Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response)
+{
+    return call(client, rpc, (MoreRequests){0}, 0, arena, out_response);
+}
+
+Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
+                          void **out_response)
+{
+    return call(client, rpc, (MoreRequests){0}, time_limit, arena, out_response);
+}
+
+Status client_stream(ComputeClient *client, const Rpc *rpc, MoreRequests more, Arena *arena,
+                     void **out_response)
+{
+    return call(client, rpc, more, 0, arena, out_response);
 }

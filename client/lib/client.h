@@ -53,4 +53,14 @@ MUST_USE Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena,
 MUST_USE Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
                                    void **out_response);
 
+/* The rest of a stream that is too long to hold. `next` gives NULL at its end. If it fails, the call is
+ * cancelled. */
+typedef struct {
+    Status (*next)(void *context, const ProtobufCMessage **out_request);
+    void *context;
+} MoreRequests;
+
+MUST_USE Status client_stream(ComputeClient *client, const Rpc *rpc, MoreRequests more, Arena *arena,
+                              void **out_response);
+
 Leases *client_leases(const ComputeClient *client);

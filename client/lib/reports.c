@@ -6,9 +6,8 @@
 #include "client/lib/error.h"
 #include "client/lib/message_json.h"
 #include "client/lib/request.h"
-#include "proto/compute.pb-c.h"
-
-enum { UPLOAD_PART_BYTES = 256 << 10 };
+#include "client/lib/upload.h"
+#include "common/file.h"
 
 void compute_text_free(char *text)
 {
@@ -26,15 +25,11 @@ static Status check_allocated(const char *text)
     return text ? OK : status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
 }
 
-/* Makes the call, unless preparing it has failed already, and frees `arena`. */
-static ComputeError *finish_report(ComputeClient *client, Arena *arena, Status status, const Rpc *rpc,
-                                   char **out_json)
+/* Frees `arena`. */
+static ComputeError *give_report(Arena *arena, Status status, const void *response, char **out_json)
 {
-    void *response = NULL;
     if (out_json)
         *out_json = NULL;
-    if (!status)
-        status = client_call(client, rpc, arena, &response);
     if (!status && out_json) {
         json_t *object = message_to_json(response);
         *out_json = json_dumps(object, JSON_COMPACT);
@@ -43,6 +38,16 @@ static ComputeError *finish_report(ComputeClient *client, Arena *arena, Status s
     }
     arena_free(arena);
     return error_from_status(status);
+}
+
+/* Makes the call, unless preparing it has failed already, and frees `arena`. */
+static ComputeError *finish_report(ComputeClient *client, Arena *arena, Status status, const Rpc *rpc,
+                                   char **out_json)
+{
+    void *response = NULL;
+    if (!status)
+        status = client_call(client, rpc, arena, &response);
+    return give_report(arena, status, response, out_json);
 }
 
 static ComputeError *report(ComputeClient *client, Method method, const void *request,
@@ -111,22 +116,40 @@ ComputeError *compute_bench(ComputeClient *client, const ComputeRequest *request
     return finish_report(client, &arena, status, &rpc, out_json);
 }
 
+static Compute__V1__UploadRequest upload_heading(const char *file_name, const char *only, unsigned flags)
+{
+    Compute__V1__UploadRequest heading = COMPUTE__V1__UPLOAD_REQUEST__INIT;
+    heading.file_name = (char *)file_name;
+    heading.only = (char *)only;
+    heading.temporary = (flags & COMPUTE_LOAD_TEMPORARY) != 0;
+    return heading;
+}
+
 ComputeError *compute_load(ComputeClient *client, const char *file_name, const void *data, size_t size,
                            const char *only, unsigned flags, char **out_json)
 {
     Arena arena = {0};
-    size_t count = size ? (size - 1) / UPLOAD_PART_BYTES + 1 : 1;
-    Compute__V1__UploadRequest *parts = NEW_ARRAY(&arena, Compute__V1__UploadRequest, count);
-    for (size_t index = 0, offset = 0; index < count; index++, offset += UPLOAD_PART_BYTES) {
-        compute__v1__upload_request__init(&parts[index]);
-        parts[index].data.len = index + 1 < count ? UPLOAD_PART_BYTES : size - offset;
-        parts[index].data.data = size ? (uint8_t *)data + offset : NULL;
-    }
-    parts->file_name = (char *)file_name;
-    parts->only = (char *)only;
-    parts->temporary = (flags & COMPUTE_LOAD_TEMPORARY) != 0;
-    Rpc rpc = {METHOD_UPLOAD, parts, count, &compute__v1__upload_response__descriptor};
-    return finish_report(client, &arena, check_flags(flags, COMPUTE_LOAD_TEMPORARY), &rpc, out_json);
+    void *response = NULL;
+    Status status = check_flags(flags, COMPUTE_LOAD_TEMPORARY);
+    if (!status)
+        status = upload_send(&arena, client, upload_heading(file_name, only, flags), (Bytes){data, size},
+                             NULL, &response);
+    return give_report(&arena, status, response, out_json);
+}
+
+ComputeError *compute_load_file(ComputeClient *client, const char *path, const char *only, unsigned flags,
+                                char **out_json)
+{
+    Arena arena = {0};
+    Bytes file;
+    void *response = NULL;
+    Status status = check_flags(flags, COMPUTE_LOAD_TEMPORARY);
+    if (!status)
+        status = file_read(&arena, path, INT32_MAX, &file);
+    if (!status)
+        status = upload_send(&arena, client, upload_heading(basename(path), only, flags), file,
+                             file_folder(&arena, path), &response);
+    return give_report(&arena, status, response, out_json);
 }
 
 ComputeError *compute_unload(ComputeClient *client, const char *function)

@@ -1,11 +1,11 @@
-/* ONNX's element types, and the tensors that a file holds. */
+/* The tensors of a model that `onnx_unpack` has read. */
 #pragma once
 
 #include "compiler/function.h"
-#include "proto/onnx.pb-c.h"
+#include "proto/onnx_tensor.h"
 
-MUST_USE Status onnx_element_type(int64_t code, DType *out_type);
-
-/* The data points into the file wherever that holds it as one array, and otherwise into `arena`. */
-MUST_USE Status onnx_read_tensor(Arena *arena, SourceFile file, const Onnx__Tensor *stored,
-                                 Tensor *out_tensor);
+MUST_USE static inline Status onnx_read_tensor(Arena *arena, SourceFile file, const Onnx__Tensor *stored,
+                                               Tensor *out_tensor)
+{
+    return onnx_tensor_read(arena, (Bytes){file.bytes, file.size}, stored, out_tensor);
+}

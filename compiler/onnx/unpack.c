@@ -1,201 +1,73 @@
-/* protobuf-c copies every field that it meets, and bounds neither memory nor recursion. So it is given an
- * outline of the file, in which weights are replaced by their positions and fields that we do not read are
- * left out. Making the outline checks the depth, and the allocator keeps the budget. */
 #include "compiler/onnx/unpack.h"
 
-#include <string.h>
+#include <inttypes.h>
 
-enum {
-    MAX_NESTING = 64,
-    BASE_BUDGET = 32 << 20,
-    BUDGET_PER_FILE_BYTE = 8, /* a one-byte varint unpacks to an int64 */
-    LENGTH_BYTES = 5,         /* the longest length that protobuf-c reads */
-    WIRE_TYPE_BITS = 3,
-};
-
-typedef struct {
-    const char *at, *end;
-} Reader;
-
-typedef struct {
-    uint32_t number;
-    ProtobufCWireType wire_type;
-    Reader whole, contents;
-} Field;
-
-typedef struct {
-    const char *file;
-    size_t limit;
-    Text bytes;
-} Outline;
+#include "common/bundle.h"
+#include "compiler/onnx/sparse.h"
+#include "proto/onnx_external.h"
+#include "proto/onnx_tensor.h"
+#include "proto/outline.h"
 
 typedef struct {
     Arena *arena;
-    size_t left;
-    bool is_spent;
-} Budget;
+    Bundle bundle;
+} Resolver;
 
-static Status not_a_model(void)
+/* A tensor of a type that we lack is refused when it is read, together with all else that we lack. */
+static int64_t bytes_needed(const Onnx__Tensor *stored)
 {
-    return status_error(STATUS_INVALID_ARGUMENT, "not an ONNX model, or one that is cut short or damaged");
+    Tensor tensor;
+    Status failure = onnx_tensor_describe(stored, &tensor);
+    int64_t bytes = failure ? 0 : tensor_bytes(&tensor);
+    status_free(failure);
+    return bytes;
 }
 
-static Status over_budget(void)
+static Status find_span(const Bundle *bundle, const Onnx__Tensor *stored, Onnx__Span *span)
 {
-    return status_error(STATUS_RESOURCE_EXHAUSTED, "the model has too many parts for a file of its size");
-}
-
-static size_t reader_size(Reader reader)
-{
-    return (size_t)(reader.end - reader.at);
-}
-
-static bool read_varint(Reader *reader, uint64_t *out_value)
-{
-    *out_value = 0;
-    for (int shift = 0; shift < 64 && reader->at < reader->end; shift += 7) {
-        uint8_t byte = (uint8_t)*reader->at++;
-        *out_value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
-static bool read_contents_size(Reader *reader, ProtobufCWireType wire_type, uint64_t *out_size)
-{
-    uint64_t skipped = 0;
-    *out_size = 0;
-    switch (wire_type) {
-    case PROTOBUF_C_WIRE_TYPE_VARINT: return read_varint(reader, &skipped);
-    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: return read_varint(reader, out_size);
-    case PROTOBUF_C_WIRE_TYPE_32BIT: *out_size = sizeof(uint32_t); return true;
-    case PROTOBUF_C_WIRE_TYPE_64BIT: *out_size = sizeof(uint64_t); return true;
-    }
-    return false;
-}
-
-static bool read_field(Reader *reader, Field *out_field)
-{
-    const char *start = reader->at;
-    uint64_t tag = 0, size = 0;
-    if (!read_varint(reader, &tag) || tag > UINT32_MAX || tag >> WIRE_TYPE_BITS == 0)
-        return false;
-    ProtobufCWireType wire_type = tag % (1 << WIRE_TYPE_BITS);
-    if (!read_contents_size(reader, wire_type, &size) || size > reader_size(*reader))
-        return false;
-    const char *end = reader->at + size;
-    *out_field = (Field){(uint32_t)tag >> WIRE_TYPE_BITS, wire_type, {start, end}, {reader->at, end}};
-    reader->at = end;
-    return true;
-}
-
-/* Padded to a fixed width, so that a message's length can be filled in after its contents. */
-static void encode_varint(char out_bytes[LENGTH_BYTES], uint64_t value)
-{
-    for (int i = 0; i < LENGTH_BYTES; i++, value >>= 7)
-        out_bytes[i] = (char)((value & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
-}
-
-static void write_varint(Outline *outline, uint64_t value)
-{
-    char bytes[LENGTH_BYTES];
-    encode_varint(bytes, value);
-    text_append(&outline->bytes, bytes, sizeof bytes);
-}
-
-static void write_span(Outline *outline, Reader contents)
-{
-    Onnx__Span span = ONNX__SPAN__INIT;
-    span.has_offset = span.has_size = true;
-    span.offset = (uint64_t)(contents.at - outline->file);
-    span.size = reader_size(contents);
-    uint8_t bytes[2 * (1 + sizeof(uint64_t))];
-    text_append(&outline->bytes, bytes, onnx__span__pack(&span, bytes));
-}
-
-static Status outline_message(Outline *outline, const ProtobufCMessageDescriptor *type, Reader reader,
-                              int depth);
-
-static Status outline_nested(Outline *outline, const ProtobufCMessageDescriptor *type, const Field *field,
-                             int depth)
-{
-    write_varint(outline, field->number << WIRE_TYPE_BITS | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
-    write_varint(outline, 0);
-    size_t start = outline->bytes.length;
-    if (type == &onnx__span__descriptor)
-        write_span(outline, field->contents);
-    else if (field->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
-        TRY(outline_message(outline, type, field->contents, depth + 1));
-    else
-        return not_a_model();
-    encode_varint(outline->bytes.data + start - LENGTH_BYTES, outline->bytes.length - start);
+    ExternalPlace place;
+    TRY(onnx_external_place(stored, &place));
+    const BundleEntry *file = bundle_find(bundle, place.location);
+    if (!file)
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "its external file %s did not come with the model; give computectl or "
+                            "compute_load_file the model's path",
+                            place.location);
+    int64_t length = place.length ? place.length : bytes_needed(stored);
+    if (place.offset > file->size || length > file->size - place.offset)
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "it needs %" PRId64 " bytes from offset %" PRId64
+                            " of %s, which has only %" PRId64 "; is that file cut short?",
+                            length, place.offset, place.location, file->size);
+    onnx__span__init(span);
+    span->offset = (uint64_t)(file->offset + place.offset);
+    span->size = (uint64_t)length;
     return OK;
 }
 
-static Status outline_message(Outline *outline, const ProtobufCMessageDescriptor *type, Reader reader,
-                              int depth)
+static Status resolve_external(void *context, void *message)
 {
-    if (depth > MAX_NESTING)
-        return status_error(STATUS_INVALID_ARGUMENT, "the model's graphs are nested too deeply");
-    while (reader.at < reader.end) {
-        Field field;
-        if (!read_field(&reader, &field))
-            return not_a_model();
-        const ProtobufCFieldDescriptor *known = protobuf_c_message_descriptor_get_field(type, field.number);
-        if (!known)
-            continue;
-        if (known->type == PROTOBUF_C_TYPE_STRING &&
-            memchr(field.contents.at, 0, reader_size(field.contents)))
-            return status_error(STATUS_INVALID_ARGUMENT, "a name in the model holds a NUL byte");
-        if (known->type == PROTOBUF_C_TYPE_MESSAGE)
-            TRY(outline_nested(outline, known->descriptor, &field, depth));
-        else
-            text_append(&outline->bytes, field.whole.at, reader_size(field.whole));
-        if (outline->bytes.length > outline->limit)
-            return over_budget();
-    }
+    Resolver *resolver = context;
+    Onnx__Tensor *stored = message;
+    if (!stored->is_external)
+        return OK;
+    Onnx__Span *span = NEW(resolver->arena, Onnx__Span);
+    TRY(status_context(find_span(&resolver->bundle, stored, span), "tensor \"%s\"", stored->name));
+    stored->raw_data = NEW(resolver->arena, Onnx__Span *);
+    stored->raw_data[0] = span;
+    stored->n_raw_data = 1;
+    stored->is_external = false;
     return OK;
-}
-
-static void *budget_alloc(void *context, size_t size)
-{
-    Budget *budget = context;
-    size_t cost = size + sizeof(max_align_t);
-    budget->is_spent |= cost > budget->left;
-    if (budget->is_spent)
-        return NULL;
-    budget->left -= cost;
-    return arena_alloc(budget->arena, size);
-}
-
-static void budget_free(void *context, void *memory)
-{
-    (void)context;
-    (void)memory;
-}
-
-static Status unpack_outline(Arena *arena, SourceFile file, const Text *outline,
-                             const Onnx__Model **out_model)
-{
-    Budget budget = {.arena = arena, .left = BASE_BUDGET + BUDGET_PER_FILE_BYTE * file.size};
-    ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
-    *out_model = onnx__model__unpack(&allocator, outline->length, (const uint8_t *)text_string(outline));
-    if (budget.is_spent)
-        return over_budget();
-    return *out_model && (*out_model)->graph ? OK : not_a_model();
 }
 
 Status onnx_unpack(Arena *arena, SourceFile file, const Onnx__Model **out_model)
 {
-    if (file.size == 0)
-        return not_a_model();
-    Arena scratch = {0};
-    Outline outline = {.file = file.bytes, .limit = BASE_BUDGET + file.size, .bytes = {.arena = &scratch}};
-    Status status =
-        outline_message(&outline, &onnx__model__descriptor, (Reader){file.bytes, file.bytes + file.size}, 0);
-    if (!status)
-        status = unpack_outline(arena, file, &outline.bytes, out_model);
-    arena_free(&scratch);
-    return status;
+    Bytes whole = {file.bytes, file.size};
+    Resolver resolver = {.arena = arena};
+    Onnx__Model *model = NULL;
+    TRY(bundle_open(arena, whole, &resolver.bundle));
+    TRY(outline_unpack_model(arena, resolver.bundle.first, &model));
+    TRY(outline_visit(&model->base, &onnx__tensor__descriptor, resolve_external, &resolver));
+    *out_model = model;
+    return sparse_make_dense(arena, whole, model);
 }

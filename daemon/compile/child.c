@@ -1,7 +1,6 @@
 #include "daemon/compile/child.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +13,12 @@
 #include "common/process.h"
 #include "common/shared_memory.h"
 #include "daemon/compile/program_bytes.h"
+#include "daemon/compile/source.h"
 #include "daemon/compile/task.h"
 
 enum {
     NICENESS = 10,
-    STACK_BYTES = 512 << 20,    /* the compiler recurses over expressions; only what it touches is real */
-    MAX_SOURCE_BYTES = INT_MAX, /* protobuf's own limit */
+    STACK_BYTES = 512 << 20, /* the compiler recurses over expressions; only what it touches is real */
 };
 
 static Status build_segment(Arena *arena, const CompileTask *task, Segment *segment, CacheCounts *counts)
@@ -76,7 +75,8 @@ static Status perform(Arena *arena, CompileTask *task, TaskResult *result)
     TRY(backend_enter_sandbox(task->backend));
     TRY(limit_memory(arena, task->max_memory));
     if (task->source < 0)
-        TRY(shared_memory_from_file(task->path, MAX_SOURCE_BYTES, &task->source));
+        TRY(source_copy(arena, task->request.call.kind, task->path, task->request.call.file.name,
+                        &task->source));
     SharedMemory source;
     TRY(shared_memory_map(task->source, false, &source));
     task->request.call.file.bytes = source.data;

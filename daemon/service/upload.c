@@ -1,11 +1,10 @@
-/* Upload. Its parts are gathered in a memfd, which a compile process then checks. Unless it is temporary, it
- * reaches the disk before the registry, and so before the reply. */
+/* Upload. Its parts are gathered in a memfd, as a bundle if there are external files, which a compile process
+ * then checks. Unless it is temporary, it reaches the disk before the registry, and so before the reply. */
 #include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "common/bundle.h"
 #include "common/file.h"
 #include "common/shared_memory.h"
 #include "daemon/clients/caller.h"
@@ -22,7 +21,7 @@ typedef struct {
     Daemon *daemon;
     RpcCall *call;
     const char *only;
-    int source;
+    BundleWriter source;
     Compilation *compilation;
     LoadedFile loaded;
     Upload upload;
@@ -37,7 +36,7 @@ static void release(Arrival *arrival)
     arrival->upload.shelf->arriving_count--;
     arrival->upload.shelf->arriving_bytes -= arrival->upload.size;
     loaded_file_release(&arrival->loaded);
-    file_close(&arrival->source);
+    file_close(&arrival->source.file);
 }
 
 /* A write cannot be stopped, and the registry must then follow the disk. */
@@ -66,7 +65,7 @@ static Status check(void *owner)
 static Status write_to_disk(void *owner)
 {
     const Arrival *arrival = owner;
-    return store_add(arrival->daemon->registry.state_dir, arrival->header, arrival->source);
+    return store_add(arrival->daemon->registry.state_dir, arrival->header, arrival->source.file);
 }
 
 static void add_and_reply(Arrival *arrival)
@@ -149,9 +148,10 @@ static void on_described(void *owner, TaskResult *result)
 
 static Status check_whole_file(Arrival *arrival)
 {
-    TRY(shared_memory_seal(arrival->source));
+    TRY(bundle_finish(&arrival->source));
+    TRY(shared_memory_seal(arrival->source.file));
     CompileTask task = function_file_task(&arrival->loaded.file);
-    task.source = arrival->source;
+    task.source = arrival->source.file;
     const Client *client = caller_of(arrival->call)->client;
     CompileClaim claim = {.client = client, .priority = client->priority};
     arrival->compilation =
@@ -165,8 +165,10 @@ static Status check_whole_file(Arrival *arrival)
 static Status reserve(Arrival *arrival, int64_t bytes)
 {
     Upload *upload = &arrival->upload;
-    if (upload->size + bytes >= INT_MAX)
-        return status_error(STATUS_RESOURCE_EXHAUSTED, "a file must be smaller than 2 GiB");
+    if (arrival->source.others.count == 0 && upload->size + bytes >= INT_MAX)
+        return status_error(
+            STATUS_RESOURCE_EXHAUSTED,
+            "a file must be smaller than 2 GiB; save a larger model's weights as external data");
     upload->size += bytes;
     upload->shelf->arriving_bytes += bytes;
     Arena scratch = {0};
@@ -178,8 +180,23 @@ static Status reserve(Arrival *arrival, int64_t bytes)
     return failure;
 }
 
+/* Its name is only a key in the bundle. No file is ever opened by it. */
+static Status begin_external_file(Arrival *arrival, const char *name)
+{
+    if (arrival->loaded.file.kind != FUNCTION_ONNX)
+        return status_error(STATUS_INVALID_ARGUMENT, "only a model has external files");
+    if (strlen(name) >= PATH_MAX)
+        return status_error(STATUS_INVALID_ARGUMENT, "an external file's name must be under %d bytes",
+                            PATH_MAX);
+    TRY(reserve(arrival, bundle_overhead(name)));
+    return bundle_begin_file(&arrival->source, name);
+}
+
 static Status append_part(Arrival *arrival, const RpcMessage *part)
 {
+    const Compute__V1__UploadRequest *fields = part->fields;
+    if (fields->external_file[0])
+        TRY(begin_external_file(arrival, fields->external_file));
     char block[64 << 10];
     int64_t bytes = 0;
     FOR_EACH (data, part->raw)
@@ -189,7 +206,7 @@ static Status append_part(Arrival *arrival, const RpcMessage *part)
         for (RpcSpan rest = *data; rest.size > 0;) {
             size_t size = rest.size < sizeof block ? rest.size : sizeof block;
             rpc_span_take(&rest, size, block);
-            TRY(file_write_open(arrival->source, "the upload", (Bytes){block, size}));
+            TRY(file_write_open(arrival->source.file, "the upload", (Bytes){block, size}));
         }
     }
     rpc_call_read_next(arrival->call);
@@ -215,9 +232,8 @@ static Status begin(Daemon *daemon, RpcCall *call, const Compute__V1__UploadRequ
     arrival->daemon = daemon;
     arrival->call = call;
     arrival->only = arena_format(arena, "%s", first->only);
-    arrival->source = memfd_create("upload", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (arrival->source < 0)
-        return status_from_errno(errno, "cannot hold the upload");
+    arrival->source.arena = arena;
+    TRY(shared_memory_begin("upload", &arrival->source.file));
     Shelf *shelf = registry_shelf(&daemon->registry, caller_of(call)->client);
     arrival->upload =
         (Upload){.shelf = shelf, .file = &arrival->loaded.file, .is_temporary = first->temporary};

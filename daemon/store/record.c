@@ -1,10 +1,8 @@
 #include "daemon/store/record.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/file.h"
@@ -63,9 +61,9 @@ static bool decode_header(Arena *arena, Bytes bytes, RecordHeader *header)
         LIST_PUSH(arena, header->names, name);
     }
     header->replaces_schedules = bytes_get_index(&reader, 2);
-    header->size = bytes_get_index(&reader, INT32_MAX);
+    header->size = bytes_get_integer(&reader);
     header->hash = bytes_get_hash(&reader);
-    return bytes_finished(&reader) && header->client && header->file_name;
+    return bytes_finished(&reader) && header->client && header->file_name && header->size >= 0;
 }
 
 Status record_read_header(Arena *arena, int file, const char *label, RecordHeader *out_header)
@@ -120,9 +118,7 @@ static Status fill_and_check(int file, const char *label, const RecordHeader *he
 
 Status record_read_source(int file, const char *label, const RecordHeader *header, int *out_memfd)
 {
-    *out_memfd = memfd_create("upload", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (*out_memfd < 0)
-        return status_from_errno(errno, "cannot hold %s", label);
+    TRY(shared_memory_begin("upload", out_memfd));
     Status failure = fill_and_check(file, label, header, *out_memfd);
     if (failure)
         file_close(out_memfd);

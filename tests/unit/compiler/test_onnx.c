@@ -179,11 +179,9 @@ TEST(a_name_cannot_hide_behind_a_nul)
 TEST(everything_that_we_lack_is_named_once)
 {
     Text nodes = JOIN(node("Whirl", "x", "a"), node("Spin", "a", "b"), node("Whirl", "b", "c"));
-    Text external = initializer(TYPE_F32, 2, number(TENSOR_IS_EXTERNAL, 1));
-    assert_fails(describe(model(JOIN(input(), nodes, external))), STATUS_UNIMPLEMENTED,
-                 "operator Whirl, operator Spin, weights in external files");
-    assert_fails(describe(model(initializer(TYPE_STRING, 0, string(TENSOR_RAW, "")))), STATUS_UNIMPLEMENTED,
-                 "strings");
+    Text words = initializer(TYPE_STRING, 0, string(TENSOR_RAW, ""));
+    assert_fails(describe(model(JOIN(input(), nodes, words))), STATUS_UNIMPLEMENTED,
+                 "operator Whirl, operator Spin, tensors of strings");
     assert_fails(describe(model_at(99, JOIN(input(), node("Relu", "x", "y")))), STATUS_UNIMPLEMENTED,
                  "opset 99");
 }

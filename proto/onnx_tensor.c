@@ -1,4 +1,4 @@
-#include "compiler/onnx/elements.h"
+#include "proto/onnx_tensor.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -37,20 +37,19 @@ static Status check_stored_bytes(Arena *arena, const Tensor *tensor, uint64_t st
 }
 
 /* A writer may cut a repeated field into pieces, though hardly any does. */
-static Status read_spans(Arena *arena, SourceFile file, Onnx__Span *const *spans, size_t count,
-                         Tensor *tensor)
+static Status read_spans(Arena *arena, Bytes file, Onnx__Span *const *spans, size_t count, Tensor *tensor)
 {
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += spans[i]->size;
     TRY(check_stored_bytes(arena, tensor, total));
     if (count == 1) {
-        tensor->data = (void *)(file.bytes + spans[0]->offset);
+        tensor->data = (void *)((const char *)file.data + spans[0]->offset);
         return OK;
     }
     char *end = tensor->data = arena_alloc(arena, total);
     for (size_t i = 0; i < count; i++)
-        end = mempcpy(end, file.bytes + spans[i]->offset, spans[i]->size);
+        end = mempcpy(end, (const char *)file.data + spans[i]->offset, spans[i]->size);
     return OK;
 }
 
@@ -65,8 +64,12 @@ static Status read_integers(Arena *arena, const void *integers, size_t count, si
     return OK;
 }
 
-static Status read_elements(Arena *arena, SourceFile file, const Onnx__Tensor *stored, Tensor *tensor)
+static Status read_elements(Arena *arena, Bytes file, const Onnx__Tensor *stored, Tensor *tensor)
 {
+    if (stored->has_dense_data) {
+        tensor->data = stored->dense_data.data;
+        return check_stored_bytes(arena, tensor, stored->dense_data.len);
+    }
     if (stored->n_raw_data > 0)
         return read_spans(arena, file, &stored->raw_data[stored->n_raw_data - 1], 1, tensor);
     switch (tensor->type) {
@@ -79,10 +82,8 @@ static Status read_elements(Arena *arena, SourceFile file, const Onnx__Tensor *s
     }
 }
 
-Status onnx_read_tensor(Arena *arena, SourceFile file, const Onnx__Tensor *stored, Tensor *out_tensor)
+Status onnx_tensor_describe(const Onnx__Tensor *stored, Tensor *out_tensor)
 {
-    if (stored->is_external)
-        return status_error(STATUS_UNIMPLEMENTED, "weights in external files");
     if (stored->n_dims > MAX_RANK)
         return status_error(STATUS_UNIMPLEMENTED, "tensors of more than %d axes", MAX_RANK);
     *out_tensor = (Tensor){.name = stored->name, .rank = (int)stored->n_dims};
@@ -91,5 +92,14 @@ Status onnx_read_tensor(Arena *arena, SourceFile file, const Onnx__Tensor *store
         out_tensor->shape[axis] = stored->dims[axis];
     if (tensor_bytes(out_tensor) < 0)
         return status_error(STATUS_INVALID_ARGUMENT, "a size is negative or too large");
+    return OK;
+}
+
+Status onnx_tensor_read(Arena *arena, Bytes file, const Onnx__Tensor *stored, Tensor *out_tensor)
+{
+    if (stored->is_external)
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "its elements are in an external file; save them inside it");
+    TRY(onnx_tensor_describe(stored, out_tensor));
     return read_elements(arena, file, stored, out_tensor);
 }
