@@ -16,7 +16,7 @@ $(BUILD)/lib/libcompute.so: $(BUILD)/lib/$(SONAME)
 $(BUILD)/include/compute.h: client/compute.h
 	install -D -m 644 $< $@
 
-$(BUILD)/bin/computectl: $(COMPUTECTL_OBJECTS) $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so
+$(BUILD)/bin/computectl: $(COMPUTECTL_OBJECTS) $(BUILD)/obj/proto.a $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.so,$^) $(LINK_LIBCOMPUTE) $(LIBS) -o $@
 

@@ -6,6 +6,7 @@
 
 #include "client/computectl/function_file.h"
 #include "client/computectl/input.h"
+#include "client/computectl/tensor_file.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/priority.h"
@@ -17,17 +18,30 @@ enum { SMALL_INPUT = 4096, LARGEST_SCHEDULE = 64 << 20 };
 
 typedef LIST(Input) Inputs;
 
+static Status check_new(Inputs inputs, const char *name)
+{
+    FOR_EACH (input, inputs)
+        if (input->name && !strcmp(input->name, name))
+            return status_error(STATUS_INVALID_ARGUMENT, "\"%s\" is given twice", name);
+    return OK;
+}
+
 static Status parse_inputs(Session *session, Inputs *inputs)
 {
     for (int index = 1; index < session->arguments.operands.count; index++) {
         Input input;
         TRY(input_parse(session->arena, session->arguments.operands.items[index], &input));
-        FOR_EACH (earlier, *inputs)
-            if (!strcmp(earlier->name, input.name))
-                return status_error(STATUS_INVALID_ARGUMENT, "\"%s\" is given twice", input.name);
+        if (input.name)
+            TRY(check_new(*inputs, input.name));
         LIST_PUSH(session->arena, *inputs, input);
     }
     return OK;
+}
+
+static Status set_tensor(ComputeRequest *request, const Tensor *tensor)
+{
+    return status_from_client(compute_request_set_input(request, tensor->name, dtype_name(tensor->type),
+                                                        tensor->rank, tensor->shape, tensor->data));
 }
 
 static Status add_tensor(Arena *arena, ComputeRequest *request, const Input *input, CallNeeds needs)
@@ -38,12 +52,24 @@ static Status add_tensor(Arena *arena, ComputeRequest *request, const Input *inp
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "input \"%s\" has %" PRId64 " bytes; a request holds 2 GiB", tensor.name,
                             tensor_bytes(&tensor));
-    return status_from_client(compute_request_set_input(request, tensor.name, dtype_name(tensor.type),
-                                                        tensor.rank, tensor.shape, tensor.data));
+    return set_tensor(request, &tensor);
+}
+
+static Status add_named_tensors(Arena *arena, ComputeRequest *request, const char *path, Inputs *given)
+{
+    Tensors tensors;
+    TRY(tensor_file_read_all(arena, path, &tensors));
+    FOR_EACH (tensor, tensors) {
+        TRY(status_context(check_new(*given, tensor->name), "%s", path));
+        LIST_PUSH(arena, *given, (Input){.kind = INPUT_FILE, .name = tensor->name, .path = path});
+        TRY(set_tensor(request, tensor));
+    }
+    return OK;
 }
 
 static Status add_inputs(Arena *arena, ComputeRequest *request, Inputs inputs, CallNeeds needs)
 {
+    Inputs given = inputs; /* and then those that files name */
     FOR_EACH (input, inputs) {
         switch (input->kind) {
         case INPUT_BOOL: compute_request_set_bool(request, input->name, input->truth); break;
@@ -51,6 +77,7 @@ static Status add_inputs(Arena *arena, ComputeRequest *request, Inputs inputs, C
         case INPUT_FLOAT: compute_request_set_float(request, input->name, input->real); break;
         case INPUT_FILE:
         case INPUT_RANDOM: TRY(add_tensor(arena, request, input, needs)); break;
+        case INPUT_NAMED_TENSORS: TRY(add_named_tensors(arena, request, input->path, &given)); break;
         }
     }
     return OK;

@@ -6,8 +6,7 @@
 #include <string.h>
 
 #include "client/computectl/elements.h"
-#include "client/computectl/npy.h"
-#include "common/file.h"
+#include "client/computectl/tensor_file.h"
 
 static Status parse_sizes(const char *text, Tensor *tensor)
 {
@@ -66,21 +65,22 @@ static Status parse_value(Arena *arena, const char *value, Input *input)
 Status input_parse(Arena *arena, const char *operand, Input *out_input)
 {
     const char *equals = strchr(operand, '=');
+    if (!equals && tensor_file_has_names(operand)) {
+        *out_input = (Input){.kind = INPUT_NAMED_TENSORS, .path = operand};
+        return OK;
+    }
     if (!equals || equals == operand || !equals[1])
         return status_error(STATUS_INVALID_ARGUMENT,
-                            "\"%s\": expected name=file.npy, name=f32[2,3] or name=NUMBER", operand);
+                            "\"%s\": expected name=file.npy, name=f32[2,3], name=NUMBER or file.npz",
+                            operand);
     *out_input = (Input){.name = arena_string(arena, operand, (size_t)(equals - operand))};
     return status_context(parse_value(arena, equals + 1, out_input), "\"%s\"", operand);
 }
 
 Status input_tensor(Arena *arena, const Input *input, int64_t data_limit, Tensor *out_tensor)
 {
-    if (input->kind == INPUT_FILE) {
-        Bytes file;
-        *out_tensor = (Tensor){.name = input->name};
-        TRY(file_read(arena, input->path, INT32_MAX, &file));
-        return status_context(npy_decode(arena, file, out_tensor), "%s", input->path);
-    }
+    if (input->kind == INPUT_FILE)
+        return tensor_file_read(arena, input->path, input->name, out_tensor);
     *out_tensor = input->random;
     if (tensor_bytes(out_tensor) <= data_limit) {
         out_tensor->data = arena_alloc(arena, (size_t)tensor_bytes(out_tensor));

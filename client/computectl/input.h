@@ -1,13 +1,21 @@
-/* An INPUT operand: `name=file.npy`, `name=f32[2,3]` for random data, or `name=3` for an op's attribute. */
+/* An INPUT operand: `name=file.npy`, `name=f32[2,3]` for random data, or `name=3` for an op's attribute; or
+ * a bare `file.npz` or `file.pb`, whose tensors have names. */
 #pragma once
 
 #include "common/tensor.h"
 
-typedef enum { INPUT_FILE, INPUT_RANDOM, INPUT_BOOL, INPUT_INTEGER, INPUT_FLOAT } InputKind;
+typedef enum {
+    INPUT_FILE,
+    INPUT_RANDOM,
+    INPUT_BOOL,
+    INPUT_INTEGER,
+    INPUT_FLOAT,
+    INPUT_NAMED_TENSORS
+} InputKind;
 
 typedef struct {
     InputKind kind;
-    const char *name;
+    const char *name; /* NULL for named tensors */
     union {
         const char *path;
         Tensor random; /* with no data yet */

@@ -50,8 +50,21 @@ static const char *find_value(const char *header, const char *key)
     return found ? found + strlen(key) + strspn(found + strlen(key), "'\": ") : "";
 }
 
+static const char *advice_for(const char *code)
+{
+    switch (*code) {
+    case 'O': return "; it holds Python objects, so convert it with astype before saving";
+    case 'S':
+    case 'U': return "; it holds strings, so turn them into numbers before saving";
+    default: return "";
+    }
+}
+
 static Status parse_type(Arena *arena, const char *text, DType *out_type, Storage *storage)
 {
+    if (*text == '[')
+        return status_error(STATUS_INVALID_ARGUMENT,
+                            "its array has named fields; save each as an array of its own");
     const char *described = arena_string(arena, text, strcspn(text, "'\""));
     const char *code = described + strspn(described, "<>|=");
     storage->big_endian = *described == '>';
@@ -61,8 +74,9 @@ static Status parse_type(Arena *arena, const char *text, DType *out_type, Storag
             return OK;
         }
     }
-    return status_error(STATUS_INVALID_ARGUMENT, "expected bools, integers or floats, got the type \"%.20s\"",
-                        described);
+    return status_error(STATUS_INVALID_ARGUMENT,
+                        "expected bools, integers or floats, got the type \"%.20s\"%s", described,
+                        advice_for(code));
 }
 
 static Status parse_shape(const char *text, Tensor *tensor)
