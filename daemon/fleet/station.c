@@ -297,10 +297,17 @@ void station_resume(Station *station)
         start_worker(station);
 }
 
+/* Of one piece of hardware, as `fleet_check_devices` has made sure. */
+static bool has_same_settings(const DeviceInfo *a, const DeviceInfo *b)
+{
+    return memcmp(&a->target, &b->target, sizeof a->target) == 0 && a->memory == b->memory &&
+           a->preallocate == b->preallocate && a->exclusive == b->exclusive &&
+           memcmp(a->units, b->units, sizeof a->units) == 0;
+}
+
 void station_reconfigure(Station *station, const FoundDevice *device)
 {
-    if (device->missing ||
-        (!station->is_missing && memcmp(&station->found, &device->info, sizeof device->info) == 0))
+    if (device->missing || (!station->is_missing && has_same_settings(&station->found, &device->info)))
         return;
     station->found = device->info;
     station->is_missing = false;
