@@ -43,6 +43,12 @@ struct Operator {
     X(softmax, "Normalisation") \
     X(normalization, "Normalisation") \
     X(convolution, "Convolution") \
+    X(pooling, "Pooling") \
+    X(region, "Pooling") \
+    X(resize, "Resampling") \
+    X(sampling, "Resampling") \
+    X(signal, "Signals") \
+    X(quantization, "Quantisation") \
     X(product, "Products") \
     X(einsum, "Products") \
     X(attention, "Attention") \

@@ -81,6 +81,24 @@ const Expr *tuple_product(ExprPool *pool, Tuple tuple)
     return product;
 }
 
+const Expr *tuple_ravel(ExprPool *pool, Tuple shape, Tuple position)
+{
+    const Expr *number = expr_index(pool, 0);
+    for (int axis = 0; axis < shape.count; axis++)
+        number = expr_add(expr_mul(number, shape.at[axis]), position.at[axis]);
+    return number;
+}
+
+Tuple tuple_unravel(Tuple shape, const Expr *number)
+{
+    Tuple position = {0};
+    for (int axis = 0; axis < shape.count; axis++) {
+        const Expr *index = expr_div(number, tuple_product(number->pool, tuple_from(shape, axis + 1)));
+        tuple_push(&position, axis == 0 ? index : expr_mod(index, shape.at[axis]));
+    }
+    return position;
+}
+
 const char *tuple_text(Arena *arena, Tuple shape)
 {
     Text text = {.arena = arena};

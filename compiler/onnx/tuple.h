@@ -32,5 +32,9 @@ Tuple tuple_swapping(Tuple tuple, int first, int second);
 
 const Expr *tuple_product(ExprPool *pool, Tuple tuple);
 
+/* Between a position in a shape, and its number in row-major order. */
+const Expr *tuple_ravel(ExprPool *pool, Tuple shape, Tuple position);
+Tuple tuple_unravel(Tuple shape, const Expr *number);
+
 /* "[2, 3]": the sizes in the request being planned, for a message. */
 const char *tuple_text(Arena *arena, Tuple shape);

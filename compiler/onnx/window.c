@@ -44,24 +44,37 @@ Status window_read_kernel(const Node *node, Tuple *out_kernel)
     return OK;
 }
 
-/* Pads so that the result's size is the input's over the stride, and gives that size. */
-static const Expr *pad_to_same(const Node *node, WindowAxis *axis, const Expr *span)
+static const Expr *span_of(const Window *window, int i)
 {
-    const Expr *places = expr_ceil_div_by(axis->size, axis->stride);
-    const Expr *total =
-        expr_sub(expr_add(expr_mul_by(expr_add_by(places, -1), axis->stride), span), axis->size);
+    return expr_add_by(expr_mul_by(expr_add_by(window->kernel.at[i], -1), window->axes[i].dilation), 1);
+}
+
+static const Expr *reach_of(const WindowAxis *axis, const Expr *places, const Expr *span)
+{
+    return expr_add(expr_mul_by(expr_add_by(places, -1), axis->stride), span);
+}
+
+static bool pads_to_same(const Node *node)
+{
+    return node_says(node, "auto_pad", "SAME_UPPER") || node_says(node, "auto_pad", "SAME_LOWER");
+}
+
+static void share_padding(const Node *node, WindowAxis *axis, const Expr *total)
+{
     if (node_is_negative(node, total))
         total = expr_index(node->pool, 0);
     const Expr *lesser_half = expr_div_by(total, 2);
     axis->before = node_says(node, "auto_pad", "SAME_UPPER") ? lesser_half : expr_sub(total, lesser_half);
     axis->after = expr_sub(total, axis->before);
-    return places;
 }
 
 static const Expr *count_places(const Node *node, WindowAxis *axis, const Expr *span)
 {
-    if (node_says(node, "auto_pad", "SAME_UPPER") || node_says(node, "auto_pad", "SAME_LOWER"))
-        return pad_to_same(node, axis, span);
+    if (pads_to_same(node)) {
+        const Expr *places = expr_ceil_div_by(axis->size, axis->stride);
+        share_padding(node, axis, expr_sub(reach_of(axis, places, span), axis->size));
+        return places;
+    }
     const Expr *input_end = expr_add(axis->before, axis->size);
     const Expr *slack = expr_sub(expr_add(input_end, axis->after), span);
     if (!node_integer(node, "ceil_mode", 0))
@@ -74,26 +87,21 @@ static const Expr *count_places(const Node *node, WindowAxis *axis, const Expr *
 static Status place_kernel(const Node *node, Window *window, int i)
 {
     WindowAxis *axis = &window->axes[i];
-    const Expr *zero = expr_index(node->pool, 0), *taps = window->kernel.at[i];
-    if (!node_less(node, zero, taps) || graph_value(taps) > MAX_WINDOW_NUMBER)
-        return node_invalid("the kernel %s is empty or too large", tuple_text(node->arena, window->kernel));
-    const Expr *span = expr_add_by(expr_mul_by(expr_add_by(taps, -1), axis->dilation), 1);
-    const Expr *places = count_places(node, axis, span);
-    if (!node_less(node, zero, places))
+    const Expr *span = span_of(window, i), *places = count_places(node, axis, span);
+    if (!node_less(node, expr_index(node->pool, 0), places))
         return node_invalid("on axis %d the kernel spans %" PRId64 ", more than the padded input of shape %s",
                             FIRST_SPATIAL_AXIS + i, graph_value(span),
                             tuple_text(node->arena, shape_of(node->inputs[0])));
     tuple_push(&window->places, places);
-    axis->reach = expr_add(expr_mul_by(expr_add_by(places, -1), axis->stride), span);
+    axis->reach = reach_of(axis, places, span);
     axis->passes_end = (!expr_is(axis->after, 0) || node_integer(node, "ceil_mode", 0)) &&
                        !expr_is(expr_less_equal(axis->reach, expr_add(axis->before, axis->size)), true);
     return OK;
 }
 
-Status window_read(const Node *node, Tuple kernel, Window *out_window)
+/* Fills in what the attributes say outright. */
+static Status read_attributes(const Node *node, int rank, Tuple kernel, Window *out_window)
 {
-    int rank = 0;
-    TRY(spatial_rank(node, &rank));
     if (kernel.count != rank)
         return node_invalid("expected a kernel of %d axes, got %s", rank, tuple_text(node->arena, kernel));
     int64_t strides[MAX_RANK] = {0}, dilations[MAX_RANK] = {0}, pads[2 * MAX_RANK] = {0};
@@ -103,21 +111,83 @@ Status window_read(const Node *node, Tuple kernel, Window *out_window)
         TRY(read_numbers(node, "pads", 2 * rank, 0, pads));
     *out_window = (Window){.kernel = kernel};
     for (int i = 0; i < rank; i++) {
+        if (!node_less(node, expr_index(node->pool, 0), kernel.at[i]) ||
+            graph_value(kernel.at[i]) > MAX_WINDOW_NUMBER)
+            return node_invalid("the kernel %s is empty or too large", tuple_text(node->arena, kernel));
         out_window->axes[i] = (WindowAxis){
             .stride = strides[i],
             .dilation = dilations[i],
-            .size = node->inputs[0]->shape[FIRST_SPATIAL_AXIS + i],
             .before = expr_index(node->pool, pads[i]),
             .after = expr_index(node->pool, pads[rank + i]),
         };
+    }
+    return OK;
+}
+
+Status window_lay(const Node *node, Tuple sizes, Tuple kernel, Window *out_window)
+{
+    TRY(read_attributes(node, sizes.count, kernel, out_window));
+    for (int i = 0; i < sizes.count; i++) {
+        out_window->axes[i].size = sizes.at[i];
         TRY(place_kernel(node, out_window, i));
     }
     return OK;
 }
 
-Stage *window_pad(Node *node, const Window *window, const Expr *fill)
+Status window_read(const Node *node, Tuple kernel, Window *out_window)
 {
-    Stage *input = node->inputs[0];
+    int rank = 0;
+    TRY(spatial_rank(node, &rank));
+    return window_lay(node, tuple_from(shape_of(node->inputs[0]), FIRST_SPATIAL_AXIS), kernel, out_window);
+}
+
+/* Some exporters put the batch and the channels in output_shape too. */
+static Status read_asked_size(const Node *node, const Window *window, int i, const Expr **out_size)
+{
+    const Onnx__Attribute *shape = node_attribute(node, "output_shape");
+    int rank = window->kernel.count;
+    *out_size = pads_to_same(node) ? expr_mul_by(window->places.at[i], window->axes[i].stride) : NULL;
+    if (!shape)
+        return OK;
+    int skipped = shape->n_integers == (size_t)rank + FIRST_SPATIAL_AXIS ? FIRST_SPATIAL_AXIS : 0;
+    int64_t sizes[MAX_RANK] = {0};
+    TRY(read_numbers(node, "output_shape", skipped + rank, 0, sizes));
+    *out_size = expr_index(node->pool, sizes[skipped + i]);
+    return OK;
+}
+
+Status window_read_backwards(const Node *node, Tuple kernel, Window *out_window)
+{
+    int rank = 0;
+    int64_t extras[MAX_RANK] = {0};
+    TRY(spatial_rank(node, &rank));
+    TRY(read_attributes(node, rank, kernel, out_window));
+    TRY(read_numbers(node, "output_padding", rank, 0, extras));
+    out_window->places = tuple_from(shape_of(node->inputs[0]), FIRST_SPATIAL_AXIS);
+    for (int i = 0; i < rank; i++) {
+        WindowAxis *axis = &out_window->axes[i];
+        TRY(node_check_shape(node, TUPLE(out_window->places.at[i], expr_index(node->pool, axis->stride))));
+        axis->reach = reach_of(axis, out_window->places.at[i], span_of(out_window, i));
+        const Expr *whole = expr_add_by(axis->reach, extras[i]);
+        TRY(read_asked_size(node, out_window, i, &axis->size));
+        if (axis->size)
+            share_padding(node, axis, expr_sub(whole, axis->size));
+        else
+            axis->size = expr_sub(whole, expr_add(axis->before, axis->after));
+    }
+    return node_check_shape(node, window_sizes(out_window));
+}
+
+Tuple window_sizes(const Window *window)
+{
+    Tuple sizes = {0};
+    for (int i = 0; i < window->kernel.count; i++)
+        tuple_push(&sizes, window->axes[i].size);
+    return sizes;
+}
+
+Stage *window_pad(Node *node, const Window *window, Stage *input, const Expr *fill)
+{
     Tuple shape = shape_of(input);
     bool is_padded = false;
     for (int i = 0; i < window->kernel.count; i++) {

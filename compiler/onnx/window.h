@@ -25,11 +25,19 @@ typedef struct {
 /* The attribute kernel_shape, which is empty if it is absent. */
 MUST_USE Status window_read_kernel(const Node *node, Tuple *out_kernel);
 
-/* Lays a kernel over the node's first operand, as its attributes say. */
+/* Lays a kernel over spatial axes of those sizes, as the node's attributes say. */
+MUST_USE Status window_lay(const Node *node, Tuple sizes, Tuple kernel, Window *out_window);
+
+/* The same, over the node's first operand. */
 MUST_USE Status window_read(const Node *node, Tuple kernel, Window *out_window);
 
-/* The node's first operand with `fill` around it as far as the window reaches; itself if that is nowhere. */
-Stage *window_pad(Node *node, const Window *window, const Expr *fill);
+/* For an operator that undoes the sliding: its first operand has an element for each place, and the sizes are
+ * those of its result. */
+MUST_USE Status window_read_backwards(const Node *node, Tuple kernel, Window *out_window);
+Tuple window_sizes(const Window *window);
+
+/* `input` with `fill` around it as far as the window reaches; itself if that is nowhere. */
+Stage *window_pad(Node *node, const Window *window, Stage *input, const Expr *fill);
 
 /* The spatial position in the padded operand of one tap of the kernel at one place. */
 Tuple window_position(const Window *window, Tuple place, Tuple tap);

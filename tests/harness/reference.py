@@ -11,8 +11,10 @@ TOLERANCE = 1e-4
 ERRORS_ONLY = 3
 
 
-def reference_outputs(model: onnx.ModelProto, inputs: Arrays) -> dict[str, Array]:
+def reference_outputs(model: onnx.ModelProto, inputs: Arrays, optimised: bool = True) -> dict[str, Array]:
     options = onnxruntime.SessionOptions()
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = ERRORS_ONLY
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
@@ -37,10 +39,14 @@ def assert_near(actual: Array, expected: ArrayLike, tolerance: float = TOLERANCE
 
 
 def assert_agrees(
-    outputs: Arrays, model: onnx.ModelProto, inputs: Arrays, tolerance: float = TOLERANCE
+    outputs: Arrays,
+    model: onnx.ModelProto,
+    inputs: Arrays,
+    tolerance: float = TOLERANCE,
+    optimised: bool = True,
 ) -> None:
     """`outputs` has the names, types, shapes and values that ONNX Runtime gives for these inputs."""
-    expected = reference_outputs(model, inputs)
+    expected = reference_outputs(model, inputs, optimised)
     np.testing.assert_equal(sorted(outputs), sorted(expected), "names of the outputs")
     for name, wanted in expected.items():
         np.testing.assert_equal(outputs[name].dtype.name, wanted.dtype.name, f"type of {name}")

@@ -1,129 +1,144 @@
-/* Convolution and pooling, over any number of spatial axes. */
+/* Convolution and its transpose, over any number of spatial axes. */
 #include <inttypes.h>
 
+#include "compiler/onnx/convolve.h"
+#include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/reduction.h"
-#include "compiler/onnx/window.h"
 
-/* The weights are [filters, channels of one group, kernel...]. */
-static Status check_weights(const Node *node, int64_t groups)
+static Status import_convolution(Node *node)
 {
-    const Stage *input = node->inputs[0], *weights = node->inputs[1], *bias = node->inputs[2];
-    const Expr *channels = input->shape[1], *filters = weights->shape[0];
-    if (groups < 1 || groups > MAX_ELEMENTS || !node_is(node, expr_mod_by(channels, groups), 0) ||
-        !node_is(node, expr_mod_by(filters, groups), 0))
-        return node_invalid("%" PRId64 " channels and %" PRId64 " filters do not divide into %" PRId64
-                            " groups",
-                            graph_value(channels), graph_value(filters), groups);
+    return convolve(node, node->inputs[0], node->inputs[1], node->inputs[2], NULL, &node->outputs[0]);
+}
+
+/* The taps and places that land on one element of what a window slides over. There is one for each value of
+ * `vars` at which `lands` holds. */
+typedef struct {
+    Tuple vars, tap, place;
+    const Expr *lands;
+} Landings;
+
+/* Only one tap in each stride can land on an element, so the others are not tried. Dilation spoils that. */
+static Landings find_landings(const Node *node, const Window *window, Tuple element)
+{
+    Tuple tries = window->kernel;
+    for (int i = 0; i < tries.count; i++)
+        if (window->axes[i].dilation == 1)
+            tries.at[i] = expr_ceil_div_by(tries.at[i], window->axes[i].stride);
+    Landings landings = {.vars = node_reduction_vars(node, tries), .lands = expr_bool(node->pool, true)};
+    for (int i = 0; i < tries.count; i++) {
+        const WindowAxis *axis = &window->axes[i];
+        const Expr *position = expr_add(element.at[i], axis->before), *tap = landings.vars.at[i];
+        if (axis->dilation == 1)
+            tap = expr_add(expr_mul_by(tap, axis->stride), expr_mod_by(position, axis->stride));
+        const Expr *start = expr_sub(position, expr_mul_by(tap, axis->dilation));
+        const Expr *place = expr_div_by(start, axis->stride);
+        if (axis->dilation == 1)
+            place = expr_sub(expr_div_by(position, axis->stride), landings.vars.at[i]);
+        const Expr *lands = axis->dilation == 1
+                                ? expr_less(tap, window->kernel.at[i])
+                                : expr_equal(expr_mod_by(start, axis->stride), expr_index(node->pool, 0));
+        landings.lands =
+            expr_and(landings.lands, expr_and(lands, expr_in_range(place, window->places.at[i])));
+        tuple_push(&landings.tap, tap);
+        tuple_push(&landings.place, place);
+    }
+    return landings;
+}
+
+static const Expr *sum_landings(const Landings *landings, const Expr *term)
+{
+    return reduce_over(EXPR_ADD, expr_select(landings->lands, term, number_like(term, 0)), landings->vars);
+}
+
+/* The weights are [channels, filters of one group, kernel...]. */
+static Status check_transposed_weights(const Node *node, int64_t groups)
+{
+    const Stage *weights = node->inputs[1], *bias = node->inputs[2];
+    const Expr *channels = node->inputs[0]->shape[1];
+    if (groups < 1 || groups > INT32_MAX || !node_is(node, expr_mod_by(channels, groups), 0))
+        return node_invalid("%" PRId64 " channels do not divide into %" PRId64 " groups",
+                            graph_value(channels), groups);
     Tuple kernel;
     TRY(window_read_kernel(node, &kernel));
     if (kernel.count == 0)
         kernel = tuple_from(shape_of(weights), FIRST_SPATIAL_AXIS);
-    TRY(node_expect_shape(node, weights, tuple_join(TUPLE(filters, expr_div_by(channels, groups)), kernel)));
-    return bias ? node_expect_shape(node, bias, TUPLE(filters)) : OK;
+    TRY(check_rank(3 + 2 * kernel.count));
+    TRY(node_expect_shape(node, weights, tuple_join(TUPLE(channels, weights->shape[1]), kernel)));
+    return bias ? node_expect_shape(node, bias, TUPLE(expr_mul_by(weights->shape[1], groups))) : OK;
 }
 
-static Status import_convolution(Node *node)
+/* What each tap gives from each place: [batch, groups, kernel..., filters of one group, places...]. */
+static Stage *multiply_taps(Node *node, const Window *window, int64_t groups)
 {
-    Stage *input = node->inputs[0], *weights = node->inputs[1], *bias = node->inputs[2];
+    Stage *input = node->inputs[0], *weights = node->inputs[1];
+    Tuple outer = tuple_join(TUPLE(input->shape[0], expr_index(node->pool, groups)), window->kernel);
+    Stage *columns = node_helper(node, "columns", dtype_widened(node->type),
+                                 tuple_join(outer, tuple_join(TUPLE(weights->shape[1]), window->places)));
+    Tuple axes = axes_of(columns),
+          vars = node_reduction_vars(node, TUPLE(expr_div_by(input->shape[1], groups)));
+    const Expr *channel = expr_add(expr_mul(axes.at[1], vars.at[0]->extent), vars.at[0]);
+    Tuple in_input = tuple_join(TUPLE(axes.at[0], channel), tuple_from(axes, outer.count + 1));
+    Tuple in_weights = tuple_join(TUPLE(channel, axes.at[outer.count]), tuple_part(axes, 2, outer.count));
+    return node_define(
+        node, columns,
+        reduce_over(EXPR_ADD, expr_mul(read_at(input, in_input), read_at(weights, in_weights)), vars));
+}
+
+/* A dense product over the channels, whose results are then summed where they land. Neither step meets the
+ * zeros that a stride would put between the input's elements. */
+static Status import_transposed_convolution(Node *node)
+{
+    Stage *weights = node->inputs[1], *bias = node->inputs[2];
     int64_t groups = node_integer(node, "group", 1);
     Window window;
-    TRY(window_read(node, tuple_from(shape_of(weights), FIRST_SPATIAL_AXIS), &window));
-    TRY(check_weights(node, groups));
-    Stage *padded = window_pad(node, &window, expr_real(node->pool, dtype_widened(node->type), 0));
+    TRY(window_read_backwards(node, tuple_from(shape_of(weights), FIRST_SPATIAL_AXIS), &window));
+    TRY(check_transposed_weights(node, groups));
+    Stage *columns = multiply_taps(node, &window, groups);
 
-    const Expr *filters = weights->shape[0];
-    Stage *result =
-        node_output(node, 0, node->type, tuple_join(TUPLE(input->shape[0], filters), window.places));
-    Tuple vars = node_reduction_vars(node, tuple_from(shape_of(weights), 1));
-    const Expr *filter = result->axes[1], *channel = vars.at[0];
-    if (groups > 1)
-        channel =
-            expr_add(expr_mul(expr_div(filter, expr_div_by(filters, groups)), weights->shape[1]), channel);
-    Tuple position =
-        window_position(&window, tuple_from(axes_of(result), FIRST_SPATIAL_AXIS), tuple_from(vars, 1));
-    const Expr *product = expr_mul(read_at(padded, tuple_join(TUPLE(result->axes[0], channel), position)),
-                                   read_at(weights, tuple_join(TUPLE(filter), vars)));
-    const Expr *sum = reduce_over(EXPR_ADD, product, vars);
-    node_define(node, result, bias ? expr_add(sum, read_at(bias, TUPLE(filter))) : sum);
+    Tuple outer = TUPLE(columns->shape[0], expr_mul_by(weights->shape[1], groups));
+    Stage *result = node_output(node, 0, node->type, tuple_join(outer, window_sizes(&window)));
+    Landings landings = find_landings(node, &window, tuple_from(axes_of(result), FIRST_SPATIAL_AXIS));
+    Tuple filter = tuple_unravel(TUPLE(columns->shape[1], weights->shape[1]), result->axes[1]);
+    Tuple position = tuple_join(tuple_join(TUPLE(result->axes[0], filter.at[0]), landings.tap),
+                                tuple_join(TUPLE(filter.at[1]), landings.place));
+    const Expr *sum = sum_landings(&landings, read_at(columns, position));
+    node_define(node, result, bias ? expr_add(sum, read_at(bias, TUPLE(result->axes[1]))) : sum);
     return OK;
 }
 
-/* A pool's result, declared, with the row's kind combined over each window. */
-typedef struct {
+/* The columns are [batch, channels * taps, places]. */
+static Status import_columns_to_image(Node *node)
+{
+    Stage *columns = node->inputs[0];
+    Tuple sizes, kernel;
     Window window;
-    Stage *result;
-    const Expr *combined;
-} Pool;
+    TRY(evaluate_tuple(node, "image_shape", 1, &sizes));
+    TRY(evaluate_tuple(node, "block_shape", 2, &kernel));
+    TRY(check_rank(FIRST_SPATIAL_AXIS + sizes.count));
+    TRY(node_check_shape(node, sizes));
+    TRY(node_check_shape(node, kernel));
+    TRY(window_lay(node, sizes, kernel, &window));
+    if (columns->rank != 3)
+        return node_invalid("expected columns of 3 axes, got %d", columns->rank);
+    const Expr *taps = tuple_product(node->pool, kernel), *channels = expr_div(columns->shape[1], taps);
+    TRY(node_expect_shape(
+        node, columns,
+        TUPLE(columns->shape[0], expr_mul(channels, taps), tuple_product(node->pool, window.places))));
 
-static Status declare_pool(Node *node, Pool *out_pool)
-{
-    Tuple kernel;
-    Window *window = &out_pool->window;
-    TRY(window_read_kernel(node, &kernel));
-    TRY(window_read(node, kernel, window));
-    Stage *padded =
-        window_pad(node, window, identity_of(node->pool, node->row->kind, dtype_widened(node->type)));
-    Tuple shape = tuple_join(tuple_part(shape_of(padded), 0, FIRST_SPATIAL_AXIS), window->places);
-    out_pool->result = node_output(node, 0, node->type, shape);
-    Tuple axes = axes_of(out_pool->result), taps = node_reduction_vars(node, kernel);
-    Tuple position = tuple_join(tuple_part(axes, 0, FIRST_SPATIAL_AXIS),
-                                window_position(window, tuple_from(axes, FIRST_SPATIAL_AXIS), taps));
-    out_pool->combined = reduce_over(node->row->kind, read_at(padded, position), taps);
-    return OK;
-}
-
-static Status import_max_pool(Node *node)
-{
-    Pool pool;
-    TRY(declare_pool(node, &pool));
-    node_define(node, pool.result, pool.combined);
-    return OK;
-}
-
-/* How many taps count towards the average at `place`. Only windows at an edge have fewer than all. */
-static const Expr *count_taps(Node *node, const Window *window, Tuple place)
-{
-    DType type = dtype_widened(node->type);
-    Tuple taps = node_reduction_vars(node, window->kernel);
-    bool counts_padding = node_integer(node, "count_include_pad", 0);
-    if (expr_is(window_covers(window, window_position(window, place, taps), counts_padding), true))
-        return expr_cast(type, tuple_product(node->pool, window->kernel));
-    Stage *count = node_helper(node, "count", type, window->places);
-    const Expr *is_counted =
-        window_covers(window, window_position(window, axes_of(count), taps), counts_padding);
-    return read_at(node_define(node, count, reduce_over(EXPR_ADD, expr_cast(type, is_counted), taps)), place);
-}
-
-static Status import_average_pool(Node *node)
-{
-    Pool pool;
-    TRY(declare_pool(node, &pool));
-    const Expr *count = count_taps(node, &pool.window, tuple_from(axes_of(pool.result), FIRST_SPATIAL_AXIS));
-    node_define(node, pool.result, expr_div(pool.combined, count));
-    return OK;
-}
-
-static Status import_global_pool(Node *node)
-{
-    Stage *input = node->inputs[0];
-    Reduction reduction = {shape_of(input), axes_between(FIRST_SPATIAL_AXIS, input->rank),
-                           .keeps_axes = true};
-    Reducer reducer = reduction_declare(node, &reduction, NULL, node->type);
-    const Expr *element = read_at(input, reducer.position);
-    node_define(node, reducer.stage,
-                node->row->kind == EXPR_ADD ? reduction_mean(&reduction, &reducer, element)
-                                            : reduce_over(node->row->kind, element, reducer.vars));
+    Stage *result = node_output(node, 0, node->type, tuple_join(TUPLE(columns->shape[0], channels), sizes));
+    Landings landings = find_landings(node, &window, tuple_from(axes_of(result), FIRST_SPATIAL_AXIS));
+    const Expr *row =
+        expr_add(expr_mul(result->axes[1], taps), tuple_ravel(node->pool, kernel, landings.tap));
+    const Expr *column = tuple_ravel(node->pool, window.places, landings.place);
+    node_define(node, result, sum_landings(&landings, read_at(columns, TUPLE(result->axes[0], row, column))));
     return OK;
 }
 
 const Operator convolution_operators[] = {
-    {"Conv", "FF|F", import_convolution, .attributes = WINDOW_ATTRIBUTES " group:int"},
-    {"MaxPool", "N", import_max_pool, WINDOW_ATTRIBUTES " ceil_mode:int storage_order:int", .kind = EXPR_MAX},
-    {"AveragePool", "F", import_average_pool, WINDOW_ATTRIBUTES " ceil_mode:int count_include_pad:int",
-     .kind = EXPR_ADD},
-    {"GlobalMaxPool", "F", import_global_pool, .kind = EXPR_MAX},
-    {"GlobalAveragePool", "F", import_global_pool, .kind = EXPR_ADD},
+    {"Conv", "FF|F", import_convolution, .attributes = CONVOLUTION_ATTRIBUTES},
+    {"ConvTranspose", "FF|F", import_transposed_convolution,
+     .attributes = CONVOLUTION_ATTRIBUTES " output_padding:ints output_shape:ints"},
+    {"Col2Im", "Nii", import_columns_to_image, .attributes = "strides:ints dilations:ints pads:ints"},
     {0},
 };
