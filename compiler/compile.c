@@ -103,7 +103,7 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
 static Status import_function(Compilation *job)
 {
     TRY(import_with(job, (Exprs){0}));
-    Exprs fixed_dims = choose_fixed_dims(job->graph);
+    Exprs fixed_dims = job->request->fixes_sizes ? job->graph->dims : choose_fixed_dims(job->graph);
     return fixed_dims.count ? import_with(job, fixed_dims) : OK;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     StoredSchedules stored_schedules; /* other files with blocks for it or its callees; the first wins */
     bool op_by_op;                    /* nothing is fused across ONNX nodes or statements */
     bool no_automatic_schedule;       /* a stage with no block runs as plain loops */
+    bool fixes_sizes;                 /* the plan serves only these inputs' shapes */
 } CompileRequest;
 
 typedef enum { EXPLAIN_GRAPH, EXPLAIN_SCHEDULE, EXPLAIN_LOOPS, EXPLAIN_SOURCE } ExplainStage;

@@ -16,6 +16,7 @@ model_dir: /srv/models
 
 cache:
   max_size: 2GiB # of kernels on disk; the least recently used go first
+  specialise_after: 1s # of device time for each kernel, before a shape gets a plan of its own
 
 limits:
   max_request: 512MiB # one request

@@ -16,6 +16,7 @@
 
 static const Config defaults = {
     .cache_max_size = 2 * GIBIBYTE,
+    .specialise_after = SECOND,
     .limits.max_request = 512 * MEBIBYTE,
     .limits.max_buffered = 2 * GIBIBYTE,
     .limits.max_compile_memory = 8 * GIBIBYTE,
@@ -30,7 +31,10 @@ static const Config defaults = {
 static Status read_cache(Arena *arena, const Node *node, void *out)
 {
     Config *config = out;
-    Setting settings[] = {{"max_size", value_read_size, &config->cache_max_size}};
+    Setting settings[] = {
+        {"max_size", value_read_size, &config->cache_max_size},
+        {"specialise_after", value_read_time, &config->specialise_after},
+    };
     return value_read_settings(arena, node, settings, COUNT_OF(settings));
 }
 

@@ -29,6 +29,7 @@ typedef struct {
     const char *state_dir;
     const char *model_dir; /* NULL for none */
     int64_t cache_max_size;
+    int64_t specialise_after; /* a shape's device time, for each kernel of its plan */
     Limits limits;
     LIST(DeviceSpec) devices; /* from 1 to MAX_DEVICES */
     bool finds_gpus;          /* no devices were listed, so each GPU is served beside those */

@@ -1,5 +1,6 @@
 #include "compiler/plan/plan.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int64_t saturated(bool negative)
@@ -78,22 +79,60 @@ bool plan_bind(const Plan *plan, const Tensor *inputs, int64_t *out_sizes)
     return true;
 }
 
-int64_t plan_weight_bytes(const Plan *plan, const int64_t *sizes)
+typedef LIST(PlanBuffer) Weights;
+
+static Weights list_weights(Arena *arena, const Plan *plan)
 {
-    Arena arena = {0};
-    bool *is_counted = NEW_ARRAY(&arena, bool, plan->buffers.count);
-    int64_t total = 0;
+    Weights weights = {0};
+    bool *is_listed = NEW_ARRAY(arena, bool, plan->buffers.count);
     FOR_EACH (launch, plan->launches) {
         FOR_EACH (id, launch->buffers) {
             const PlanBuffer *buffer = &plan->buffers.items[*id];
             bool is_constant = buffer->home == BUFFER_SOURCE || buffer->home == BUFFER_LITERAL ||
                                buffer->home == BUFFER_PREPARED;
-            if (is_constant && !is_counted[*id] &&
-                __builtin_add_overflow(total, sizes[buffer->bytes], &total))
-                total = INT64_MAX;
-            is_counted[*id] = true;
+            if (is_constant && !is_listed[*id])
+                LIST_PUSH(arena, weights, *buffer);
+            is_listed[*id] = true;
         }
     }
+    return weights;
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return memcmp(&((const PlanBuffer *)a)->key, &((const PlanBuffer *)b)->key, sizeof(Hash));
+}
+
+/* `shared` is sorted by key. */
+static int64_t sum_weights(Weights weights, const int64_t *sizes, Weights shared)
+{
+    int64_t total = 0;
+    FOR_EACH (weight, weights) {
+        if (shared.count && bsearch(weight, shared.items, (size_t)shared.count, sizeof *weight, compare_keys))
+            continue;
+        if (__builtin_add_overflow(total, sizes[weight->bytes], &total))
+            return INT64_MAX;
+    }
+    return total;
+}
+
+int64_t plan_weight_bytes(const Plan *plan, const int64_t *sizes)
+{
+    Arena arena = {0};
+    int64_t total = sum_weights(list_weights(&arena, plan), sizes, (Weights){0});
+    arena_free(&arena);
+    return total;
+}
+
+int64_t plan_unshared_weight_bytes(const Plan *plan, const Plan *other)
+{
+    Arena arena = {0};
+    int64_t *sizes = NEW_ARRAY(&arena, int64_t, plan->sizes.count);
+    plan_evaluate(plan, NULL, sizes);
+    Weights shared = other ? list_weights(&arena, other) : (Weights){0};
+    if (shared.count > 1)
+        qsort(shared.items, (size_t)shared.count, sizeof *shared.items, compare_keys);
+    int64_t total = sum_weights(list_weights(&arena, plan), sizes, shared);
     arena_free(&arena);
     return total;
 }

@@ -125,3 +125,6 @@ void plan_evaluate(const Plan *plan, const Tensor *inputs, int64_t *out_sizes);
 
 /* The bytes of the constants that its launches read, and that so stay on the device while it is loaded. */
 int64_t plan_weight_bytes(const Plan *plan, const int64_t *sizes);
+
+/* The same, less those that `other` holds too, if that is not NULL. Both are plans of one function. */
+int64_t plan_unshared_weight_bytes(const Plan *plan, const Plan *other);

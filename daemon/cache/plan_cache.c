@@ -1,5 +1,6 @@
 /* Holds plans, and finds them. */
 #include "common/clock.h"
+#include "daemon/cache/hot_shapes.h"
 #include "daemon/cache/variant.h"
 #include "daemon/compile/program_bytes.h"
 #include "daemon/owned.h"
@@ -114,6 +115,7 @@ static void free_plan(PlanCache *cache, CachedPlan *plan)
     cache->bytes -= plan->arena.bytes;
     for (int i = 0; i < plan->program->segments.count; i++)
         fleet_drop_plan(cache->fleet, plan->id + (uint64_t)i);
+    hot_shapes_free(plan->hot_shapes);
     variant_release(cache, plan->variant);
     owned_free(plan);
 }
@@ -226,6 +228,7 @@ void plan_cache_open(PlanCache *cache, CompilePool *pool, Fleet *fleet)
     *cache = (PlanCache){.pool = pool, .fleet = fleet};
     TAILQ_INIT(&cache->plans);
     TAILQ_INIT(&cache->background);
+    TAILQ_INIT(&cache->hot_shapes);
 }
 
 void plan_cache_clear(PlanCache *cache)

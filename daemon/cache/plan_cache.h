@@ -21,6 +21,7 @@ typedef struct CachedPlan {
     int users;
     int64_t used_at;
     bool cleared;
+    struct HotShapes *hot_shapes; /* NULL until it has run */
 } CachedPlan;
 
 /* It lives in its owner, who zeroes it and sets the first seven fields. */
@@ -57,6 +58,7 @@ typedef struct {
     CachedPlan *hints[PLAN_BUCKETS]; /* by variant and shapes, the plan that last served them */
     Arena account_arena;
     TAILQ_HEAD(, PendingPlan) background;
+    TAILQ_HEAD(, HotShape) hot_shapes; /* those that have a specialised plan, or a compile of one */
     int plan_count;
     size_t bytes;
     uint64_t last_id, plans_compiled, hits;

@@ -148,6 +148,7 @@ void task_encode_variant(Text *out, const CompileTask *task)
     }
     bytes_put_integer(out, request->op_by_op);
     bytes_put_integer(out, request->no_automatic_schedule);
+    bytes_put_integer(out, request->fixes_sizes);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
     bytes_put_integer(out, (int64_t)request->call.batched);
     bytes_put_integer(out, request->call.input_count);
@@ -174,6 +175,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     }
     request->op_by_op = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
+    request->fixes_sizes = bytes_get_integer(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);
     request->call.batched = (InputSet)bytes_get_integer(reader);
     request->call.input_count = bytes_get_count(reader);

@@ -211,6 +211,18 @@ static bool load_ahead(Station *station)
     return true;
 }
 
+void station_preload(Station *station, const Run *run, bool gives_way)
+{
+    Status unsent = send_load(station, run);
+    if (!unsent) {
+        station->warming.tenant = run->tenant;
+        station->warming.priority = run->priority;
+        station->warming.started_at = clock_now();
+        station->warming.gives_way = gives_way;
+    }
+    log_failure(unsent);
+}
+
 void station_end_warming(Station *station)
 {
     Scheduler *scheduler = scheduler_of(station);
@@ -225,6 +237,7 @@ void station_end_warming(Station *station)
         run->warming = NULL;
     station->warming.run = NULL;
     station->warming.tenant = NULL;
+    station->warming.gives_way = false;
 }
 
 static void restart_paused_runs(Station *station, const Tenant *tenant)
@@ -295,6 +308,9 @@ static Status start_run(Station *station)
 
 void station_advance(Station *station)
 {
+    if (station->state == STATION_LOADING && station->warming.gives_way &&
+        scheduler_peek(scheduler_of(station), station->index))
+        worker_set_stop(&station->worker, true);
     while (station->state == STATION_IDLE) {
         if (station->is_outdated) {
             station_retire_worker(station);

@@ -17,6 +17,9 @@ void station_end_warming(Station *station);
 /* What the worker holds for that tenant's paused runs. */
 int64_t station_paused_memory(const Station *station, const Tenant *tenant);
 
+/* Has an idle station load the run's plan, at its tenant's cost. It keeps nothing of the run. */
+void station_preload(Station *station, const Run *run, bool gives_way);
+
 /* Takes a run from the scheduler, and from any station that is loading for it. */
 void station_release_run(Fleet *fleet, Run *run);
 

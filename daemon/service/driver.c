@@ -2,7 +2,7 @@
 
 #include "backends/buffer.h"
 #include "common/clock.h"
-#include "daemon/service/batch.h"
+#include "daemon/service/specialised.h"
 
 static const Segment *current_segment(const Execution *execution)
 {
@@ -87,6 +87,11 @@ static Status go_on(Execution *execution)
 static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
 {
     Execution *execution = owner;
+    if (specialised_on_done(execution, failure, reply)) {
+        status_free(failure);
+        if (!(failure = submit_segment(execution)))
+            return;
+    }
     if (failure) {
         execution->on_driven(execution, failure, NULL);
         return;
@@ -139,7 +144,7 @@ static Status submit_segment(Execution *execution)
     run->target = target_of(execution, segment);
     run->load = (LoadCommand){segment->executable, function->hash, function->snapshot->memfd};
     run->command = make_command(execution, segment);
-    run->on_turn = execution->may_batch && !execution->invocation.pins.count ? batch_on_turn : NULL;
+    run->on_turn = execution->may_batch && !execution->invocation.pins.count ? specialised_on_turn : NULL;
     run->check_awaited = check_awaited;
     run->done = on_run_done;
     run->owner = execution;

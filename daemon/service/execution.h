@@ -37,6 +37,7 @@ struct Execution {
     /* Its driver's */
     int segment;
     Run run;
+    CachedPlan *specialised; /* which the run took at its turn, and has a use of; or NULL */
     void (*on_driven)(Execution *execution, Status failure, const WorkerReply *last_reply);
 
     struct {

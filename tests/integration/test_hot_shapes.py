@@ -1,0 +1,65 @@
+"""Plans that are specialised in the background. Which plan wins a trial is a matter of time, so either may."""
+
+import re
+
+import numpy as np
+
+from harness import eventually, parse_model, random_array
+
+W = random_array(32, 32, seed=1)
+LAYER = parse_model("(float[n,32] x) => (float[n,32] y) { p = MatMul(x, w) y = Relu(p) }", {"w": W})
+FIXED = parse_model("(float[5,32] x) => (float[5,32] y) { p = MatMul(x, w) y = Relu(p) }", {"w": W})
+EAGER = {"specialise_after": "0.001ms"}
+
+
+def ask(daemon, rows, function="layer"):
+    x = np.random.default_rng().normal(size=(rows, 32)).astype(np.float32)
+    np.testing.assert_allclose(daemon.infer(function, {"x": x})["y"], np.maximum(x @ W, 0), atol=1e-4)
+
+
+def heat(daemon, rows):
+    """Asks until the shape's trial is over."""
+    verdict = re.compile(rf"layer\(f32\[{rows}, 32\]\) .* ms specialised")
+    eventually(lambda: ask(daemon, rows) or verdict.search(daemon.log))
+
+
+def plans(daemon):
+    return daemon.query("status")["plans_compiled"]
+
+
+def test_only_a_hot_shape_gets_a_plan_and_that_goes_with_the_general_one(serve):
+    daemon = serve({"layer.onnx": LAYER, "fixed.onnx": FIXED}, cache=EAGER)
+    for rows in range(2, 50):
+        ask(daemon, rows)
+        ask(daemon, 5, "fixed")
+    heat(daemon, 37)
+    for rows in [37, 36, 38] * 3:
+        ask(daemon, rows)
+    assert plans(daemon) == 3
+    daemon.computectl("cache", "clear")
+    assert daemon.query("cache", "list")["plans"] == 0
+    heat(daemon, 21)
+    assert daemon.stop() == 0
+
+
+def test_a_shape_must_take_enough_time(serve):
+    daemon = serve({"layer.onnx": LAYER}, cache={"specialise_after": "1h"})
+    for _ in range(100):
+        ask(daemon, 9)
+    daemon.configure(cache=EAGER)
+    daemon.computectl("reload")
+    heat(daemon, 10)
+    assert plans(daemon) == 2
+
+
+def test_requests_go_on_while_the_compile_is_stuck(serve, toolchain):
+    daemon = serve({"layer.onnx": LAYER}, cache=EAGER, environment=toolchain.environment)
+    ask(daemon, 9)
+    with toolchain.paused():
+        for _ in range(40):
+            ask(daemon, 9)
+        toolchain.await_call()
+        for rows in [9, 10] * 40:
+            ask(daemon, rows)
+        assert plans(daemon) == 1
+    heat(daemon, 9)
