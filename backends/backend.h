@@ -73,7 +73,7 @@ typedef struct {
     int64_t bytes;           /* of all its buffers: a hint of how much work it is */
     DeviceAddress scratch;   /* `scratch_stride` bytes for each of the target's threads */
     int64_t scratch_stride;  /* a multiple of BUFFER_ALIGNMENT */
-    const atomic_bool *stop; /* once set, tasks that have not begun may be left out */
+    const atomic_bool *stop; /* once set, tasks may be left out or cut short */
 
     /* On a GPU. None is 0. */
     int64_t grid[3], block[3];

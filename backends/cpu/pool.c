@@ -93,11 +93,13 @@ static void run_tasks(Work *work, int member, int64_t first, int64_t last)
         atomic_compare_exchange_strong(&work->outcome, &unharmed, LAUNCH_STOPPED);
         return;
     }
-    KernelFault fault = {0};
+    KernelWatch watch = {.stop = launch->stop};
     void *scratch = (char *)launch->scratch + member * launch->scratch_stride;
-    if (work->function(launch->buffers, launch->sizes, first, last, scratch, &fault) != 0 &&
-        atomic_compare_exchange_strong(&work->outcome, &unharmed, LAUNCH_FAULTED))
-        work->fault = fault;
+    int ending = work->function(launch->buffers, launch->sizes, first, last, scratch, &watch);
+    if (ending != KERNEL_DONE &&
+        atomic_compare_exchange_strong(&work->outcome, &unharmed,
+                                       ending == KERNEL_STOPPED ? LAUNCH_STOPPED : LAUNCH_FAULTED))
+        work->fault = watch.fault;
 }
 
 static void run_steps(Work *work, int member, Steps steps)

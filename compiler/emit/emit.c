@@ -4,6 +4,7 @@
 
 #include "compiler/emit/printer.h"
 #include "compiler/emit/routine.h"
+#include "compiler/plan/plan.h"
 
 static void print_stmt(Printer *printer, const Stmt *stmt);
 
@@ -185,6 +186,9 @@ static void print_stmt(Printer *printer, const Stmt *stmt)
     case STMT_ALLOCATE: print_declaration(printer, stmt); break;
     case STMT_STORE:
         (printer->dialect->gpu && stmt->value->lanes > 1 ? print_move : print_store)(printer, stmt);
+        break;
+    case STMT_POLL: /* `fault` points at a KernelWatch */
+        printer_line(printer, "if (**(const volatile boolean **)(fault + 2)) return %d;", KERNEL_STOPPED);
         break;
     case STMT_BARRIER: printer_line(printer, "%s;", printer->dialect->gpu->barrier); break;
     case STMT_TOGETHER: print_stmt(printer, stmt->body); break;

@@ -91,6 +91,12 @@ const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index)
     return make(index, (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index});
 }
 
+const Stmt *stmt_poll(Arena *arena)
+{
+    Stmt poll = {.kind = STMT_POLL, .arena = arena};
+    return arena_copy(arena, &poll, sizeof poll);
+}
+
 const Stmt *stmt_barrier(Arena *arena)
 {
     Stmt barrier = {.kind = STMT_BARRIER, .arena = arena, .is_collective = true};
@@ -161,6 +167,7 @@ static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transf
     case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
     case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
     case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index);
+    case STMT_POLL: return stmt_poll(arena);
     case STMT_BARRIER: return stmt_barrier(arena);
     case STMT_TOGETHER: return stmt_together(body);
     default: break;

@@ -45,6 +45,7 @@ typedef enum {
     STMT_ALLOCATE, /* buffer exists within body */
     STMT_STORE,    /* buffer[index] = value; a vector writes `active` elements from there */
     STMT_PREFETCH, /* buffer[index], which need not be in range */
+    STMT_POLL,     /* on a CPU, leaves the kernel if the run has been stopped */
     STMT_BARRIER,  /* waits for all of the block's threads, and for what they wrote to shared memory */
     STMT_TOGETHER, /* every thread of the block runs body, whatever tests of its own stand around this */
 } StmtKind;
@@ -93,8 +94,8 @@ typedef struct {
     const RoutineCall *call;     /* if set, it is the whole kernel, and there is no result or body */
     const VendorCall *vendor;    /* likewise */
     LaunchLevel blocks, threads; /* all NULL on a CPU */
-    bool is_procedure;           /* it reads what it writes, which the passes that refine loops do not expect */
-    bool has_narrow_indices;     /* 32 bits hold every one */
+    bool is_procedure;       /* it reads what it writes, which the passes that refine loops do not expect */
+    bool has_narrow_indices; /* 32 bits hold every one */
 } Kernel;
 
 typedef LIST(Kernel) Kernels;
@@ -108,6 +109,7 @@ const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwi
 const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);
 const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active);
 const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
+const Stmt *stmt_poll(Arena *arena);
 const Stmt *stmt_barrier(Arena *arena);
 const Stmt *stmt_together(const Stmt *body);
 

@@ -64,6 +64,7 @@ static void print_stmt(Text *text, const Stmt *stmt, int depth)
         text_format(text, "let %s = ", stmt->var->name);
         expr_print(text, stmt->value);
         break;
+    case STMT_POLL: text_format(text, "poll"); break;
     case STMT_BARRIER: text_format(text, "barrier"); break;
     case STMT_TOGETHER: text_format(text, "together"); break;
     case STMT_ALLOCATE: print_allocation(text, stmt->buffer); break;

@@ -40,6 +40,15 @@ static const Expr *translate_value(const Translator *translator, const Expr *val
         expr_substitute(value, translator->counters.items, translator->reads.items, translator->reads.count));
 }
 
+/* A task is as long as its loops, so a CPU looks for a stop at each turn. */
+static const Stmt *stoppable_loop(const KernelBuilder *builder, const Expr *var, const Expr *limit,
+                                  const Stmt *body)
+{
+    if (body && !target_is_gpu(builder->schedule->target))
+        body = STMT_SEQUENCE(builder->arena, stmt_poll(builder->arena), body);
+    return stmt_for(LOOP_SERIAL, var, limit, body);
+}
+
 static const Stmt *translate(const Translator *translator, const Step *step)
 {
     if (!step)
@@ -50,7 +59,7 @@ static const Stmt *translate(const Translator *translator, const Step *step)
     const Expr *value = step->value ? translate_value(translator, step->value) : NULL;
     switch (step->kind) {
     case STEP_SEQUENCE: return stmt_block(translator->arena, inner, step->steps.count);
-    case STEP_FOR: return stmt_for(LOOP_SERIAL, step->target, value, inner[0]);
+    case STEP_FOR: return stoppable_loop(translator->builder, step->target, value, inner[0]);
     case STEP_WHILE: return stmt_while(value, inner[0]);
     case STEP_IF: return stmt_if(value, inner[0], inner[1]);
     default: break;
@@ -134,7 +143,7 @@ static Kernel build_phase(KernelBuilder *builder, Stage *result, const Phase *ph
         LIST_PUSH(builder->arena, rows,
                   target_is_gpu(target) ? phase->lane : loop_over_lanes(phase->lane, &body));
     for (int i = phase->order.count - 1; i >= 0; i--)
-        body = stmt_for(LOOP_SERIAL, phase->order.items[i], phase->order.items[i]->extent, body);
+        body = stoppable_loop(builder, phase->order.items[i], phase->order.items[i]->extent, body);
     Kernel kernel = {.result = builder_buffer(builder, result),
                      .body = body,
                      .label = result->name,

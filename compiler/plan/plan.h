@@ -4,6 +4,8 @@
  * of sizes, which is evaluated from the inputs' shapes; a `SizeId` is a place in that table. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/hash.h"
 #include "common/tensor.h"
 #include "compiler/plan/vendor.h"
@@ -60,10 +62,18 @@ typedef struct {
     int64_t index, size;
 } KernelFault;
 
+/* What a CPU's kernel shares with its caller. */
+typedef struct {
+    KernelFault fault;
+    const atomic_bool *stop; /* a task that may be long looks at it now and then */
+} KernelWatch;
+
+enum { KERNEL_DONE, KERNEL_FAULTED, KERNEL_STOPPED };
+
 /* Runs tasks [first, last) of a launch. Tasks are independent, and neighbours share data. `scratch` is the
- * calling thread's own, aligned to 64 bytes. Returns 0, or 1 having filled in `fault`. */
+ * calling thread's own, aligned to 64 bytes. Returns one of those. */
 typedef int KernelFunction(void *const *buffers, const int64_t *sizes, int64_t first, int64_t last,
-                           void *scratch, KernelFault *fault);
+                           void *scratch, KernelWatch *watch);
 #define KERNEL_SYMBOL "kernel"
 
 /* A GPU's kernel takes, in order: each buffer, each size as an i64, a pointer to a GpuFault, and an i32 tag

@@ -5,9 +5,10 @@ Each case runs on the CPU. The long tests repeat them on the mock CUDA driver, a
 
 import numpy as np
 import pytest
-from test_operators import INF, NAN, bools, case, floats, integers, normal, weights
+from test_operators import INF, NAN, Case, bools, case, floats, integers, normal, weights
 
-from harness import assert_agrees, assert_near, random_array, rejected
+from harness import assert_agrees, assert_near, parse_model, random_array, rejected
+from harness.faults import worker_pid
 
 
 def places(size, *shape, dtype=np.int64):
@@ -37,6 +38,17 @@ def scatter_rows(table, updates, **attributes):
     return case("ScatterND", table, places(len(table), len(updates), 1), updates, **attributes)
 
 
+# The convolutions want their channels in blocks, and the routines between them want plain rows.
+CHAIN = Case(
+    parse_model(
+        """(float[n, 16, 9, 9] x) => (float[n, 16, 9, 3] y, int64[n, 16, 9, 3] at, float[n, 16, 9, 9] back) {
+            a = Conv(x, w)  totals = CumSum(a, one)  b = Conv(totals, w)  best, at = TopK(b, three)
+            y = Conv(best, w)  back = ScatterElements<axis=3>(b, at, y) }""",
+        {"w": normal(16, 16, 1, 1), "one": 1, "three": [3]},
+    ),
+    {"x": normal(2, 16, 9, 9)},
+)
+
 # `make test` runs these.
 USUAL = {
     "scatter": case("ScatterElements", normal(5, 7), places(5, 9, 6), normal(9, 6), reduction="add"),
@@ -47,8 +59,13 @@ USUAL = {
     "nonzero": case("NonZero", few(3, 71, 59)),
 }
 OTHERS = {
-    "scatter_old": case("Scatter", normal(3, 5), places(5, 3, 2, dtype=np.int32), normal(3, 2), axis=-1, opset=9),
-    "scatter_products": case("ScatterElements", few(9, dtype=np.int8), places(9, 40), few(40, dtype=np.int8) + 1, reduction="mul"),
+    "chain": CHAIN,
+    "scatter_old": case(
+        "Scatter", normal(3, 5), places(5, 3, 2, dtype=np.int32), normal(3, 2), axis=-1, opset=9
+    ),
+    "scatter_products": case(
+        "ScatterElements", few(9, dtype=np.int8), places(9, 40), few(40, dtype=np.int8) + 1, reduction="mul"
+    ),
     "scatter_least": scatter_rows(normal(4, 3), normal(9, 3), reduction="min"),
     "scatter_greatest": scatter_rows(few(4, 3, dtype=np.uint64), few(9, 3, dtype=np.uint64), reduction="max"),
     "scatter_bools": scatter_rows(bools(6, 9), bools(5, 9), reduction="add"),
@@ -93,21 +110,33 @@ OTHERS = {
 SPECIFIED = {
     "top_with_nan": (top(floats([1, NAN, INF, NAN, -INF]), 4), [[NAN, NAN, INF, 1], [1, 3, 2, 0]]),
     "bottom_with_nan": (top(floats([NAN, 0, -0.0, INF]), 4, largest=0), [[0, 0, INF, NAN], [1, 2, 3, 0]]),
-    "totals_of_halves": (case("CumSum", np.ones(4000, np.float16), 0), [np.arange(1, 4001).astype(np.float16)]),
+    "totals_of_halves": (
+        case("CumSum", np.ones(4000, np.float16), 0),
+        [np.arange(1, 4001).astype(np.float16)],
+    ),
     "products": (case("CumProd", integers([2] * 20), 0, exclusive=1, opset=26), [2 ** np.arange(20)]),
     "determinant_of_nothing": (case("Det", normal(2, 0, 0)), [[1, 1]]),
     "nonzero_scalar": (case("NonZero", floats(3)), [np.zeros((0, 1))]),
     "unique_with_nan": (unique(floats([NAN, 1, NAN])), [[1, NAN], [1, 0], [1, 0, 1], [1, 2]]),
     "unique_of_nothing": (unique(normal(0)), [[]] * 4),
     "cache_wraps": (
-        case("TensorScatter", few(2, 3, 1) * 0, floats([[[1], [2]], [[3], [4]]]), integers([5, 1]), mode="circular", opset=24),
+        case(
+            "TensorScatter",
+            few(2, 3, 1) * 0,
+            floats([[[1], [2]], [[3], [4]]]),
+            integers([5, 1]),
+            mode="circular",
+            opset=24,
+        ),
         [[[[2], [0], [1]], [[0], [3], [4]]]],
     ),
 }
 REFUSED = {
     "the index 5 is out of range": case("ScatterElements", normal(5, 2), integers([[1, 5]]), normal(1, 2)),
     "the index -2 is out of range": case("ScatterND", normal(1, 2), integers([[-2]]), normal(1, 2)),
-    "the index 3 is out of range": case("TensorScatter", normal(1, 4, 2), normal(1, 2, 2), integers([3]), opset=24),
+    "the index 3 is out of range": case(
+        "TensorScatter", normal(1, 4, 2), normal(1, 2, 2), integers([3]), opset=24
+    ),
     "axis 0 is empty": case("ScatterND", normal(0, 2), integers([[0]]), normal(1, 2)),
     "expected the shape": case("ScatterND", normal(3, 2), integers([[0]]), normal(1, 3)),
     "k is 4, but the axis has 3": top(normal(3), 4),
@@ -126,7 +155,9 @@ def start(serve_for_module, serve_on_gpu, tmp_path_factory):
 
     def daemon_on(device):
         if device not in daemons:
-            daemons[device] = serve_for_module(models) if device == "cpu" else serve_on_gpu(device, models, folder)
+            daemons[device] = (
+                serve_for_module(models) if device == "cpu" else serve_on_gpu(device, models, folder)
+            )
         return daemons[device]
 
     yield daemon_on
@@ -173,3 +204,34 @@ def test_a_new_length_compiles_nothing(start):
             assert_agrees(daemon.infer(name, inputs), CASES[name].model, inputs)
         counts.add(daemon.query("status")["kernels_compiled"])
     assert len(counts) == 1
+
+
+def test_explain_shows_a_scatter(start):
+    arguments = ("explain", "scatter", "x0=f32[5,7]", "x1=i64[9,6]", "x2=f32[9,6]", "--stage")
+    graph, loops = (start("cpu").computectl(*arguments, stage).stdout for stage in ("graph", "loops"))
+    assert "y0 = routine scatter(x0, x1, x2)" in graph and "+= x2[k0, k1]" in graph
+    assert loops.count("kernel y0") == 2 and "parallel for" in loops
+
+
+@LONG
+@pytest.mark.parametrize("pins", [["totals", "back"], ["b", "y"], ["best"]])
+def test_routines_and_their_operands_cross_devices(serve, pins):
+    daemon = serve({"chain.onnx": CHAIN.model}, devices=[{"backend": "cpu"}] * 2)
+    places = "\n".join(f"{pin}=cpu:1" for pin in pins)
+    assert_agrees(
+        daemon.infer("chain", CHAIN.inputs, device="cpu:0", compute_place=places), CHAIN.model, CHAIN.inputs
+    )
+
+
+@LONG
+def test_a_time_limit_stops_a_routine_within_its_one_task(serve):
+    model = parse_model(
+        "(float[n, 1] a, float[1, n] b) => (float y) { s = Mul(a, b)  m = Sin(s)  y = Det(m) }"
+    )
+    daemon = serve({"det.onnx": model}, limits={"max_run_time": "1s"})
+    worker = worker_pid(daemon)
+    with rejected("DEADLINE_EXCEEDED", "limits.max_run_time"):
+        daemon.infer("det", {"a": 99 * normal(6000, 1), "b": normal(1, 6000)})
+    inputs = {"a": 99 * normal(3, 1), "b": normal(1, 3)}
+    assert_agrees(daemon.infer("det", inputs), model, inputs)
+    assert worker_pid(daemon) == worker

@@ -36,7 +36,7 @@ static void run(ThreadPool *pool, KernelFunction *function, void *buffer, int64_
 #define KERNEL(name)                                                                                   \
     static int name(void *const *buffers, __attribute__((unused)) const int64_t *sizes, int64_t first, \
                     int64_t last, __attribute__((unused)) void *scratch,                               \
-                    __attribute__((unused)) KernelFault *fault)
+                    __attribute__((unused)) KernelWatch *watch)
 
 KERNEL(count_each)
 {

@@ -133,9 +133,9 @@ static Status run_launch(Run *run, const PlanLaunch *launch)
     for (int64_t last = run->sizes[launch->tasks], first; last > 0; last = first) {
         first = random_below(run->random, (int)last);
         memset(scratch, NAN_BYTE, (size_t)scratch_bytes);
-        KernelFault fault;
-        if (kernel(buffers, sizes, first, last, scratch, &fault))
-            return describe_fault(fault);
+        KernelWatch watch = {.stop = &(atomic_bool){false}};
+        if (kernel(buffers, sizes, first, last, scratch, &watch))
+            return describe_fault(watch.fault);
     }
     return check_margins(run);
 }
