@@ -83,6 +83,7 @@ OTHERS = {
     "totals_of_nothing": case("CumSum", normal(0, 30), 1),
     "top_all": top(few(2100, dtype=np.int64), 2100, largest=0),
     "top_one": top(normal(2, 5000), 1),
+    "top_few": top(few(2, 40001), 32),
     "top_none": top(normal(2, 50), 0),
     "top_of_columns": top(few(67, 3, 2, dtype=np.float64), 33, axis=0),
     "top_of_one": top(normal(4, 1), 1),

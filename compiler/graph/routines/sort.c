@@ -5,7 +5,7 @@
 
 #include "compiler/graph/routines/routines.h"
 
-enum { TILE = 32, PASSES_TO_A_GUARD = 5 };
+enum { TILE = 32, WIDE_TILE = 1024, PASSES_TO_A_GUARD = 5, MOST_MERGES = 50 };
 
 typedef struct {
     Graph *graph;
@@ -13,6 +13,7 @@ typedef struct {
     Sort sort;
     Stage *result;
     const Expr *length, *tile;
+    int64_t first_width; /* of the first pass's tiles, and so of the runs that it leaves */
     const Expr *zero;
 } Sorter;
 
@@ -37,7 +38,8 @@ static const Expr *is_below(const Expr *a, const Expr *b)
 {
     if (a->type == DTYPE_BOOL)
         return expr_and(expr_not(a), b);
-    return dtype_is_float(a->type) ? expr_and(expr_equal(a, a), expr_not(expr_less_equal(b, a))) : expr_less(a, b);
+    return dtype_is_float(a->type) ? expr_and(expr_equal(a, a), expr_not(expr_less_equal(b, a)))
+                                   : expr_less(a, b);
 }
 
 const Expr *sort_tells_apart(const Expr *a, const Expr *b)
@@ -58,9 +60,10 @@ static const Step *if_precedes(const Sorter *sorter, const Expr *a, const Expr *
     if (part == sorter->zero)
         return step_if(precedes, then, otherwise);
     const Expr *has_part = expr_less(part, parts);
-    return STEPS(sorter->arena, step_set(part, sorter->zero),
-                 step_while(expr_and_then(has_part, expr_not(sort_tells_apart(first, second))), step_advance(part, 1)),
-                 step_if(expr_and_then(has_part, precedes), then, otherwise));
+    return STEPS(
+        sorter->arena, step_set(part, sorter->zero),
+        step_while(expr_and_then(has_part, expr_not(sort_tells_apart(first, second))), step_advance(part, 1)),
+        step_if(expr_and_then(has_part, precedes), then, otherwise));
 }
 
 /* ---- Sorting a tile ---- */
@@ -69,17 +72,19 @@ static const Step *if_precedes(const Sorter *sorter, const Expr *a, const Expr *
 static const Step *insert_tile(const Sorter *sorter, Stage *order)
 {
     ExprPool *pool = order->pool;
-    const Expr *start = expr_mul_by(sorter->tile, TILE), *wanted = sorter->sort.wanted;
-    const Expr *seen = expr_var("seen", expr_index(pool, TILE)), *index = expr_add(start, seen);
+    const Expr *start = expr_mul_by(sorter->tile, sorter->first_width), *wanted = sorter->sort.wanted;
+    const Expr *seen = expr_var("seen", expr_index(pool, sorter->first_width)),
+               *index = expr_add(start, seen);
     const Expr *gap = step_counter(pool, "gap"), *floor = step_counter(pool, "floor");
     const Expr *in_gap = entry(sorter, order, expr_add(start, gap));
     const Expr *below = entry(sorter, order, expr_add_by(expr_add(start, gap), -1));
     const Expr *is_kept = expr_less(gap, wanted);
-    const Step *shift = STEPS(sorter->arena, step_if(is_kept, step_set(in_gap, below), NULL), step_advance(gap, -1));
-    const Step *insert =
-        STEPS(sorter->arena, step_set(gap, expr_min(seen, wanted)), step_set(floor, sorter->zero),
-              step_while(expr_less(floor, gap), if_precedes(sorter, index, below, shift, step_set(floor, gap))),
-              step_if(is_kept, step_set(in_gap, index), NULL));
+    const Step *shift =
+        STEPS(sorter->arena, step_if(is_kept, step_set(in_gap, below), NULL), step_advance(gap, -1));
+    const Step *insert = STEPS(
+        sorter->arena, step_set(gap, expr_min(seen, wanted)), step_set(floor, sorter->zero),
+        step_while(expr_less(floor, gap), if_precedes(sorter, index, below, shift, step_set(floor, gap))),
+        step_if(is_kept, step_set(in_gap, index), NULL));
     return step_for(seen, expr_min(seen->extent, expr_sub(sorter->length, start)), insert);
 }
 
@@ -107,20 +112,23 @@ static const Expr *right_entry(const Sorter *sorter, const Merge *merge, const E
 static const Step *find_split(const Sorter *sorter, const Merge *merge)
 {
     ExprPool *pool = sorter->graph->pool;
-    const Expr *low = merge->from_left, *high = step_counter(pool, "high"), *middle = step_counter(pool, "middle");
+    const Expr *low = merge->from_left, *high = step_counter(pool, "high"),
+               *middle = step_counter(pool, "middle");
     const Expr *rival = right_entry(sorter, merge, expr_add_by(expr_sub(merge->filled, middle), -1));
     const Step *halve = STEPS(sorter->arena, step_set(middle, expr_div_by(expr_add(low, high), 2)),
-                              if_precedes(sorter, rival, left_entry(sorter, merge, middle), step_set(high, middle),
-                                          step_set(low, expr_add_by(middle, 1))));
-    return STEPS(sorter->arena, step_set(low, expr_max(sorter->zero, expr_sub(merge->filled, merge->right_count))),
-                 step_set(high, expr_min(merge->filled, merge->left_count)), step_while(expr_less(low, high), halve));
+                              if_precedes(sorter, rival, left_entry(sorter, merge, middle),
+                                          step_set(high, middle), step_set(low, expr_add_by(middle, 1))));
+    return STEPS(
+        sorter->arena, step_set(low, expr_max(sorter->zero, expr_sub(merge->filled, merge->right_count))),
+        step_set(high, expr_min(merge->filled, merge->left_count)), step_while(expr_less(low, high), halve));
 }
 
 /* The right run's element goes first only if it must, which is what makes the sort stable. */
 static const Step *take_next(const Sorter *sorter, const Merge *merge, Stage *order)
 {
     const Expr *from_right = expr_sub(merge->filled, merge->from_left);
-    const Expr *left = left_entry(sorter, merge, merge->from_left), *right = right_entry(sorter, merge, from_right);
+    const Expr *left = left_entry(sorter, merge, merge->from_left),
+               *right = right_entry(sorter, merge, from_right);
     const Expr *next = entry(sorter, order, expr_add(merge->start, merge->filled));
     const Step *take_left = STEPS(sorter->arena, step_set(next, left), step_advance(merge->from_left, 1));
     const Step *take_right = step_set(next, right);
@@ -151,8 +159,13 @@ static const Step *merge_tile(const Sorter *sorter, Stage *order, Stage *from, i
 {
     Arena *arena = sorter->arena;
     ExprPool *pool = order->pool;
-    Merge merge = {from, step_counter(pool, "start"), step_counter(pool, "width"), step_counter(pool, "left_count"),
-                   step_counter(pool, "right_count"), step_counter(pool, "filled"), step_counter(pool, "from_left")};
+    Merge merge = {from,
+                   step_counter(pool, "start"),
+                   step_counter(pool, "width"),
+                   step_counter(pool, "left_count"),
+                   step_counter(pool, "right_count"),
+                   step_counter(pool, "filled"),
+                   step_counter(pool, "from_left")};
     const Expr *first = expr_mul_by(sorter->tile, TILE), *end = step_counter(pool, "end");
     const Expr *total = expr_min(sorter->sort.wanted, expr_add(merge.left_count, merge.right_count));
     const Expr *has_more = expr_less(merge.filled, end);
@@ -171,26 +184,45 @@ static const Step *merge_tile(const Sorter *sorter, Stage *order, Stage *from, i
 /* A spare pass only copies. With some, a plan serves lengths over a wide range. */
 static int count_merges(const Sorter *sorter)
 {
-    int step = sorter->length->kind == EXPR_CONSTANT ? 1 : PASSES_TO_A_GUARD, merges = step == 1 ? 0 : step;
-    while ((int64_t)TILE << merges < graph_value(sorter->length) && merges < 50)
+    bool is_fixed = sorter->length->kind == EXPR_CONSTANT;
+    int step = is_fixed ? 1 : PASSES_TO_A_GUARD, merges = is_fixed ? 0 : step;
+    while (merges < MOST_MERGES && sorter->first_width << merges < graph_value(sorter->length))
         merges += step;
-    graph_decide(sorter->graph, expr_less_equal(sorter->length, expr_mul_by(expr_index(sorter->graph->pool, TILE), INT64_C(1) << merges)));
+    const Expr *longest = expr_index(sorter->graph->pool, sorter->first_width << merges);
+    graph_decide(sorter->graph, expr_less_equal(sorter->length, longest));
     return merges;
 }
 
+/* `runs` is NULL in the first. */
+static void add_pass(Sorter *sorter, Stage *order, Stage *runs, int64_t width)
+{
+    Phase phase = {0};
+    sorter->tile = expr_var("tile", expr_ceil_div_by(sorter->length, runs ? TILE : sorter->first_width));
+    for (int axis = 0; axis <= sorter->sort.axis; axis++)
+        LIST_PUSH(sorter->arena, phase.rows,
+                  axis < sorter->sort.axis ? sorter->result->axes[axis] : sorter->tile);
+    phase.body = runs ? merge_tile(sorter, order, runs, width) : insert_tile(sorter, order);
+    graph_run(sorter->graph, runs ? "merge" : "sort", order, &phase, 1);
+}
+
+/* An insertion moves only what is kept. Where that is little, a wider tile costs no more at worst, and turns
+ * most keys away with one comparison. */
 void graph_sort(Graph *graph, Stage *result, Sort sort)
 {
-    const Expr *length = result->shape[sort.axis], *tile = expr_var("tile", expr_ceil_div_by(length, TILE));
-    Sorter sorter = {graph, graph->arena, sort, result, length, tile, expr_index(graph->pool, 0)};
-    Phase phase = {0};
-    for (int axis = 0; axis <= sort.axis; axis++)
-        LIST_PUSH(graph->arena, phase.rows, axis < sort.axis ? result->axes[axis] : tile);
+    Sorter sorter = {graph,
+                     graph->arena,
+                     sort,
+                     result,
+                     result->shape[sort.axis],
+                     .first_width = sort.wanted->range.high <= TILE ? WIDE_TILE : TILE,
+                     .zero = expr_index(graph->pool, 0)};
     Stage *runs = NULL;
     for (int pass = 0, merges = count_merges(&sorter); pass <= merges; pass++) {
         const char *name = arena_format(graph->arena, "%s.runs%d", result->name, pass);
-        Stage *order = pass == merges ? result : graph_declare(graph, name, DTYPE_I64, result->rank, result->shape, NULL);
-        phase.body = runs ? merge_tile(&sorter, order, runs, (int64_t)TILE << (pass - 1)) : insert_tile(&sorter, order);
-        graph_run(graph, runs ? "merge" : "sort", order, &phase, 1);
+        Stage *order = pass == merges
+                           ? result
+                           : graph_declare(graph, name, DTYPE_I64, result->rank, result->shape, NULL);
+        add_pass(&sorter, order, runs, (sorter.first_width << pass) / 2);
         runs = order;
     }
 }
