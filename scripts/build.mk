@@ -1,7 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
-.PHONY: soak soak-sanitize
+.PHONY: test-onnx soak soak-sanitize
 .PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
@@ -28,13 +28,17 @@ demo: programs
 
 # Benchmarks are built here too, so that they keep compiling.
 test: setup-test programs
-	+@$(SUBMAKE) bench-programs gpu-check-programs mock-cuda $(UNIT_TESTS)
+	+@$(SUBMAKE) bench-programs gpu-check-programs mock-cuda $(BUILD)/manual/operator_table $(UNIT_TESTS)
 	+@$(SUBMAKE) unit-tests
 	$(PYTHON) -m pytest $(ARGS)
 
 test-long: setup-test programs
 	+@$(SUBMAKE) bench-programs mock-cuda
 	$(PYTHON) -m pytest -m long $(ARGS)
+
+test-onnx: setup-test programs
+	+@$(SUBMAKE) mock-cuda
+	@$(PYTHON) -m conformance $(ARGS)
 
 test-gpu: setup-test programs
 	+@$(SUBMAKE) gpu-bundle mock-cuda $(UNIT_TESTS)

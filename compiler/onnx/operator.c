@@ -134,6 +134,12 @@ Onnx__Attribute__Kind operator_attribute_kind(Arena *arena, const Operator *row,
                                                          : ONNX__ATTRIBUTE__KIND__STRING;
 }
 
+bool operator_lists_values(Arena *arena, const Operator *row, const char *name)
+{
+    const char *word = attribute_word(arena, row, name);
+    return word && !kind_named(word);
+}
+
 static Status check_choice(Arena *arena, const Operator *row, const Onnx__Attribute *attribute,
                            const char *choices)
 {

@@ -85,6 +85,9 @@ const Operator *operator_row(const Onnx__Node *node);
 /* UNSET if the row has no such attribute. */
 Onnx__Attribute__Kind operator_attribute_kind(Arena *arena, const Operator *row, const char *name);
 
+/* Whether the row accepts only some values of an attribute that it has. */
+bool operator_lists_values(Arena *arena, const Operator *row, const char *name);
+
 bool onnx_is_default_domain(const char *domain);
 
 /* An UNIMPLEMENTED message from these three is just the name of what we lack. */

@@ -1,0 +1,24 @@
+"""The operator table against the manual and the tests."""
+
+import re
+import subprocess
+
+from harness import BUILD, ROOT
+
+PAGE = ROOT / "docs/operators.md"
+
+
+def test_the_manual_lists_the_table():
+    fresh = subprocess.run(
+        [BUILD / "manual/operator_table", PAGE], capture_output=True, text=True, check=True
+    )
+    assert fresh.stdout == PAGE.read_text(), "run `make operator-table`"
+
+
+def test_every_operator_has_a_test():
+    table = PAGE.read_text().split("<!--")[1]
+    operators = set(re.findall(r"^\|[^|]*\| (?:[a-z.]+\.)?(\w+) \|", table, re.MULTILINE)) - {"Operator"}
+    tests = "".join(path.read_text() for path in (ROOT / "tests/integration").glob("test_*.py"))
+    combiners = re.search(r'COMBINERS = "(.*)"', tests)[1].split()
+    assert len(operators) > 100
+    assert operators - set(re.findall(r"\w+", tests)) - {f"Reduce{each}" for each in combiners} == set()
