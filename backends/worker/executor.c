@@ -56,24 +56,33 @@ static LoadedPlan *remove_plan(Executor *executor, uint64_t id)
     return loaded;
 }
 
-/* The workspace and the idle memory go too, since they may have been sized for this plan. */
-static void drop_plan(Executor *executor, uint64_t id)
+/* Says whether it was there. */
+static bool forget_plan(Executor *executor, uint64_t id)
 {
     LoadedPlan *loaded = remove_plan(executor, id);
     if (!loaded)
-        return;
+        return false;
     paused_runs_abandon_plan(&executor->paused, loaded);
     loaded_plan_destroy(&executor->store, loaded);
-    context_shrink(&executor->context);
+    return true;
 }
 
-static Status load_plan(Executor *executor, uint64_t id, const LoadCommand *command)
+/* The workspace and the idle memory go too, since they may have been sized for this plan. */
+static void drop_plan(Executor *executor, uint64_t id)
 {
-    drop_plan(executor, id);
+    if (forget_plan(executor, id))
+        context_shrink(&executor->context);
+}
+
+/* An earlier load of the plan goes only afterwards, so what that had prepared is not made again. */
+static Status load_plan(Executor *executor, const WorkerCommand *command, WorkerReply *reply)
+{
     LoadedPlan *loaded;
-    TRY(loaded_plan_create(&executor->store, command, &loaded));
-    loaded->id = id;
+    TRY(loaded_plan_create(&executor->store, &command->load, &loaded));
+    forget_plan(executor, command->plan);
+    loaded->id = command->plan;
     add_plan(executor, loaded);
+    reply->paused_at = loaded->is_unfinished;
     return OK;
 }
 
@@ -112,7 +121,7 @@ static Status run_command(Executor *executor, Arena *arena, const WorkerCommand 
         TRY(paused_runs_resume(&executor->paused, loaded, run));
     else
         paused_runs_abandon(&executor->paused, run->priority);
-    if (!loaded)
+    if (!loaded || loaded->is_unfinished)
         return status_error(STATUS_INTERNAL, "plan %" PRIu64 " is not loaded", command->plan);
 
     Status status = run_part(executor, arena, loaded, run, reply);
@@ -146,7 +155,7 @@ static WorkerReply attempt(Executor *executor, Arena *arena, const WorkerCommand
 {
     WorkerReply reply = {0};
     switch (command->kind) {
-    case COMMAND_LOAD: reply.status = load_plan(executor, command->plan, &command->load); break;
+    case COMMAND_LOAD: reply.status = load_plan(executor, command, &reply); break;
     case COMMAND_RUN: reply.status = run_command(executor, arena, command, &reply); break;
     case COMMAND_COPY: reply.status = copy_command(executor, &command->copy); break;
     case COMMAND_FREE: free_command(executor, &command->free); break;

@@ -16,6 +16,7 @@ typedef struct LoadedPlan {
     struct LoadedPlan *next;
     Arena arena;
     const Plan *plan;
+    bool is_unfinished; /* its preparation yielded, so it cannot run */
     Held **kernels;
     Held **constants; /* for each buffer; NULL unless it is a constant that runs read */
 

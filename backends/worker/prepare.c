@@ -62,6 +62,12 @@ static Hash key_of(const Preparation *preparation, const PlanBuffer *buffer)
     return hash_extend(key, extent, sizeof extent);
 }
 
+static bool is_made(const Preparation *preparation, const PlanBuffer *buffer)
+{
+    const Held *held = store_find(preparation->store, key_of(preparation, buffer));
+    return held && held->filled;
+}
+
 /* Walks back from what runs read, as far as buffers that the store has. */
 static void find_uses(Preparation *preparation)
 {
@@ -75,8 +81,7 @@ static void find_uses(Preparation *preparation)
         const PlanLaunch *launch = &plan->prepare.items[i];
         int32_t result = launch->buffers.items[0];
         preparation->to_run[i] =
-            uses[result] != UNUSED &&
-            !store_find(preparation->store, key_of(preparation, &plan->buffers.items[result]));
+            uses[result] != UNUSED && !is_made(preparation, &plan->buffers.items[result]);
         FOR_EACH (id, launch->buffers)
             if (preparation->to_run[i] && uses[*id] == UNUSED)
                 uses[*id] = plan->buffers.items[*id].home == BUFFER_SOURCE ? READ_FROM_SOURCE : TEMPORARY;
@@ -141,6 +146,26 @@ static Status send_launch(Preparation *preparation, Launcher *launcher, int inde
     return status;
 }
 
+/* NULL unless the launch is to run, and its result will stay. */
+static Held *kept_result(const Preparation *preparation, int index)
+{
+    int32_t result = preparation->plan->prepare.items[index].buffers.items[0];
+    return preparation->to_run[index] ? preparation->loaded->constants[result] : NULL;
+}
+
+/* It yields only after a result that stays, so each try gets further. */
+static Status send_launches(Preparation *preparation, Launcher *launcher, int *out_sent)
+{
+    for (*out_sent = 0; *out_sent < preparation->plan->prepare.count;) {
+        int index = (*out_sent)++;
+        if (preparation->to_run[index])
+            TRY(send_launch(preparation, launcher, index));
+        if (kept_result(preparation, index) && launcher_should_yield(launcher))
+            break;
+    }
+    return OK;
+}
+
 static Status run_launches(Preparation *preparation)
 {
     const PlanLaunches *launches = &preparation->plan->prepare;
@@ -148,10 +173,16 @@ static Status run_launches(Preparation *preparation)
     Launcher launcher = {context, preparation->loaded, launches, .sizes = preparation->sizes};
     Status status = context_reserve(context, launcher_scratch_bytes(&launcher), 0);
     launcher.scratch = context->workspace.address;
-    for (int i = 0; i < launches->count && !status; i++)
-        if (preparation->to_run[i])
-            status = send_launch(preparation, &launcher, i);
-    return launcher_finish(&launcher, status);
+    int sent = 0;
+    TRY(launcher_finish(&launcher, status ? status : send_launches(preparation, &launcher, &sent)));
+    for (int i = 0; i < launches->count; i++) {
+        Held *result = kept_result(preparation, i);
+        if (result && i < sent)
+            result->filled = true;
+        else if (result)
+            preparation->loaded->is_unfinished = true;
+    }
+    return OK;
 }
 
 static Status prepare(Preparation *preparation, int source)

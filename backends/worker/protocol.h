@@ -83,7 +83,9 @@ typedef struct {
      * in the data was out of range. The worker is sound after any of them. After DATA_LOSS it has lost its
      * device: it has logged why, takes no more commands, and exits. */
     Status status;
-    int paused_at; /* if not 0, it yielded, and this launch is the next */
+    int paused_at; /* if not 0, it yielded, and this launch is the next. A load that yields gives 1: the
+                    * worker holds what it has prepared, under the plan's id, and another load goes on from
+                    * there */
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */
     LIST(int64_t) repeat_times;

@@ -13,7 +13,7 @@ typedef struct Held {
     struct Block *block;
     DeviceAddress address;
     int64_t bytes;
-    bool filled; /* for those that are copied in */
+    bool filled; /* it has been copied in, or prepared */
 } Held;
 
 enum { STORE_BUCKETS = 256 };

@@ -157,8 +157,7 @@ static Status take_plan(HotShape *shape, TaskResult *result)
         variant_add_plan(cache, variant, plan_account_of(cache, shape->client), result, &shape->plan);
     variant_release(cache, variant);
     TRY(failure);
-    shape->own_weights = shape->preload.new_weights =
-        plan_unshared_weight_bytes(plan_of(shape->plan), plan_of(shape->general));
+    shape->own_weights = plan_unshared_weight_bytes(plan_of(shape->plan), plan_of(shape->general));
     if (!has_room_for_weights(shape))
         return status_error(STATUS_RESOURCE_EXHAUSTED, "a specialised one would need the weights once more");
     return OK;

@@ -3,25 +3,33 @@
 #include "common/clock.h"
 #include "daemon/fleet/station_runs.h"
 
-#define SHORTEST_LULL (50 * MILLISECOND)
+enum { MOST_DOUBLINGS = 10 };
 
-enum {
-    MOST_DOUBLINGS = 8,
-    LIGHT_WEIGHT_BYTES = 1 << 20, /* which take no longer than opening the kernels */
-};
+/* If an earlier load failed or was dropped, the device is probably short of memory. */
+static bool may_begin(Preload *preload)
+{
+    int64_t now = clock_now();
+    if (preload->tried & ONE_DEVICE(preload->device)) {
+        if (now < preload->next_retry_at)
+            return false;
+        preload->retries += preload->retries < MOST_DOUBLINGS;
+    }
+    preload->tried |= ONE_DEVICE(preload->device);
+    preload->next_retry_at = now + (SECOND << preload->retries);
+    return true;
+}
 
-/* A worker that still holds the other plan is the one that both were made for. */
+/* A worker that still holds the other plan is of the kind that both were made for. */
 static void try_to_load(void *context)
 {
     Preload *preload = context;
     Station *station = preload->fleet->stations[preload->device];
+    const Residents *residents = &station->residents;
     if (station->state != STATION_IDLE || !station_is_up(station) ||
-        !residents_hold_plan(&station->residents, preload->beside) ||
-        residents_hold_plan(&station->residents, preload->run.plan))
+        !residents_hold_plan(residents, preload->beside) || residents_hold_plan(residents, preload->run.plan))
         return;
-    preload->retries += (preload->tried & ONE_DEVICE(preload->device)) && preload->retries < MOST_DOUBLINGS;
-    preload->tried |= ONE_DEVICE(preload->device);
-    station_preload(station, &preload->run, preload->new_weights > LIGHT_WEIGHT_BYTES);
+    if (residents_hold_part_of(residents, preload->run.plan) || may_begin(preload))
+        station_preload(station, &preload->run);
 }
 
 void preload_wish(Preload *preload, Fleet *fleet, int device, uint64_t beside, const Run *run)
@@ -32,7 +40,7 @@ void preload_wish(Preload *preload, Fleet *fleet, int device, uint64_t beside, c
     preload->run = *run;
     preload->device = device;
     preload->beside = beside;
-    alarm_set(preload->alarm, preload->tried & ONE_DEVICE(device) ? SHORTEST_LULL << preload->retries : 0);
+    alarm_set(preload->alarm, 0);
 }
 
 void preload_end(Preload *preload)

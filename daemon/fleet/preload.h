@@ -1,5 +1,5 @@
-/* Loads a plan that no run waits for, while a device has nothing else to do. One that has weights to pack is
- * stopped if work comes, and the next try then waits for a longer lull. */
+/* Loads a plan that no run waits for, in the moments when a device has nothing else to do. The load yields
+ * when work comes, and goes on in the next such moment. */
 #pragma once
 
 #include "daemon/fleet/run.h"
@@ -9,15 +9,15 @@ struct Fleet;
 
 /* It lives in its owner, who zeroes it. */
 typedef struct {
-    int64_t new_weights; /* the bytes that the worker has yet to pack or copy; its owner sets this */
-
     struct Fleet *fleet;
     Alarm *alarm;
     Run run;
     int device;
     uint64_t beside;
+
     DeviceSet tried;
     int retries;
+    int64_t next_retry_at;
 } Preload;
 
 /* For the end of a run of the plan `beside` on that device. Of `run` only the tenant, priority, plan, load

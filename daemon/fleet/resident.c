@@ -5,7 +5,7 @@
 ResidentPlan resident_for(const Run *run)
 {
     return (ResidentPlan){run->plan, run->load.function, run->private_weights ? run->tenant : NULL,
-                          run->private_weights};
+                          .weights = run->private_weights};
 }
 
 static ResidentPlan *find(const Residents *residents, uint64_t id)
@@ -27,6 +27,12 @@ static ResidentPlan take(Residents *residents, ResidentPlan *plan)
 
 bool residents_hold_plan(const Residents *residents, uint64_t plan)
 {
+    const ResidentPlan *found = find(residents, plan);
+    return found && !found->is_unfinished;
+}
+
+bool residents_hold_part_of(const Residents *residents, uint64_t plan)
+{
     return find(residents, plan);
 }
 
@@ -40,6 +46,9 @@ bool residents_hold_function(const Residents *residents, Hash function)
 
 void residents_add(Residents *residents, ResidentPlan plan)
 {
+    ResidentPlan *earlier = find(residents, plan.id);
+    if (earlier)
+        take(residents, earlier);
     LIST_PUSH(residents->arena, residents->plans, plan);
 }
 
@@ -47,7 +56,7 @@ void residents_touch(Residents *residents, uint64_t plan)
 {
     ResidentPlan *found = find(residents, plan);
     if (found)
-        residents_add(residents, take(residents, found));
+        LIST_PUSH(residents->arena, residents->plans, take(residents, found));
 }
 
 void residents_drop(Residents *residents, uint64_t plan)
@@ -62,7 +71,7 @@ void residents_drop(Residents *residents, uint64_t plan)
 void residents_drop_cold(Residents *residents, uint64_t spared)
 {
     residents_touch(residents, spared);
-    int others = residents->plans.count - residents_hold_plan(residents, spared);
+    int others = residents->plans.count - residents_hold_part_of(residents, spared);
     for (int left = (others + 1) / 2; left > 0; left--)
         residents_drop(residents, residents->plans.items[0].id);
 }

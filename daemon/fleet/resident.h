@@ -9,6 +9,7 @@ typedef struct {
     Hash function;
     const Tenant *owner; /* NULL for a public function */
     int64_t weights;
+    bool is_unfinished; /* its load yielded: it takes memory, but cannot run yet */
 } ResidentPlan;
 
 /* Start one as `Residents residents = {.arena = arena}`. */
@@ -21,8 +22,9 @@ typedef struct {
 ResidentPlan resident_for(const Run *run);
 
 bool residents_hold_plan(const Residents *residents, uint64_t plan);
+bool residents_hold_part_of(const Residents *residents, uint64_t plan);
 bool residents_hold_function(const Residents *residents, Hash function);
-void residents_add(Residents *residents, ResidentPlan plan);
+void residents_add(Residents *residents, ResidentPlan plan); /* in place of any with its id */
 void residents_touch(Residents *residents, uint64_t plan);
 void residents_drop(Residents *residents, uint64_t plan);
 

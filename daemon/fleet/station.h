@@ -60,7 +60,7 @@ typedef struct Station {
         Tenant *tenant; /* NULL unless the load is ahead of a run's turn */
         Priority priority;
         int64_t started_at;
-        bool gives_way; /* no run waits for it, and it is to stop when any comes */
+        bool gives_way; /* no run waits for it, and it yields when any comes */
     } warming;
 } Station;
 

@@ -211,14 +211,14 @@ static bool load_ahead(Station *station)
     return true;
 }
 
-void station_preload(Station *station, const Run *run, bool gives_way)
+void station_preload(Station *station, const Run *run)
 {
     Status unsent = send_load(station, run);
     if (!unsent) {
         station->warming.tenant = run->tenant;
         station->warming.priority = run->priority;
         station->warming.started_at = clock_now();
-        station->warming.gives_way = gives_way;
+        station->warming.gives_way = true;
     }
     log_failure(unsent);
 }
@@ -310,7 +310,7 @@ void station_advance(Station *station)
 {
     if (station->state == STATION_LOADING && station->warming.gives_way &&
         scheduler_peek(scheduler_of(station), station->index))
-        worker_set_stop(&station->worker, true);
+        worker_set_yield(&station->worker, true);
     while (station->state == STATION_IDLE) {
         if (station->is_outdated) {
             station_retire_worker(station);
@@ -394,6 +394,7 @@ void station_on_load_reply(Station *station, const WorkerReply *reply)
     bool is_dropped = false;
     FOR_EACH (plan, station->residents.to_drop)
         is_dropped |= *plan == station->loading.id;
+    station->loading.is_unfinished = reply->paused_at;
     if (!reply->status && !is_dropped)
         residents_add(&station->residents, station->loading);
     station_end_warming(station);

@@ -18,7 +18,7 @@ void station_end_warming(Station *station);
 int64_t station_paused_memory(const Station *station, const Tenant *tenant);
 
 /* Has an idle station load the run's plan, at its tenant's cost. It keeps nothing of the run. */
-void station_preload(Station *station, const Run *run, bool gives_way);
+void station_preload(Station *station, const Run *run);
 
 /* Takes a run from the scheduler, and from any station that is loading for it. */
 void station_release_run(Fleet *fleet, Run *run);

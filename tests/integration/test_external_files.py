@@ -153,7 +153,9 @@ def test_sparse_weights_are_filled_in(daemon):
     model.graph.sparse_initializer.append(sparse("flat", [10, 20], [1, 6], [2, 4]))
     model.graph.sparse_initializer.append(sparse("rows", [300], [[1, 3]], [2, 4]))
     model.graph.sparse_initializer.append(sparse("none", [], [], [4]))
-    model.graph.node.insert(0, helper.make_node("Constant", [], ["c"], sparse_value=sparse("", [5], [0], [4])))
+    model.graph.node.insert(
+        0, helper.make_node("Constant", [], ["c"], sparse_value=sparse("", [5], [0], [4]))
+    )
     daemon.computectl("load", daemon.write("sparse.onnx", model))
     assert added(daemon, "sparse") == [[5, 10, 0, 0], [5, 0, 20, 300]]
     vast = daemon.write("vast.onnx", adding_sparse(sparse("w", [1], [0], [2**40])))

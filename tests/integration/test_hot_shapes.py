@@ -1,10 +1,13 @@
 """Plans that are specialised in the background. Which plan wins a trial is a matter of time, so either may."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from harness import eventually, parse_model, random_array
+from harness.gpus import gpu_environment
 
 W = random_array(32, 32, seed=1)
 LAYER = parse_model("(float[n,32] x) => (float[n,32] y) { p = MatMul(x, w) y = Relu(p) }", {"w": W})
@@ -63,3 +66,27 @@ def test_requests_go_on_while_the_compile_is_stuck(serve, toolchain):
             ask(daemon, rows)
         assert plans(daemon) == 1
     heat(daemon, 9)
+
+
+@pytest.mark.long
+def test_a_gpu_gets_one_too(serve, tmp_path):
+    environment = gpu_environment("mock", tmp_path)
+    daemon = serve({"layer.onnx": LAYER}, cache=EAGER, devices=[{"backend": "cuda"}], environment=environment)
+    heat(daemon, 9)
+    assert plans(daemon) == 2
+
+
+@pytest.mark.long
+def test_batches_and_clearing_do_not_disturb_it(serve):
+    daemon = serve({"layer.onnx": LAYER}, cache=EAGER, devices=[{"backend": "cpu"}] * 2)
+    heat(daemon, 9)
+    with ThreadPoolExecutor(8) as pool:
+        answers = [pool.submit(ask, daemon, 9 + turn % 7) for turn in range(6000)]
+        answers[3000].result()
+        daemon.computectl("cache", "clear")
+    for answer in answers:
+        answer.result()
+    daemon.computectl("cache", "clear")
+    heat(daemon, 40)
+    assert daemon.query("status")["worker_restarts"] == 0
+    assert daemon.stop() == 0

@@ -70,7 +70,9 @@ def test_onnx_tensors(daemon, is_raw):
     for name, array in MIXED.items():
         kind = helper.np_dtype_to_tensor_dtype(array.dtype)
         typed = helper.make_tensor(name, kind, array.shape, array.flatten())
-        daemon.write(f"{name}.pb", (numpy_helper.from_array(array, name) if is_raw else typed).SerializeToString())
+        daemon.write(
+            f"{name}.pb", (numpy_helper.from_array(array, name) if is_raw else typed).SerializeToString()
+        )
     assert run(daemon, "mixed", "flag.pb", "half=half.pb", "count.pb").tolist() == [0.5, -7]
 
 

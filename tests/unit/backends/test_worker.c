@@ -106,6 +106,30 @@ TEST(plans_of_one_function_share_their_constants)
     assert_fails(rig_ask(call_of(2, plan, 9).command).status, STATUS_INTERNAL, "not loaded");
 }
 
+TEST(a_load_that_yields_goes_on_where_it_left_off)
+{
+    Plan *plan = vector_plan();
+    SizeId sixteen = add_constant(plan, 16);
+    int32_t weights = add_buffer(plan, (PlanBuffer){.home = BUFFER_SOURCE, .index = 1, .bytes = sixteen});
+    int32_t packed[2];
+    for (uint8_t i = 0; i < 2; i++) {
+        packed[i] = add_buffer(plan, (PlanBuffer){.home = BUFFER_PREPARED, .bytes = sixteen, .key = {{i}}});
+        add_launch(plan, &plan->prepare, "y[i] = IN(1)[i];", IDS(packed[i], weights), VECTOR_FOUR);
+    }
+    add_launch(plan, &plan->launches, "y[i] = IN(1)[i] * IN(2)[0] + IN(3)[0];",
+               IDS(VECTOR_Y, VECTOR_X, packed[0], packed[1]), VECTOR_LENGTH);
+
+    /* Each load has other weights, which tell what it made. */
+    worker_set_yield(&rig.worker, true);
+    assert_ok(load_weighted(1, plan, "f", 3));
+    assert_fails(rig_ask(call_of(1, plan, 9).command).status, STATUS_INTERNAL, "not loaded");
+    assert_ok(load_weighted(1, plan, "f", 50));
+    worker_set_yield(&rig.worker, false);
+    assert_line(call_of(1, plan, 9), 9, 3, 50);
+    rig_drop(1);
+    assert_int_equal(rig.memory_used, 0);
+}
+
 TEST(each_thread_has_aligned_scratch_of_its_own)
 {
     Plan *plan =
@@ -266,6 +290,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         WORKER_TEST(buffers_of_every_home_reach_the_kernels),
         WORKER_TEST(plans_of_one_function_share_their_constants),
+        WORKER_TEST(a_load_that_yields_goes_on_where_it_left_off),
         WORKER_TEST(each_thread_has_aligned_scratch_of_its_own),
         WORKER_TEST(kernels_can_call_the_math_library),
         WORKER_TEST(denormals_are_flushed_in_every_thread),
