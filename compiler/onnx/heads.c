@@ -55,6 +55,13 @@ static Status share_heads(Node *node, const char *role, const Expr *heads, Stage
     return OK;
 }
 
+const Expr *heads_scale(DType type, double given, const Expr *width)
+{
+    if (given != 0)
+        return expr_real(width->pool, type, given);
+    return formula_reciprocal(expr_unary(EXPR_SQRT, expr_cast(type, width)));
+}
+
 Status heads_score(Node *node, Stage *queries, Stage *keys, double scale, Stage **out_scores)
 {
     TRY(node_expect_rank(queries, 4));
@@ -70,9 +77,7 @@ Status heads_score(Node *node, Stage *queries, Stage *keys, double scale, Stage 
     Tuple query = tuple_with(axes_of(scores), AXIS_FEATURE, vars.at[0]);
     Tuple key = tuple_with(query, AXIS_POSITION, scores->axes[AXIS_FEATURE]);
     const Expr *sum = reduce_over(EXPR_ADD, expr_mul(read_at(queries, query), read_at(keys, key)), vars);
-    const Expr *factor = scale != 0 ? number_like(sum, scale)
-                                    : formula_reciprocal(expr_unary(EXPR_SQRT, expr_cast(sum->type, width)));
-    *out_scores = node_define(node, scores, expr_mul(sum, factor));
+    *out_scores = node_define(node, scores, expr_mul(sum, heads_scale(sum->type, scale, width)));
     return OK;
 }
 

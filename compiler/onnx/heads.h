@@ -15,8 +15,10 @@ MUST_USE Status heads_split(Node *node, const char *role, Stage *packed, const c
                             Stage **out_split);
 Stage *heads_pack(Node *node, const char *role, DType type, Stage *split);
 
-/* The scaled product of each query with each key. Neighbouring query heads may share a head of keys. A scale
- * of 0 stands for one over the root of the features. */
+/* A given scale of 0 stands for one over the root of `width`. */
+const Expr *heads_scale(DType type, double given, const Expr *width);
+
+/* The scaled product of each query with each key. Neighbouring query heads may share a head of keys. */
 MUST_USE Status heads_score(Node *node, Stage *queries, Stage *keys, double scale, Stage **out_scores);
 
 /* Each query's sum of the values, under its weights. */

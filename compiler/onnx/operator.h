@@ -62,6 +62,7 @@ struct Operator {
     X(selection, "Selecting") \
     X(detection, "Selecting") \
     X(generator, "Generating") \
+    X(ngrams, "Text") \
     X(random, "Random") \
     X(contributed, "ONNX Runtime's") \
     /* end */

@@ -1,4 +1,4 @@
-"""Runs ONNX's own test cases. Each passes, is refused as UNIMPLEMENTED, or is a fault, which fails the run."""
+"""Runs ONNX's test cases. Each passes, is refused as UNIMPLEMENTED, or is a fault, which fails the run."""
 
 import argparse
 import sys

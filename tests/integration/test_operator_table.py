@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+from test_operators import COMBINERS
+
 from harness import BUILD, ROOT
 
 PAGE = ROOT / "docs/operators.md"
@@ -19,6 +21,7 @@ def test_every_operator_has_a_test():
     table = PAGE.read_text().split("<!--")[1]
     operators = set(re.findall(r"^\|[^|]*\| (?:[a-z.]+\.)?(\w+) \|", table, re.MULTILINE)) - {"Operator"}
     tests = "".join(path.read_text() for path in (ROOT / "tests/integration").glob("test_*.py"))
-    combiners = re.search(r'COMBINERS = "(.*)"', tests)[1].split()
     assert len(operators) > 100
-    assert operators - set(re.findall(r"\w+", tests)) - {f"Reduce{each}" for each in combiners} == set()
+    assert (
+        operators - set(re.findall(r"\w+", tests)) - {f"Reduce{each}" for each in COMBINERS.split()} == set()
+    )
