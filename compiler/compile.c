@@ -21,6 +21,7 @@ typedef struct {
     PlacedNodes nodes;
     int *node_sites; /* by `Stage.node` */
     Graph *graph;
+    Part part;
     OpSchedules op_schedules;
     ScheduleBlocks *given; /* for each site */
 } Compilation;
@@ -92,8 +93,10 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     job->graph->fixed_dims = fixed_dims;
     choose_kernel_targets(job, job->graph);
     job->op_schedules = given_sources(job->arena, job->request, job->graph->kernel_target);
-    TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules)
+    TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules, &job->part)
                                     : lang_import(job->graph, call));
+    if (call->batched && job->part.kind != PART_LAST)
+        return status_error(STATUS_UNIMPLEMENTED, "its sizes or its control flow depend on data");
     settle_outputs(job->graph);
     TRY(graph_verify(job->graph));
     return call->batched ? graph_prove_rows(job->graph, call->batched) : OK;
@@ -197,8 +200,10 @@ Status compile_program(Arena *arena, const CompileRequest *request, Program **ou
     TRY(import_function(&job));
     TRY(gather_blocks(&job));
     Program *program = *out_program = NEW(arena, Program);
-    *program = (Program){
-        .input_count = job.graph->inputs.count, .output_count = job.graph->outputs.count, .nodes = job.nodes};
+    *program = (Program){.input_count = job.graph->inputs.count,
+                         .output_count = job.graph->outputs.count,
+                         .nodes = job.nodes,
+                         .part = job.part};
     return plan_segments(&job, program);
 }
 
@@ -226,6 +231,14 @@ static void print_sources(Text *text, const Plan *plan)
         text_format(text, "%s/* kernel %d */\n%s", i ? "\n" : "", i, plan->kernels.items[i].source);
 }
 
+static void print_sequel(Text *text, Part part, ExplainStage stage)
+{
+    if (part.kind != PART_LAST)
+        text_format(text, "%s This is the first part. The %s compiled once it has run.\n",
+                    stage == EXPLAIN_SOURCE ? "//" : "#",
+                    part.kind == PART_CUT ? "rest depends on its results, and is" : "loop that follows is");
+}
+
 Status explain_function(Arena *arena, const CompileRequest *request, ExplainStage stage, Text *out_text)
 {
     Compilation whole = {.arena = arena, .request = request};
@@ -247,6 +260,7 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
     case EXPLAIN_LOOPS: print_loops(out_text, job.kernels); break;
     case EXPLAIN_SOURCE: print_sources(out_text, job.plan); break;
     }
+    print_sequel(out_text, whole.part, stage);
     return OK;
 }
 

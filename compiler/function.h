@@ -106,6 +106,7 @@ typedef struct {
     Callees callees;
     const Tensor *inputs; /* in the signature's order; only small ones need data */
     int input_count;
+    int carried_count; /* the last of the inputs come from earlier parts: see segment/part.h */
     const Attribute *attributes;
     int attribute_count;
     /* If not empty, the call is a batch: these inputs hold the rows of several requests. It compiles only if

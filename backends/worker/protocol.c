@@ -52,6 +52,8 @@ static void put_run(Text *out, const RunCommand *run)
     bytes_put_integer(out, run->profile);
     bytes_put_integer(out, run->time_limit);
     bytes_put_integer(out, run->turn_time);
+    bytes_put_integer(out, run->loop.turns);
+    put_integers(out, run->loop.feeds, run->loop.feed_count);
     bytes_put_integer(out, run->kept != NULL);
     for (int i = 0; run->kept && i < run->offset_count; i++)
         put_buffer(out, run->kept[i]);
@@ -70,6 +72,8 @@ static RunCommand get_run(Arena *arena, ByteReader *in, int file)
     run.profile = bytes_get_integer(in) != 0;
     run.time_limit = bytes_get_integer(in);
     run.turn_time = bytes_get_integer(in);
+    run.loop.turns = bytes_get_index(in, MAX_TURNS + 1);
+    run.loop.feeds = get_integers(arena, in, &run.loop.feed_count);
     KeptBuffer *kept = bytes_get_integer(in) ? NEW_ARRAY(arena, KeptBuffer, run.offset_count) : NULL;
     for (int i = 0; kept && i < run.offset_count; i++)
         kept[i] = get_buffer(in);
@@ -160,6 +164,7 @@ Status worker_send_reply(int socket, const WorkerReply *reply)
     Text out = {.arena = &arena};
     bytes_put_status(&out, reply->status);
     bytes_put_integer(&out, reply->paused_at);
+    bytes_put_integer(&out, reply->turns);
     bytes_put_integer(&out, reply->held_time);
     bytes_put_integer(&out, reply->memory_used);
     put_integers(&out, reply->repeat_times.items, reply->repeat_times.count);
@@ -174,6 +179,7 @@ Status worker_receive_reply(Arena *arena, int socket, WorkerReply *out_reply)
     TRY(channel_receive(arena, socket, &in.rest, NULL));
     WorkerReply reply = {.status = bytes_get_status(&in)};
     reply.paused_at = bytes_get_index(&in, INT_MAX);
+    reply.turns = bytes_get_index(&in, MAX_TURNS + 1);
     reply.held_time = bytes_get_integer(&in);
     reply.memory_used = bytes_get_integer(&in);
     reply.repeat_times.items = get_integers(arena, &in, &reply.repeat_times.count);

@@ -26,6 +26,23 @@ typedef struct {
     int source;       /* a memfd of the function's bytes; -1 will do if no buffer lies in it */
 } LoadCommand;
 
+enum { FEEDS_NO_INPUT = -1, MAX_TURNS = 1 << 16 };
+
+/* Runs a plan as the turns of a loop: at least one, and no more once `turn_time` has passed or it yields.
+ * Each output has several copies, side by side and aligned, which the turns write in rotation. */
+typedef struct {
+    int turns; /* the most; 0 if the run is no loop */
+    /* For each output: the input that it is in the next turn, or FEEDS_NO_INPUT. */
+    const int64_t *feeds;
+    int feed_count;
+} LoopCommand;
+
+/* A turn must not write what it reads, and a row is wanted from each. */
+static inline int loop_copies(const LoopCommand *loop, int output)
+{
+    return loop->turns == 0 ? 1 : loop->feeds[output] == FEEDS_NO_INPUT ? loop->turns : 2;
+}
+
 typedef struct {
     const int64_t *sizes; /* from `plan_bind` */
     int size_count;
@@ -46,6 +63,7 @@ typedef struct {
     /* NULL, or one for each offset. A tensor that has a buffer lies there, and its offset is NOT_IN_REGION;
      * or, for an output, where a copy of it is wanted. */
     const KeptBuffer *kept;
+    LoopCommand loop;
 } RunCommand;
 
 /* Between a part of a kept buffer and the start of a region. A copy to offset 0 makes the buffer. */
@@ -86,6 +104,7 @@ typedef struct {
     int paused_at; /* if not 0, it yielded, and this launch is the next. A load that yields gives 1: the
                     * worker holds what it has prepared, under the plan's id, and another load goes on from
                     * there */
+    int turns;     /* that a loop took */
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */
     LIST(int64_t) repeat_times;

@@ -1,6 +1,7 @@
 #include "backends/worker/run.h"
 
 #include "backends/worker/timing.h"
+#include "common/clock.h"
 
 typedef struct {
     DeviceContext *context;
@@ -10,6 +11,7 @@ typedef struct {
     const SharedMemory *region;
     Launcher launcher;
     DeviceMemory *tensors; /* where the kernels find each of the command's tensors */
+    int64_t *strides;      /* in a loop: between the copies of each output */
 } Run;
 
 static Status mismatch(const char *what)
@@ -25,6 +27,11 @@ static Status check_command(const Plan *plan, const RunCommand *command)
         return mismatch("the number of tensors");
     if (command->first > command->last || command->last > plan->launches.count)
         return mismatch("the range of launches");
+    if (command->loop.feed_count != (command->loop.turns ? plan->outputs.count : 0))
+        return mismatch("the outputs of its loop");
+    for (int i = 0; i < command->loop.feed_count; i++)
+        if (command->loop.feeds[i] < FEEDS_NO_INPUT || command->loop.feeds[i] >= plan->inputs.count)
+            return mismatch("the state of its loop");
     return OK;
 }
 
@@ -60,6 +67,25 @@ static void measure_tensors(const Run *run)
         if (bytes < 0 || bytes > tensor->bytes)
             tensor->bytes = bytes < 0 ? INT64_MAX : bytes;
     }
+}
+
+static DeviceMemory *output_of(const Run *run, int output)
+{
+    return &run->tensors[run->loaded->plan->inputs.count + output];
+}
+
+static Status measure_copies(const Run *run)
+{
+    const LoopCommand *loop = &run->command->loop;
+    for (int i = 0; i < loop->feed_count; i++) {
+        DeviceMemory *output = output_of(run, i);
+        if (loop->feeds[i] != FEEDS_NO_INPUT && run->tensors[loop->feeds[i]].bytes > output->bytes)
+            return mismatch("its loop's state shrinks");
+        run->strides[i] = buffer_align(output->bytes);
+        if (__builtin_mul_overflow(run->strides[i], loop_copies(loop, i), &output->bytes))
+            output->bytes = INT64_MAX;
+    }
+    return OK;
 }
 
 static Status create_kept_outputs(const Run *run)
@@ -149,6 +175,43 @@ static Status place_buffers(const Run *run)
     return OK;
 }
 
+static DeviceAddress copy_of(const Run *run, int output, int turn)
+{
+    int copy = turn % loop_copies(&run->command->loop, output);
+    return device_address_plus(output_of(run, output)->address, copy * run->strides[output]);
+}
+
+static void place_turn(const Run *run, int turn)
+{
+    const Plan *plan = run->loaded->plan;
+    const LoopCommand *loop = &run->command->loop;
+    for (int i = 0; i < loop->feed_count; i++)
+        if (loop->feeds[i] != FEEDS_NO_INPUT)
+            run->tensors[loop->feeds[i]].address = copy_of(run, i, turn - 1);
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const PlanBuffer *buffer = &plan->buffers.items[i];
+        if (buffer->home == BUFFER_INPUT)
+            run->loaded->addresses[i] = run->tensors[buffer->index].address;
+        else if (buffer->home == BUFFER_OUTPUT)
+            run->loaded->addresses[i] = copy_of(run, (int)buffer->index, turn);
+    }
+}
+
+/* Only the first turn may pause, like any run. The others are known to be brief. */
+static Status send_later_turns(Run *run, int64_t began_at, WorkerReply *reply)
+{
+    const RunCommand *command = run->command;
+    for (reply->turns = 1; reply->turns < command->loop.turns && command->first == 0; reply->turns++) {
+        if (launcher_should_yield(&run->launcher) ||
+            (command->turn_time && clock_now() - began_at > command->turn_time))
+            break;
+        place_turn(run, reply->turns);
+        for (int launch = 0; launch < command->last; launch++)
+            TRY(launcher_send(&run->launcher, launch));
+    }
+    return OK;
+}
+
 static Status copy_outputs(const Run *run)
 {
     for (int place = run->loaded->plan->inputs.count; place < run->command->offset_count; place++) {
@@ -166,12 +229,15 @@ static Status copy_outputs(const Run *run)
 static Status send_run(Arena *arena, Run *run, WorkerReply *reply)
 {
     measure_tensors(run);
+    TRY(measure_copies(run));
     TRY(create_kept_outputs(run));
     TRY(reserve_workspace(run));
     for (int place = 0; place < run->command->offset_count; place++)
         TRY(place_tensor(run, place));
     TRY(place_buffers(run));
-    return timing_send_run(arena, &run->launcher, run->command, reply);
+    int64_t began_at = clock_now();
+    TRY(timing_send_run(arena, &run->launcher, run->command, reply));
+    return run->command->loop.turns && !reply->paused_at ? send_later_turns(run, began_at, reply) : OK;
 }
 
 Status run_plan(Arena *arena, KeptBuffers *kept, LoadedPlan *loaded, const RunCommand *command,
@@ -186,6 +252,7 @@ Status run_plan(Arena *arena, KeptBuffers *kept, LoadedPlan *loaded, const RunCo
         .region = region,
         .launcher = {kept->context, loaded, &loaded->plan->launches, .sizes = command->sizes},
         .tensors = NEW_ARRAY(arena, DeviceMemory, command->offset_count),
+        .strides = NEW_ARRAY(arena, int64_t, command->loop.feed_count),
     };
     TRY(launcher_finish(&run.launcher, send_run(arena, &run, reply)));
     return is_last_part(&run) && !reply->paused_at ? copy_outputs(&run) : OK;

@@ -32,6 +32,8 @@ struct Stage {
     const void *data;
     bool is_opaque; /* a constant whose value must stay out of kernels' source */
     bool is_pinned; /* an input whose values decided a size */
+    /* NULL, or for each element of a small i64 input: NULL, or the dimension or constant that it must be. */
+    const Expr **element_sizes;
 
     bool is_operand;  /* of a routine */
     bool is_searched; /* see `stage_mark_searched` */

@@ -3,20 +3,31 @@
 #include <inttypes.h>
 
 #include "compiler/graph/scalar.h"
+#include "compiler/onnx/parts.h"
 
 enum { MAX_STEPS = 1 << 18, MAX_LIST_LENGTH = 4096 };
+
+/* It decides which inputs are worth a plan for each of their values. */
+typedef enum { FOR_INDEX, FOR_REAL, FOR_CONDITION } Purpose;
 
 /* Evaluation turns an expression with no free variables into one over constants and dimensions. */
 typedef struct {
     Node *node;
+    Purpose purpose;
     int depth, steps;
 } Evaluator;
 
 static Status evaluate(Evaluator *evaluator, const Expr *expr, const Expr **out_value);
 
+/* Neither of these leaves this file, since a run can always find the value. */
 static Status too_much_work(void)
 {
-    return node_lacks("a shape that takes this much computing to find");
+    return status_error(STATUS_OUT_OF_RANGE, "too much work");
+}
+
+static Status needs_run(void)
+{
+    return status_error(STATUS_FAILED_PRECONDITION, "needs a run");
 }
 
 static const Expr *fix_dimension(const Expr *expr, void *graph)
@@ -41,26 +52,70 @@ static Status evaluate_as_index(Evaluator *evaluator, const Expr *expr, const Ex
     return OK;
 }
 
-static Status evaluate_load(Evaluator *evaluator, const Expr *load, const Expr **out_value)
+static bool may_pin(const Evaluator *evaluator, const Stage *input)
 {
-    const Node *node = evaluator->node;
-    Stage *stage = load->stage;
-    const Expr *indices[MAX_RANK];
-    for (int axis = 0; axis < stage->rank; axis++)
-        TRY(evaluate_as_index(evaluator, load->args[axis], &indices[axis]));
-    if (stage->kind == STAGE_COMPUTED)
-        return evaluate(evaluator, stage_body_at(stage, indices), out_value);
-    if (stage->call)
-        return node_lacks("a shape that depends on \"%s\", which a hand-written kernel computes",
-                          stage->name);
-    if (!stage->data)
-        return node_lacks("a shape that depends on the values of \"%s\", an input of more than %d bytes",
-                          stage->name, SMALL_TENSOR_BYTES);
+    if (evaluator->purpose == FOR_CONDITION)
+        return input->type == DTYPE_BOOL && expr_is(stage_count(input, input->pool), 1);
+    if (dtype_is_float(input->type))
+        return evaluator->purpose == FOR_REAL;
+    return input->id < evaluator->node->parts->first_own_id;
+}
+
+static const Expr *read_data(const Node *node, Stage *stage, const Expr *const *indices)
+{
     int64_t offset = 0;
     for (int axis = 0; axis < stage->rank; axis++)
         offset = offset * graph_fix(node->graph, stage->shape[axis]) + graph_fix(node->graph, indices[axis]);
+    if (stage->element_sizes)
+        return parts_element(node->parts, stage, offset);
     stage->is_pinned |= stage->kind == STAGE_INPUT;
-    *out_value = expr_constant(node->pool, stage->type, scalar_read(stage->type, stage->data, offset));
+    return expr_constant(node->pool, stage->type, scalar_read(stage->type, stage->data, offset));
+}
+
+static const Expr *read_revealed(const Node *node, const Stage *stage, Stage *input,
+                                 const Expr *const *indices)
+{
+    return expr_cast(stage->type, read_data(node, input, indices));
+}
+
+static Status evaluate_element(Evaluator *evaluator, Stage *stage, const Expr *const *indices,
+                               const Expr **out_value)
+{
+    const Node *node = evaluator->node;
+    if (stage->kind == STAGE_COMPUTED && !(stage_reduction(stage) && parts_reads_data(node->parts, stage)))
+        return evaluate(evaluator, stage_body_at(stage, indices), out_value);
+    bool is_free =
+        stage->kind == STAGE_CONSTANT || (stage->element_sizes && evaluator->purpose != FOR_CONDITION);
+    if (!stage->data || !(is_free || may_pin(evaluator, stage)))
+        return needs_run();
+    *out_value = read_data(node, stage, indices);
+    return OK;
+}
+
+/* The first few integers that come from data are the best to ask a run for: arithmetic on them then stays
+ * symbolic, and all the shapes that follow from them share the one cut. */
+static bool is_worth_a_cut(const Evaluator *evaluator, const Stage *stage)
+{
+    const Expr *count = stage_count(stage, stage->pool);
+    return evaluator->purpose != FOR_CONDITION && !dtype_is_float(stage->type) &&
+           count->kind == EXPR_CONSTANT && count->value.integer <= SMALL_TENSOR_BYTES / dtype_size(DTYPE_I64);
+}
+
+static Status evaluate_load(Evaluator *evaluator, const Expr *load, const Expr **out_value)
+{
+    Node *node = evaluator->node;
+    Stage *stage = load->stage, *revealed = parts_revealed(node->parts, stage);
+    const Expr *indices[MAX_RANK];
+    for (int axis = 0; axis < stage->rank; axis++)
+        TRY(evaluate_as_index(evaluator, load->args[axis], &indices[axis]));
+    if (!revealed) {
+        Status status = evaluate_element(evaluator, stage, indices, out_value);
+        if (status_code(status) != STATUS_FAILED_PRECONDITION || !is_worth_a_cut(evaluator, stage))
+            return status;
+        status_free(status);
+        TRY(parts_reveal(node, stage, &revealed));
+    }
+    *out_value = read_revealed(node, stage, revealed, indices);
     return OK;
 }
 
@@ -149,11 +204,34 @@ static Status evaluate(Evaluator *evaluator, const Expr *expr, const Expr **out_
     *out_value = expr_map_get(evaluator->node->evaluated, expr);
     if (*out_value)
         return OK;
-    if (++evaluator->steps > MAX_STEPS || ++evaluator->depth > MAX_EXPR_DEPTH)
+    if (++evaluator->steps > MAX_STEPS || evaluator->depth == MAX_EXPR_DEPTH)
         return too_much_work();
-    TRY(evaluate_by_kind(evaluator, expr, out_value));
+    evaluator->depth++;
+    Status status = evaluate_by_kind(evaluator, expr, out_value);
     evaluator->depth--;
-    expr_map_put(evaluator->node->evaluated, expr, *out_value);
+    if (!status)
+        expr_map_put(evaluator->node->evaluated, expr, *out_value);
+    return status;
+}
+
+/* `element` is a load of the operand, perhaps converted. */
+static Status evaluate_or_run(Node *node, Purpose purpose, Stage *operand, const Expr *element,
+                              const Expr **out_value)
+{
+    Status status = evaluate(&(Evaluator){node, .purpose = purpose}, element, out_value);
+    if (status_code(status) != STATUS_FAILED_PRECONDITION && status_code(status) != STATUS_OUT_OF_RANGE)
+        return status;
+    status_free(status);
+    Stage *revealed;
+    TRY(parts_reveal(node, operand, &revealed));
+    return evaluate(&(Evaluator){node, .purpose = purpose}, element, out_value);
+}
+
+static Status find_index(Node *node, Stage *operand, const Expr *element, const Expr **out_index)
+{
+    Purpose purpose = dtype_is_float(operand->type) ? FOR_REAL : FOR_INDEX;
+    TRY(evaluate_or_run(node, purpose, operand, expr_cast(DTYPE_I64, element), out_index));
+    *out_index = as_index(node, *out_index);
     return OK;
 }
 
@@ -173,14 +251,31 @@ Status evaluate_index(Node *node, Stage *operand, const Expr **out_index)
 {
     const Expr *element = NULL;
     TRY(read_scalar(node, operand, &element));
-    return evaluate_as_index(&(Evaluator){.node = node}, element, out_index);
+    return find_index(node, operand, element, out_index);
+}
+
+Status evaluate_count(Node *node, Stage *count, const Expr **out_size)
+{
+    Stage *revealed;
+    if (parts_reads_data(node->parts, count))
+        TRY(parts_reveal(node, count, &revealed));
+    return evaluate_index(node, count, out_size);
+}
+
+Status evaluate_condition(Node *node, Stage *operand, bool *out_holds)
+{
+    const Expr *element = NULL;
+    TRY(read_scalar(node, operand, &element));
+    TRY(evaluate_or_run(node, FOR_CONDITION, operand, element, &element));
+    *out_holds = expr_is(as_constant(node, element), true);
+    return OK;
 }
 
 Status evaluate_real(Node *node, Stage *operand, double *out_value)
 {
     const Expr *element = NULL;
     TRY(read_scalar(node, operand, &element));
-    TRY(evaluate(&(Evaluator){.node = node}, expr_cast(DTYPE_F64, element), &element));
+    TRY(evaluate_or_run(node, FOR_REAL, operand, expr_cast(DTYPE_F64, element), &element));
     *out_value = as_constant(node, element)->value.real;
     return OK;
 }
@@ -208,10 +303,9 @@ Status evaluate_list(Node *node, const char *attribute, int position, Exprs *out
         if (operand->rank > 1)
             return node_invalid("%s: expected a list, got a tensor of rank %d", attribute, operand->rank);
         TRY(start_list(node, graph_fix(node->graph, stage_count(operand, node->pool)), out_list));
-        Evaluator evaluator = {.node = node};
         for (int i = 0; i < out_list->count; i++) {
             const Expr *index = expr_index(node->pool, i);
-            TRY(evaluate_as_index(&evaluator, stage_read(operand, &index), &out_list->items[i]));
+            TRY(find_index(node, operand, stage_read(operand, &index), &out_list->items[i]));
         }
     }
     return OK;

@@ -1,7 +1,8 @@
 /* The values of operands that decide a shape, such as Reshape's second, worked out while importing.
  *
  * Integer arithmetic on sizes stays symbolic. Whatever else a value depends on is guarded: a comparison by
- * its outcome, a small input by its elements, and any other arithmetic by the dimensions in it. */
+ * its outcome, a small input by its elements, and any other arithmetic by the dimensions in it. Where a value
+ * is computed from data the function is cut (see parts.h), and an integer then comes back as a dimension. */
 #pragma once
 
 #include "compiler/onnx/node.h"
@@ -9,6 +10,12 @@
 /* An operand of one element: as an index over dimensions, and as a plain number. */
 MUST_USE Status evaluate_index(Node *node, Stage *operand, const Expr **out_index);
 MUST_USE Status evaluate_real(Node *node, Stage *operand, double *out_value);
+
+/* The same for a count that varies with the data, however small that is. */
+MUST_USE Status evaluate_count(Node *node, Stage *count, const Expr **out_size);
+
+/* One bool. Of the inputs' values, only another such is guarded. */
+MUST_USE Status evaluate_condition(Node *node, Stage *operand, bool *out_holds);
 
 /* A list that older opsets give as an attribute and newer ones as the input at `position`, as indices over
  * dimensions. If the node has neither, its `items` is NULL. */

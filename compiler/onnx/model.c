@@ -1,7 +1,6 @@
 #include "compiler/onnx/model.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/onnx/call.h"
@@ -66,7 +65,7 @@ Status onnx_read_opset(Onnx__Opset *const *opsets, size_t count, int *out_opset)
     return OK;
 }
 
-static Status check_nodes(ModelReader *reader, const Onnx__Graph *graph);
+static Status check_graph(ModelReader *reader, const Onnx__Graph *graph);
 
 static Status note_call(ModelReader *reader, const Onnx__Node *node)
 {
@@ -95,10 +94,8 @@ static Status check_node(ModelReader *reader, const Onnx__Node *node)
         if (attribute->tensor)
             TRY(defer_lack(reader,
                            onnx_read_tensor(reader->arena, reader->model->file, attribute->tensor, &tensor)));
-        if (attribute->graph) {
-            note_lack(reader, "subgraphs");
-            TRY(check_nodes(reader, attribute->graph));
-        }
+        if (attribute->graph)
+            TRY(check_graph(reader, attribute->graph));
     }
     return OK;
 }
@@ -110,86 +107,26 @@ static Status check_nodes(ModelReader *reader, const Onnx__Graph *graph)
     return OK;
 }
 
-static Status read_initializers(ModelReader *reader)
+static Status read_initializers(ModelReader *reader, const Onnx__Graph *graph)
 {
     OnnxModel *model = reader->model;
-    if (model->graph->n_sparse_initializers > 0)
+    if (graph->n_sparse_initializers > 0)
         note_lack(reader, "sparse initializers");
-    for (size_t i = 0; i < model->graph->n_initializers; i++) {
-        const Onnx__Tensor *stored = model->graph->initializers[i];
+    for (size_t i = 0; i < graph->n_initializers; i++) {
+        const Onnx__Tensor *stored = graph->initializers[i];
         Tensor tensor = {0};
         Status status = defer_lack(reader, onnx_read_tensor(reader->arena, model->file, stored, &tensor));
         TRY(status_context(status, "initializer \"%s\"", stored->name));
-        LIST_PUSH(reader->arena, model->initializers, tensor);
+        if (graph == model->graph)
+            LIST_PUSH(reader->arena, model->initializers, tensor);
     }
     return OK;
 }
 
-static int compare_names(const void *a, const void *b)
+static Status check_graph(ModelReader *reader, const Onnx__Graph *graph)
 {
-    return strcmp(((const ModelValue *)a)->name, ((const ModelValue *)b)->name);
-}
-
-static int compare_values(const void *a, const void *b)
-{
-    int order = compare_names(a, b);
-    return order ? order : ((const ModelValue *)a)->source - ((const ModelValue *)b)->source;
-}
-
-static void list_values(Arena *arena, OnnxModel *model)
-{
-    const Onnx__Graph *graph = model->graph;
-    for (size_t i = 0; i < graph->n_initializers; i++)
-        LIST_PUSH(arena, model->values, (ModelValue){graph->initializers[i]->name, FROM_INITIALIZER});
-    for (size_t i = 0; i < graph->n_inputs; i++)
-        LIST_PUSH(arena, model->values, (ModelValue){graph->inputs[i]->name, FROM_INPUT});
-    for (size_t i = 0; i < graph->n_nodes; i++)
-        for (size_t k = 0; k < graph->nodes[i]->n_outputs; k++)
-            if (*graph->nodes[i]->outputs[k])
-                LIST_PUSH(arena, model->values, (ModelValue){graph->nodes[i]->outputs[k], (int)i});
-}
-
-/* Leaves one value for each name. An input that is also an initializer is a constant. */
-static Status sort_values(OnnxModel *model)
-{
-    ModelValue *values = model->values.items;
-    if (!values)
-        return OK;
-    qsort(values, (size_t)model->values.count, sizeof *values, compare_values);
-    int kept = 1;
-    for (int i = 1; i < model->values.count; i++) {
-        if (compare_names(&values[kept - 1], &values[i]) != 0)
-            values[kept++] = values[i];
-        else if (values[kept - 1].source != FROM_INITIALIZER || values[i].source != FROM_INPUT)
-            return status_error(STATUS_INVALID_ARGUMENT, "\"%s\" is defined twice", values[i].name);
-    }
-    model->values.count = kept;
-    return OK;
-}
-
-static Status check_defined(const OnnxModel *model, const char *name, int before_node)
-{
-    int place = onnx_model_find(model, name);
-    if (place < 0)
-        return status_error(STATUS_INVALID_ARGUMENT, "nothing defines \"%s\"", name);
-    if (model->values.items[place].source >= before_node)
-        return status_error(STATUS_INVALID_ARGUMENT,
-                            "\"%s\" is read before it is made; sort the nodes topologically", name);
-    return OK;
-}
-
-static Status check_order(const OnnxModel *model)
-{
-    const Onnx__Graph *graph = model->graph;
-    for (size_t i = 0; i < graph->n_nodes; i++) {
-        const Onnx__Node *node = graph->nodes[i];
-        for (size_t k = 0; k < node->n_inputs; k++)
-            if (*node->inputs[k])
-                TRY(onnx_node_context(check_defined(model, node->inputs[k], (int)i), node));
-    }
-    for (size_t i = 0; i < graph->n_outputs; i++)
-        TRY(status_context(check_defined(model, graph->outputs[i]->name, (int)graph->n_nodes), "outputs"));
-    return graph->n_outputs ? OK : status_error(STATUS_INVALID_ARGUMENT, "the model has no outputs");
+    TRY(check_nodes(reader, graph));
+    return read_initializers(reader, graph);
 }
 
 static Status read_parameter(const Onnx__Value *value, Parameter *out_parameter)
@@ -230,7 +167,7 @@ static Status read_signature(ModelReader *reader)
     Parameter parameter;
     for (size_t i = 0; i < model->graph->n_inputs; i++) {
         const Onnx__Value *input = model->graph->inputs[i];
-        if (model->values.items[onnx_model_find(model, input->name)].source != FROM_INPUT)
+        if (scope_find(&model->scope, input->name)->source != FROM_INPUT)
             continue;
         TRY(status_context(defer_lack(reader, read_parameter(input, &parameter)), "input \"%s\"",
                            input->name));
@@ -253,25 +190,15 @@ Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_model)
     *out_model = (OnnxModel){.file = file, .graph = unpacked->graph};
     ModelReader reader = {.arena = arena, .model = out_model};
     TRY(defer_lack(&reader, onnx_read_opset(unpacked->opsets, unpacked->n_opsets, &out_model->opset)));
-    TRY(check_nodes(&reader, out_model->graph));
-    TRY(read_initializers(&reader));
-    list_values(arena, out_model);
-    TRY(sort_values(out_model));
+    TRY(check_graph(&reader, out_model->graph));
+    TRY(scope_open(arena, out_model->graph, NULL, &out_model->scope));
     TRY(read_signature(&reader));
     TRY(report_lacks(&reader));
     if (out_model->opset == 0)
         return status_error(STATUS_INVALID_ARGUMENT, "the model names no opset; is the file cut short?");
-    return check_order(out_model);
-}
-
-int onnx_model_find(const OnnxModel *model, const char *name)
-{
-    if (model->values.count == 0)
-        return -1;
-    const ModelValue key = {.name = name};
-    const ModelValue *found =
-        bsearch(&key, model->values.items, (size_t)model->values.count, sizeof key, compare_names);
-    return found ? (int)(found - model->values.items) : -1;
+    TRY(scope_check_order(arena, &out_model->scope));
+    return out_model->graph->n_outputs ? OK
+                                       : status_error(STATUS_INVALID_ARGUMENT, "the model has no outputs");
 }
 
 const char *onnx_node_name(const Onnx__Node *node)

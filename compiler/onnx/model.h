@@ -2,22 +2,16 @@
 #pragma once
 
 #include "compiler/function.h"
-#include "proto/onnx.pb-c.h"
+#include "compiler/onnx/scope.h"
 
 enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27 };
-
-/* A named tensor: an initializer, an input, or an output of a node. */
-typedef struct {
-    const char *name;
-    enum { FROM_INITIALIZER = -2, FROM_INPUT = -1 } source; /* or the node's number */
-} ModelValue;
 
 typedef struct {
     SourceFile file;
     const Onnx__Graph *graph;
     int opset; /* of the default domain */
     LIST(Tensor) initializers;
-    LIST(ModelValue) values; /* sorted by name */
+    ValueScope scope;
     Signature signature;
     const char *lacks; /* the list that an UNIMPLEMENTED gave */
 } OnnxModel;
@@ -28,9 +22,6 @@ MUST_USE Status onnx_model_read(Arena *arena, SourceFile file, OnnxModel *out_mo
 
 /* The version of the default domain, if the list has one. */
 MUST_USE Status onnx_read_opset(Onnx__Opset *const *opsets, size_t count, int *out_opset);
-
-/* The place of a name among the model's values, or -1. */
-int onnx_model_find(const OnnxModel *model, const char *name);
 
 /* Its own, or else its first output's. */
 const char *onnx_node_name(const Onnx__Node *node);

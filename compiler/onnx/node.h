@@ -21,6 +21,8 @@ typedef struct {
     Arena *arena;
     ExprPool *pool;
     ExprMap *evaluated; /* shared by all nodes: see evaluate.h */
+    struct Parts *parts;
+    struct Importer *importer;
     SourceFile file;
     int opset;
 

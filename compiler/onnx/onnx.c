@@ -3,22 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/onnx/call.h"
 #include "compiler/onnx/model.h"
-#include "compiler/onnx/operator.h"
+#include "compiler/onnx/parts.h"
+#include "compiler/onnx/subgraph.h"
 
-typedef struct {
-    Graph *graph;
-    OnnxModel model;
-    Stage **stages; /* for each of the model's values */
-    ExprMap evaluated;
-    Callees callees;
-    OpSchedules *schedules;
-} Importer;
-
-static Stage **stage_named(const Importer *importer, const char *name)
+static Stage **stage_named(const OnnxModel *model, const char *name)
 {
-    return &importer->stages[onnx_model_find(&importer->model, name)];
+    return &scope_find(&model->scope, name)->stage;
 }
 
 static bool parameter_accepts(const Parameter *parameter, const Tensor *tensor)
@@ -66,9 +57,9 @@ static const Expr *size_of_axis(Graph *graph, const Parameter *parameter, const 
                     : graph_dim(graph, parameter->size_names[axis], tensor->shape[axis]);
 }
 
-static Status import_input(Importer *importer, Parameter *parameter, Tensor tensor, bool is_batched)
+static Status import_input(Graph *graph, const OnnxModel *model, Parameter *parameter, Tensor tensor,
+                           bool is_batched)
 {
-    Graph *graph = importer->graph;
     if (is_batched)
         parameter->shape[0] = ANY_SIZE;
     if (!parameter_accepts(parameter, &tensor))
@@ -82,88 +73,32 @@ static Status import_input(Importer *importer, Parameter *parameter, Tensor tens
     tensor.name = parameter->name;
     if (tensor_bytes(&tensor) > SMALL_TENSOR_BYTES)
         tensor.data = NULL;
-    *stage_named(importer, parameter->name) = graph_input(graph, &tensor, shape, NULL);
+    *stage_named(model, parameter->name) = graph_input(graph, &tensor, shape, NULL);
     return OK;
 }
 
-static Status import_inputs(Importer *importer, const FunctionCall *call)
+static Status import_inputs(Graph *graph, const OnnxModel *model, const FunctionCall *call)
 {
-    const Signature *signature = &importer->model.signature;
-    if (call->input_count != signature->inputs.count)
-        return status_error(STATUS_INVALID_ARGUMENT, "%s: expected %d inputs, got %d", importer->graph->name,
-                            signature->inputs.count, call->input_count);
-    for (int i = 0; i < call->input_count; i++)
-        TRY(import_input(importer, &signature->inputs.items[i], call->inputs[i],
+    const Signature *signature = &model->signature;
+    int count = call->input_count - call->carried_count;
+    if (count != signature->inputs.count)
+        return status_error(STATUS_INVALID_ARGUMENT, "%s: expected %d inputs, got %d", graph->name,
+                            signature->inputs.count, count);
+    for (int i = 0; i < count; i++)
+        TRY(import_input(graph, model, &signature->inputs.items[i], call->inputs[i],
                          input_set_has(call->batched, i)));
     return OK;
 }
 
-/* A call has no row. */
-static Node start_node(Importer *importer, const Onnx__Node *proto, const Operator *row)
+static Status import_outputs(Graph *graph, const OnnxModel *model)
 {
-    Graph *graph = importer->graph;
-    Node node = {
-        .graph = graph,
-        .arena = graph->arena,
-        .pool = graph->pool,
-        .evaluated = &importer->evaluated,
-        .file = importer->model.file,
-        .opset = proto->opset ? proto->opset : importer->model.opset,
-        .proto = proto,
-        .row = row,
-        .inputs = NEW_ARRAY(graph->arena, Stage *, proto->n_inputs + (row ? strlen(row->operands) : 0)),
-        .outputs = NEW_ARRAY(graph->arena, Stage *, proto->n_outputs),
-        .input_count = (int)proto->n_inputs,
-        .output_count = (int)proto->n_outputs,
-    };
-    for (int i = 0; i < node.input_count; i++)
-        node.inputs[i] = *proto->inputs[i] ? *stage_named(importer, proto->inputs[i]) : NULL;
-    return node;
-}
-
-static Status import_node(Importer *importer, const Onnx__Node *proto)
-{
-    const Operator *row = NULL;
-    if (!call_is_one(proto))
-        TRY(operator_find(proto, &row));
-    Node node = start_node(importer, proto, row);
-    if (row)
-        TRY(operator_check_types(&node));
-    for (int i = 0; i < node.input_count; i++)
-        if (node.inputs[i])
-            TRY(node_check_shape(&node, shape_of(node.inputs[i])));
-    int first_new = node.graph->stages.count;
-    TRY(row ? row->import(&node) : op_call_import(&node, importer->callees, importer->schedules));
-    for (int i = first_new; i < node.graph->stages.count; i++)
-        TRY(node_check_shape(&node, shape_of(node.graph->stages.items[i])));
-    for (int i = 0; i < node.output_count; i++)
-        if (node_wants(&node, i))
-            *stage_named(importer, proto->outputs[i]) = node.outputs[i];
-    return OK;
-}
-
-static Status import_nodes(Importer *importer)
-{
-    Graph *graph = importer->graph;
-    const Onnx__Graph *source = importer->model.graph;
-    for (size_t i = 0; i < source->n_nodes; i++) {
-        graph->node++;
-        if (graph->node_targets)
-            importer->schedules->target = graph->kernel_target = graph->node_targets[graph->node];
-        TRY(onnx_node_context(import_node(importer, source->nodes[i]), source->nodes[i]));
-    }
-    return OK;
-}
-
-static Status import_outputs(Importer *importer)
-{
-    FOR_EACH (output, importer->model.signature.outputs) {
-        Stage *stage = *stage_named(importer, output->name);
+    FOR_EACH (output, model->signature.outputs) {
+        Stage *stage = *stage_named(model, output->name);
         if (!output->any_type && stage->type != output->type)
             return status_error(STATUS_INVALID_ARGUMENT,
                                 "output \"%s\" is declared as %s, but its node gives %s", output->name,
                                 dtype_name(output->type), dtype_name(stage->type));
-        graph_output(importer->graph, output->name, stage);
+        graph_output(graph, output->name, stage);
     }
     return OK;
 }
@@ -192,17 +127,32 @@ Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_no
     return OK;
 }
 
-Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules)
+static Status import_body(Parts *parts, OnnxModel *model, Callees callees, OpSchedules *schedules)
 {
-    Importer importer = {.graph = graph,
-                         .callees = call->callees,
-                         .schedules = schedules,
-                         .evaluated = {.arena = graph->arena}};
-    TRY(status_context(onnx_model_read(graph->arena, call->file, &importer.model), "%s", graph->name));
-    importer.stages = NEW_ARRAY(graph->arena, Stage *, importer.model.values.count);
-    TRY(import_inputs(&importer, call));
-    FOR_EACH (tensor, importer.model.initializers)
-        *stage_named(&importer, tensor->name) = graph_constant(graph, tensor);
-    TRY(status_context(import_nodes(&importer), "%s", graph->name));
-    return status_context(import_outputs(&importer), "%s", graph->name);
+    Graph *graph = parts->graph;
+    Importer importer = {.callees = callees, .schedules = schedules};
+    importer.common = (Node){.graph = graph,
+                             .arena = graph->arena,
+                             .pool = graph->pool,
+                             .evaluated = &(ExprMap){.arena = graph->arena},
+                             .parts = parts,
+                             .importer = &importer,
+                             .file = model->file,
+                             .opset = model->opset};
+    FOR_EACH (tensor, model->initializers)
+        *stage_named(model, tensor->name) = graph_constant(graph, tensor);
+    TRY(importer_add_nodes(&importer, &model->scope));
+    return import_outputs(graph, model);
+}
+
+Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Part *out_part)
+{
+    OnnxModel model = {0};
+    TRY(status_context(onnx_model_read(graph->arena, call->file, &model), "%s", graph->name));
+    TRY(import_inputs(graph, &model, call));
+    Parts parts = parts_start(graph, call);
+    Status outcome = import_body(&parts, &model, call->callees, schedules);
+    TRY(status_context(parts_finish(&parts, outcome), "%s", graph->name));
+    *out_part = parts.part;
+    return OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/lang/lang.h"
+#include "compiler/segment/part.h"
 
 /* Checks a model and gives its signature, less the name. UNIMPLEMENTED names every operator that we lack,
  * unless the model calls ops: see `Signature.lacks`. */
@@ -11,5 +12,5 @@ MUST_USE Status onnx_describe(Arena *arena, SourceFile file, Signature *out_sign
 MUST_USE Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_nodes);
 
 /* Builds the model's stages in an empty graph. Weights are not copied: their data points into the file. The
- * ops that it calls add to `schedules`. */
-MUST_USE Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules);
+ * ops that it calls add to `schedules`. The graph is of the call's next part, which is mostly the whole. */
+MUST_USE Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Part *out_part);

@@ -53,6 +53,8 @@ Status operator_find(const Onnx__Node *node, const Operator **out_row)
 static char operand_letter(const Operator *row, size_t position)
 {
     size_t required = strcspn(row->operands, "|*"), length = strlen(row->operands);
+    if (row->operands[required] == '|' && row->operands[length - 1] == '*' && position + 2 >= length)
+        return row->operands[length - 2];
     if (position < required)
         return row->operands[position];
     if (row->operands[required] == '*')

@@ -63,6 +63,9 @@ struct Operator {
     X(detection, "Selecting") \
     X(generator, "Generating") \
     X(ngrams, "Text") \
+    X(control, "Control flow") \
+    X(optional, "Control flow") \
+    X(recurrent, "Recurrent") \
     X(random, "Random") \
     X(contributed, "ONNX Runtime's") \
     /* end */

@@ -120,7 +120,7 @@ static int32_t get_buffer_id(Decoder *decoder)
 static PlanSize get_size(Decoder *decoder)
 {
     PlanSize size = {.op = (SizeOp)bytes_get_index(&decoder->in, SIZE_EQUAL + 1)};
-    bool is_leaf = size.op == SIZE_CONSTANT || size.op == SIZE_INPUT_AXIS;
+    bool is_leaf = size.op < SIZE_ADD;
     size.a = is_leaf ? bytes_get_integer(&decoder->in) : get_size_id(decoder);
     size.b = is_leaf ? bytes_get_integer(&decoder->in) : get_size_id(decoder);
     return size;
@@ -201,11 +201,18 @@ static void get_lists(Decoder *decoder)
     GET_LIST(decoder, plan->launches, get_launch);
 }
 
+static bool inputs_have(const Plan *plan, PlanSize size)
+{
+    if (size.a < 0 || size.a >= plan->inputs.count || size.b < 0)
+        return false;
+    const PlanTensor *input = &plan->inputs.items[size.a];
+    return size.op == SIZE_INPUT_AXIS ? size.b < input->rank : input->type == DTYPE_I64;
+}
+
 static Status check_input_axes(const Plan *plan)
 {
     FOR_EACH (size, plan->sizes)
-        if (size->op == SIZE_INPUT_AXIS && (size->a < 0 || size->a >= plan->inputs.count || size->b < 0 ||
-                                            size->b >= plan->inputs.items[size->a].rank))
+        if ((size->op == SIZE_INPUT_AXIS || size->op == SIZE_INPUT_ELEMENT) && !inputs_have(plan, *size))
             return status_error(STATUS_DATA_LOSS, "a plan's size names an axis that its inputs lack");
     return OK;
 }

@@ -40,6 +40,14 @@ static int64_t combine(SizeOp op, int64_t a, int64_t b)
     }
 }
 
+static int64_t element_of(const Tensor *input, int64_t place)
+{
+    int64_t element = -1;
+    if (input->data && place < tensor_count(input))
+        memcpy(&element, (const char *)input->data + place * (int64_t)sizeof element, sizeof element);
+    return element;
+}
+
 void plan_evaluate(const Plan *plan, const Tensor *inputs, int64_t *out_sizes)
 {
     for (int i = 0; i < plan->sizes.count; i++) {
@@ -48,6 +56,8 @@ void plan_evaluate(const Plan *plan, const Tensor *inputs, int64_t *out_sizes)
             out_sizes[i] = size.a;
         else if (size.op == SIZE_INPUT_AXIS)
             out_sizes[i] = inputs ? inputs[size.a].shape[size.b] : 0;
+        else if (size.op == SIZE_INPUT_ELEMENT)
+            out_sizes[i] = inputs ? element_of(&inputs[size.a], size.b) : 0;
         else
             out_sizes[i] = combine(size.op, out_sizes[size.a], out_sizes[size.b]);
     }

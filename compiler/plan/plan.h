@@ -13,8 +13,9 @@
 typedef int32_t SizeId;
 
 typedef enum {
-    SIZE_CONSTANT,   /* a */
-    SIZE_INPUT_AXIS, /* axis b of input a */
+    SIZE_CONSTANT,      /* a */
+    SIZE_INPUT_AXIS,    /* axis b of input a */
+    SIZE_INPUT_ELEMENT, /* element b of input a, a small i64 tensor; -1 if the request has no such element */
     /* In the rest, a and b are earlier entries. Division rounds down, and by zero both give 0. */
     SIZE_ADD,
     SIZE_MUL,

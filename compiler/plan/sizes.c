@@ -12,19 +12,46 @@ static SizeId remember(SizeTable *table, const Expr *size, SizeId id)
     return id;
 }
 
+static bool is_new_dim(const SizeTable *table, const Expr *size)
+{
+    return size->kind == EXPR_DIM && !expr_map_get(&table->ids, size);
+}
+
+static void require(SizeTable *table, SizeOp comparison, SizeId a, SizeId b)
+{
+    LIST_PUSH(table->graph->arena, table->plan->guards, size_table_apply(table, comparison, a, b));
+}
+
+static void enter_dim(SizeTable *table, const Expr *dim, SizeId id)
+{
+    remember(table, dim, id);
+    require(table, SIZE_LESS, size_table_add(table, expr_index(dim->pool, dim->range.low - 1)), id);
+}
+
+static void enter_elements(SizeTable *table, int place, const Stage *input)
+{
+    int64_t count = input->element_sizes ? graph_value(stage_count(input, input->pool)) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        const Expr *size = input->element_sizes[i];
+        if (!size)
+            continue;
+        SizeId element = size_table_apply(table, SIZE_INPUT_ELEMENT, place, i);
+        if (is_new_dim(table, size))
+            enter_dim(table, size, element);
+        else
+            require(table, SIZE_EQUAL, size_table_add(table, size), element);
+    }
+}
+
 SizeTable size_table_start(Graph *graph, Plan *plan)
 {
     SizeTable table = {graph, plan, {.arena = graph->arena}};
     for (int input = 0; input < graph->inputs.count; input++) {
         Exprs shape = stage_outer_shape(graph->inputs.items[input]);
-        for (int axis = 0; axis < shape.count; axis++) {
-            const Expr *dim = shape.items[axis];
-            if (dim->kind != EXPR_DIM || expr_map_get(&table.ids, dim))
-                continue;
-            SizeId id = remember(&table, dim, size_table_apply(&table, SIZE_INPUT_AXIS, input, axis));
-            SizeId too_small = size_table_add(&table, expr_index(graph->pool, dim->range.low - 1));
-            LIST_PUSH(graph->arena, plan->guards, size_table_apply(&table, SIZE_LESS, too_small, id));
-        }
+        for (int axis = 0; axis < shape.count; axis++)
+            if (is_new_dim(&table, shape.items[axis]))
+                enter_dim(&table, shape.items[axis], size_table_apply(&table, SIZE_INPUT_AXIS, input, axis));
+        enter_elements(&table, input, graph->inputs.items[input]);
     }
     return table;
 }

@@ -11,7 +11,7 @@ typedef struct {
     ExprMap ids;
 } SizeTable;
 
-/* Enters each dimension as the first input axis that has it. */
+/* Enters each dimension as the first input axis or element that has it. */
 SizeTable size_table_start(Graph *graph, Plan *plan);
 
 /* What the table cannot express, it fixes with a guard. */

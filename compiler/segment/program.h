@@ -1,4 +1,5 @@
-/* A program is a whole compiled function: one or more segments, which a driver runs in order.
+/* A program is a compiled function, or one part of one (part.h): one or more segments, which a driver runs in
+ * order.
  *
  * Each segment has a plan of its own, for one *site*. A site stands for a device, of which the compiler knows
  * only the target; site 0 is the request's main one. Tensors pass between segments in *slots*: first the
@@ -8,6 +9,7 @@
 
 #include "common/bytes.h"
 #include "compiler/plan/plan.h"
+#include "compiler/segment/part.h"
 
 enum { MAX_SITES = 64, MAX_SEGMENTS = 1024 };
 
@@ -34,6 +36,7 @@ typedef struct {
     LIST(Segment) segments;
     int input_count, output_count, slot_count, size_count;
     PlacedNodes nodes;
+    Part part;
 } Program;
 
 void program_add_segment(Arena *arena, Program *program, Segment segment);

@@ -2,12 +2,36 @@
 
 #include "backends/executable.h"
 
+static void put_part(Text *out, const Part *part)
+{
+    bytes_put_integer(out, part->kind);
+    bytes_put_integer(out, part->state_count);
+    bytes_put_integer(out, part->has_condition);
+    bytes_put_integer(out, part->is_steady);
+    FOR_EACH (name, part->outputs)
+        bytes_put_string(out, *name);
+}
+
+/* Only a turn has no limit among its outputs, and every loop's state has the turn's number. */
+static Part get_part(Arena *arena, ByteReader *reader, int output_count)
+{
+    Part part = {.kind = bytes_get_index(reader, PART_TURN + 1)};
+    part.state_count = bytes_get_index(reader, output_count + (part.kind != PART_BEFORE_LOOP));
+    part.has_condition = bytes_get_index(reader, 2);
+    part.is_steady = bytes_get_index(reader, 2);
+    reader->failed |= (part.kind >= PART_BEFORE_LOOP) != (part.state_count > 0);
+    for (int left = part.kind == PART_LAST ? 0 : output_count; left > 0; left--)
+        LIST_PUSH(arena, part.outputs, bytes_get_string(reader));
+    return part;
+}
+
 Bytes program_encode(Arena *arena, const Program *program)
 {
     Text out = {.arena = arena};
     bytes_put_integer(&out, program->input_count);
     bytes_put_integer(&out, program->output_count);
     bytes_put_integer(&out, program->slot_count);
+    put_part(&out, &program->part);
     bytes_put_integer(&out, program->nodes.count);
     FOR_EACH (node, program->nodes) {
         bytes_put_string(&out, node->name);
@@ -43,6 +67,7 @@ Status program_decode(Arena *arena, Bytes bytes, Program **out_program)
     program->input_count = bytes_get_count(&reader);
     program->output_count = bytes_get_count(&reader);
     program->slot_count = bytes_get_count(&reader);
+    program->part = get_part(arena, &reader, program->output_count);
     for (int left = bytes_get_count(&reader); left > 0; left--) {
         PlacedNode node = {.name = bytes_get_string(&reader)};
         node.site = bytes_get_index(&reader, MAX_SITES);

@@ -156,6 +156,9 @@ void task_encode_variant(Text *out, const CompileTask *task)
         bytes_put_integer(out, request->call.inputs[i].type);
         bytes_put_integer(out, request->call.inputs[i].rank);
     }
+    bytes_put_integer(out, request->call.carried_count);
+    for (int i = request->call.input_count - request->call.carried_count; i < request->call.input_count; i++)
+        bytes_put_string(out, request->call.inputs[i].name);
 }
 
 /* Returns the inputs, for the caller to complete. */
@@ -184,6 +187,9 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
         inputs[i].type = bytes_get_index(reader, DTYPE_COUNT);
         inputs[i].rank = bytes_get_index(reader, MAX_RANK + 1);
     }
+    request->call.carried_count = bytes_get_index(reader, request->call.input_count + 1);
+    for (int i = request->call.input_count - request->call.carried_count; i < request->call.input_count; i++)
+        inputs[i].name = bytes_get_string(reader);
     request->call.inputs = inputs;
     return inputs;
 }

@@ -68,7 +68,7 @@ static void reply_with_times(Bench *bench)
     const Plan *plan = execution_plan(execution);
     Compute__V1__BenchResponse response = COMPUTE__V1__BENCH_RESPONSE__INIT;
     response.device = wire_text(execution_device(execution));
-    response.launches = (uint32_t)plan->launches.count;
+    response.launches = (uint32_t)execution_launches(execution);
     summarise(bench->times, bench->count, &response);
     int profiled = bench->profile ? plan->launches.count : 0;
     int turns = bench->turns < PROFILED_TURNS ? bench->turns : PROFILED_TURNS;

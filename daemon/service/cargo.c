@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/buffer.h"
 #include "common/clock.h"
 #include "daemon/service/handover.h"
+#include "daemon/service/room.h"
 
 static int output_slot(const Execution *execution, int place)
 {
-    return execution->invocation.call.input_count + place;
+    return execution_program(execution)->input_count + place;
 }
 
 static char *place_in_region(const Execution *execution, int slot)
@@ -26,9 +28,20 @@ Tensor execution_output(const Execution *execution, int place)
 
 /* ---- Kept tensors ---- */
 
+static KeptTensor **kept_outputs(const Execution *execution)
+{
+    return execution->kept + execution->invocation.call.input_count;
+}
+
 static KeptTensor *kept_at(const Execution *execution, int slot)
 {
-    return execution->kept ? execution->kept[slot] : NULL;
+    const Program *program = execution_program(execution);
+    if (!execution->kept)
+        return NULL;
+    if (slot < execution->invocation.call.input_count)
+        return execution->kept[slot];
+    bool is_result = slot >= program->input_count && program->part.kind == PART_LAST;
+    return is_result ? kept_outputs(execution)[slot - program->input_count] : NULL;
 }
 
 const KeptTensor *execution_kept_output(const Execution *execution, int place)
@@ -55,10 +68,10 @@ static Status create_kept_outputs(Execution *execution)
 {
     const Invocation *invocation = &execution->invocation;
     for (int place = 0; place < execution_program(execution)->output_count; place++) {
-        int slot = output_slot(execution, place);
-        if (invocation_keeps(invocation, place) && !execution->kept[slot])
+        KeptTensor **output = &kept_outputs(execution)[place];
+        if (invocation_keeps(invocation, place) && !*output)
             TRY(kept_create(&execution->daemon->fleet.kept, &invocation->caller->client->tenant,
-                            invocation->home, &execution->slots[slot], &execution->kept[slot]));
+                            invocation->home, &execution->slots[output_slot(execution, place)], output));
     }
     return OK;
 }
@@ -66,10 +79,11 @@ static Status create_kept_outputs(Execution *execution)
 /* A request with kept tensors is one segment, whose tensors are the slots in order. */
 static void name_kept_buffers(Execution *execution)
 {
-    KeptBuffer *buffers = NEW_ARRAY(rpc_call_arena(execution->call), KeptBuffer, execution->kept_count);
-    for (int i = 0; i < execution->kept_count; i++)
-        if (execution->kept[i])
-            buffers[i] = execution->kept[i]->buffer;
+    int count = execution_program(execution)->slot_count;
+    KeptBuffer *buffers = NEW_ARRAY(execution->query.arena, KeptBuffer, count);
+    for (int slot = 0; slot < count; slot++)
+        if (kept_at(execution, slot))
+            buffers[slot] = kept_at(execution, slot)->buffer;
     execution->kept_buffers = buffers;
 }
 
@@ -77,13 +91,14 @@ void execution_keep_outputs(Execution *execution)
 {
     if (!execution->kept)
         return;
-    int first = output_slot(execution, 0);
-    for (int i = first; i < execution->kept_count; i++) {
-        const KeptTensor *output = execution->kept[i];
+    int count = execution_program(execution)->output_count;
+    for (int place = 0; place < count; place++) {
+        const KeptTensor *output = kept_outputs(execution)[place];
         if (output && output->value.data)
-            memcpy(output->value.data, place_in_region(execution, i), (size_t)output->buffer.bytes);
+            memcpy(output->value.data, place_in_region(execution, output_slot(execution, place)),
+                   (size_t)output->buffer.bytes);
     }
-    handover_publish(execution->call, execution->kept + first, execution->kept_count - first);
+    handover_publish(execution->call, kept_outputs(execution), count);
 }
 
 /* ---- The region ---- */
@@ -92,10 +107,9 @@ void execution_keep_outputs(Execution *execution)
 static void measure_slots(Execution *execution)
 {
     const Program *program = execution_program(execution);
-    Tensor *slots = execution->slots =
-        NEW_ARRAY(rpc_call_arena(execution->call), Tensor, program->slot_count);
+    Tensor *slots = execution->slots = NEW_ARRAY(execution->query.arena, Tensor, program->slot_count);
     for (int i = 0; i < program->input_count; i++)
-        slots[i] = execution->invocation.inputs[i];
+        slots[i] = execution->query.task.request.call.inputs[i];
     FOR_EACH (segment, program->segments) {
         for (int i = 0; i < segment->plan->outputs.count; i++) {
             Tensor output = segment_output(segment, execution->query.sizes, i);
@@ -113,17 +127,43 @@ static bool is_in_region(const Execution *execution, int slot)
     return !kept || (slot >= output_slot(execution, 0) && kept->value.data);
 }
 
+static int64_t bytes_of_slot(const Execution *execution, int slot)
+{
+    int64_t bytes = tensor_bytes(&execution->slots[slot]);
+    int copies = slot < output_slot(execution, 0)
+                     ? 1
+                     : loop_copies(&execution->loop, slot - output_slot(execution, 0));
+    return __builtin_mul_overflow(buffer_align(bytes), copies, &bytes) ? INT64_MAX : bytes;
+}
+
+static void place_slot(Execution *execution, Room *room, int slot)
+{
+    execution->offsets[slot] =
+        is_in_region(execution, slot) ? room_place(room, bytes_of_slot(execution, slot)) : NOT_IN_REGION;
+}
+
+/* The inputs and what is carried keep their places, whatever the program. */
 static void place_slots(Execution *execution)
 {
-    Arena *arena = rpc_call_arena(execution->call);
+    Arena *arena = execution->query.arena;
     const Program *program = execution_program(execution);
-    execution->region_bytes = 0;
     execution->offsets = NEW_ARRAY(arena, int64_t, program->slot_count);
-    for (int slot = 0; slot < program->slot_count; slot++)
-        execution->offsets[slot] =
-            is_in_region(execution, slot)
-                ? region_place(&execution->region_bytes, tensor_bytes(&execution->slots[slot]))
-                : NOT_IN_REGION;
+    Room room = {0};
+    int slot = 0;
+    while (slot < execution->invocation.call.input_count)
+        place_slot(execution, &room, slot++);
+    FOR_EACH (carried, execution->carried.tensors)
+        execution->offsets[slot++] = carried->offset;
+    room = room_around(arena, room.end, &execution->carried);
+    while (slot < program->slot_count)
+        place_slot(execution, &room, slot++);
+    execution->region_bytes = room.end;
+}
+
+static void list_offsets(Execution *execution)
+{
+    Arena *arena = execution->query.arena;
+    const Program *program = execution_program(execution);
     execution->segment_offsets = NEW_ARRAY(arena, int64_t *, program->segments.count);
     for (int i = 0; i < program->segments.count; i++) {
         Slots slots = program->segments.items[i].slots;
@@ -136,11 +176,13 @@ static void place_slots(Execution *execution)
 Status cargo_lay_out(Execution *execution)
 {
     measure_slots(execution);
-    if (execution->kept) {
+    execution->loop = carried_plan_turns(execution->query.arena, execution);
+    if (execution->kept && execution_program(execution)->part.kind == PART_LAST)
         TRY(create_kept_outputs(execution));
+    if (execution->kept)
         name_kept_buffers(execution);
-    }
     place_slots(execution);
+    list_offsets(execution);
     return OK;
 }
 
@@ -161,7 +203,6 @@ static void copy_inputs(Execution *execution)
     rpc_call_free_raw(execution->call);
 }
 
-/* An execution that has moved may be cut differently, but its inputs come first, and so keep their places. */
 Status cargo_load(Execution *execution)
 {
     Region *old = execution->region, *region;
@@ -171,13 +212,19 @@ Status cargo_load(Execution *execution)
     TRY(caller_take_region(execution->invocation.caller, execution->region_bytes, &region));
     execution->region = region;
     if (old) {
-        memcpy(region->memory.data, old->memory.data, (size_t)execution->offsets[output_slot(execution, 0)]);
+        memcpy(region->memory.data, old->memory.data, old->memory.size);
         fleet_give_back(&execution->daemon->fleet, old);
     } else {
         copy_inputs(execution);
     }
     execution->input_time += clock_now() - started_at;
     return OK;
+}
+
+Status cargo_extend(Execution *execution, int64_t bytes, int64_t *out_offset)
+{
+    *out_offset = region_place(&execution->region_bytes, bytes);
+    return cargo_load(execution);
 }
 
 void cargo_release(const Execution *execution)

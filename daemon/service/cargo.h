@@ -9,8 +9,11 @@ MUST_USE Status cargo_hold_kept_inputs(Execution *execution);
 /* For each new program: names the outputs that will be kept, and finds each tensor a place in a region. */
 MUST_USE Status cargo_lay_out(Execution *execution);
 
-/* Then takes such a region, with the inputs in it. */
+/* Then takes such a region, with the inputs and what is carried in it. */
 MUST_USE Status cargo_load(Execution *execution);
+
+/* Finds a place past all that the region holds, which may move. */
+MUST_USE Status cargo_extend(Execution *execution, int64_t bytes, int64_t *out_offset);
 
 /* It uses nothing in the call's arena, so it may follow the reply. */
 void cargo_release(const Execution *execution);

@@ -74,12 +74,18 @@ Status driver_check_quota(const Execution *execution, DeviceSet *out_full)
 
 static Status submit_segment(Execution *execution);
 
-static Status go_on(Execution *execution)
+Status driver_check_time(const Execution *execution, int64_t taken)
 {
     int64_t limit = execution->daemon->fleet.limits->max_run_time;
-    if (execution->held_time >= limit)
+    if (taken >= limit)
         return status_error(STATUS_DEADLINE_EXCEEDED, "the run took longer than limits.max_run_time, %.3g s",
                             (double)limit / SECOND);
+    return OK;
+}
+
+static Status go_on(Execution *execution)
+{
+    TRY(driver_check_time(execution, execution->held_time));
     execution->segment++;
     return submit_segment(execution);
 }
@@ -122,7 +128,15 @@ static RunCommand make_command(const Execution *execution, const Segment *segmen
         .repeats = execution->repeats,
         .profile = execution->profile,
         .kept = execution->kept_buffers,
+        .loop = execution->loop,
     };
+}
+
+static bool may_batch(const Execution *execution)
+{
+    bool is_whole =
+        execution->earlier_parts.count == 0 && execution_program(execution)->part.kind == PART_LAST;
+    return execution->may_batch && is_whole && !execution->invocation.pins.count;
 }
 
 static Status submit_segment(Execution *execution)
@@ -144,7 +158,7 @@ static Status submit_segment(Execution *execution)
     run->target = target_of(execution, segment);
     run->load = (LoadCommand){segment->executable, function->hash, function->snapshot->memfd};
     run->command = make_command(execution, segment);
-    run->on_turn = execution->may_batch && !execution->invocation.pins.count ? specialised_on_turn : NULL;
+    run->on_turn = may_batch(execution) ? specialised_on_turn : NULL;
     run->check_awaited = check_awaited;
     run->done = on_run_done;
     run->owner = execution;
@@ -154,6 +168,6 @@ static Status submit_segment(Execution *execution)
 Status driver_start(Execution *execution)
 {
     execution->segment = 0;
-    execution->held_time = 0;
+    execution->held_time = execution->earlier_parts.held_time;
     return submit_segment(execution);
 }

@@ -11,6 +11,9 @@ int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, i
  * cargo must have been laid out. */
 MUST_USE Status driver_check_quota(const Execution *execution, DeviceSet *out_full);
 
+/* Fails if that is all the time that a run may take. */
+MUST_USE Status driver_check_time(const Execution *execution, int64_t taken);
+
 /* Runs the program from its start. Unless this fails, it calls `on_driven`, perhaps before it returns. After
  * a failure there, `run` is the one that failed. */
 MUST_USE Status driver_start(Execution *execution);

@@ -1,5 +1,7 @@
 #include "daemon/service/execution.h"
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "daemon/service/batch.h"
 #include "daemon/service/cargo.h"
@@ -21,6 +23,11 @@ const char *execution_device(const Execution *execution)
     return view_name(execution->invocation.placement.view, execution->sites.items[0].device);
 }
 
+int64_t execution_launches(const Execution *execution)
+{
+    return execution->earlier_parts.launches + program_count_launches(execution_program(execution));
+}
+
 /* ---- Ending ---- */
 
 /* The client is answered first, which frees the execution; so this works from a copy. */
@@ -39,6 +46,8 @@ static void end(Execution *original, Status failure, const ProtobufCMessage *res
         outcome_count(&execution, succeeded, ended_at);
     alarm_free(execution.timeout);
     cargo_release(&execution);
+    carried_clear(&execution.carried);
+    arena_free(&execution.part_arena);
     if (execution.query.plan)
         plan_cache_release(&execution.daemon->plans, execution.query.plan);
     function_release(execution.invocation.function);
@@ -134,6 +143,71 @@ static bool moves_after_run(Execution *execution, Status failure)
            place_again(execution, ONE_DEVICE(execution->run.job.device));
 }
 
+/* ---- Going on to the next part ---- */
+
+static void acquire_plan(Execution *execution, Arena *arena, CompileTask task);
+
+/* On the same devices. The execution may have ended by the time this returns. */
+static void ask_for_part(Execution *execution)
+{
+    plan_cache_release(&execution->daemon->plans, execution->query.plan);
+    arena_free(&execution->part_arena);
+    execution->earlier_parts.ended_at = clock_now();
+    acquire_plan(execution, &execution->part_arena, execution->query.task);
+}
+
+static Status finish_part(Execution *execution, const WorkerReply *reply)
+{
+    const Run *run = &execution->run;
+    int64_t trip_time = run->next_launch ? 0 : clock_now() - run->sent_at - reply->held_time;
+    execution->earlier_parts.count++;
+    execution->earlier_parts.launches +=
+        (int64_t)program_count_launches(execution_program(execution)) * (reply->turns ? reply->turns : 1);
+    execution->earlier_parts.run_time +=
+        execution->held_time - execution->earlier_parts.held_time + trip_time;
+    execution->earlier_parts.held_time = execution->held_time;
+    TRY(driver_check_time(execution, execution->earlier_parts.run_time));
+    TRY(carried_take_outputs(execution, reply->turns));
+    ask_for_part(execution);
+    return OK;
+}
+
+/* A loop might need a new plan for every turn. */
+static Status check_compile_time(Execution *execution)
+{
+    int64_t limit = execution->daemon->fleet.limits->max_compile_time, now = clock_now();
+    if (execution->earlier_parts.count == 0 || execution->carried.loops.count == 0)
+        return OK;
+    execution->earlier_parts.compile_time += now - execution->earlier_parts.ended_at;
+    execution->earlier_parts.ended_at = now;
+    if (execution->earlier_parts.compile_time < limit)
+        return OK;
+    return status_error(STATUS_DEADLINE_EXCEEDED,
+                        "%s: compiling its loops took longer than limits.max_compile_time, %.3g s",
+                        execution->invocation.function->signature.name, (double)limit / SECOND);
+}
+
+/* No worker sees the whole of a function in parts, so none can repeat or time it. */
+static Status repeat_parts(Execution *execution, bool profile)
+{
+    if (profile)
+        return status_error(
+            STATUS_UNIMPLEMENTED,
+            "%s runs in several parts, as its sizes or its control flow depend on data, so it can "
+            "be timed but not profiled",
+            execution->invocation.function->signature.name);
+    carried_clear(&execution->carried);
+    memset(&execution->earlier_parts, 0, sizeof execution->earlier_parts);
+    ask_for_part(execution);
+    return OK;
+}
+
+static void report_parts(Execution *execution)
+{
+    execution->on_ran(execution, &(WorkerReply){.held_time = execution->held_time,
+                                                .repeat_times = {&execution->held_time, .count = 1}});
+}
+
 /* ---- Running ---- */
 
 static void on_driven(Execution *execution, Status failure, const WorkerReply *reply)
@@ -143,6 +217,12 @@ static void on_driven(Execution *execution, Status failure, const WorkerReply *r
         status_free(failure);
     } else if (failure) {
         end_if_failed(execution, status_context(failure, "%s", function->signature.name));
+    } else if (execution_program(execution)->part.kind != PART_LAST) {
+        failure = finish_part(execution, reply);
+        if (failure)
+            end(execution, status_context(failure, "%s", function->signature.name), NULL);
+    } else if (execution->earlier_parts.count > 0) {
+        report_parts(execution);
     } else {
         if (!execution->repeats && execution_program(execution)->segments.count == 1)
             function->statistics.times[execution->run.job.device] = reply->held_time;
@@ -152,6 +232,10 @@ static void on_driven(Execution *execution, Status failure, const WorkerReply *r
 
 void execution_repeat(Execution *execution, int repeats, bool profile)
 {
+    if (execution->earlier_parts.count > 0) {
+        end_if_failed(execution, repeat_parts(execution, profile));
+        return;
+    }
     execution->repeats = repeats;
     execution->profile = profile;
     end_if_failed(execution, driver_start(execution));
@@ -161,6 +245,7 @@ void execution_repeat(Execution *execution, int repeats, bool profile)
 static Status run_planned(Execution *execution)
 {
     TRY(execution_check_awaited(execution));
+    TRY(check_compile_time(execution));
     TRY(cargo_lay_out(execution));
     DeviceSet full = 0;
     Status over_quota = driver_check_quota(execution, &full);
@@ -182,15 +267,10 @@ static void on_planned(void *owner, Status failure)
         end_if_failed(execution, failure ? failure : run_planned(execution));
 }
 
-/* Unless this fails, the execution may have ended by the time it returns. */
-static Status ask_for_plan(Execution *execution)
+static void acquire_plan(Execution *execution, Arena *arena, CompileTask task)
 {
-    Daemon *daemon = execution->daemon;
-    Arena *arena = rpc_call_arena(execution->call);
     const Invocation *invocation = &execution->invocation;
-    CompileTask task;
-    TRY(sites_choose(arena, &daemon->fleet, invocation, execution->avoided_by_pins, &execution->sites,
-                     &task));
+    carried_complete_call(arena, execution, &task.request.call);
     execution->query = (PlanQuery){
         .arena = arena,
         .function = invocation->function,
@@ -200,7 +280,19 @@ static Status ask_for_plan(Execution *execution)
         .done = on_planned,
         .owner = execution,
     };
-    plan_cache_acquire(&daemon->plans, &execution->query);
+    plan_cache_acquire(&execution->daemon->plans, &execution->query);
+}
+
+/* Unless this fails, the execution may have ended by the time it returns. */
+static Status ask_for_plan(Execution *execution)
+{
+    Daemon *daemon = execution->daemon;
+    Arena *arena = rpc_call_arena(execution->call);
+    const Invocation *invocation = &execution->invocation;
+    CompileTask task;
+    TRY(sites_choose(arena, &daemon->fleet, invocation, execution->avoided_by_pins, &execution->sites,
+                     &task));
+    acquire_plan(execution, arena, task);
     return OK;
 }
 

@@ -1,10 +1,10 @@
 /* An invocation on its way through the daemon: choose devices, get a program, copy the inputs to shared
- * memory, and run. Infer and Bench differ only in what they do once it has run. */
+ * memory, and run; and if that was only a part of the function, get the next and run that. Infer and Bench
+ * differ only in what they do once it has run. */
 #pragma once
 
+#include "daemon/service/carried.h"
 #include "daemon/service/sites.h"
-
-typedef struct Execution Execution;
 
 /* It lives in its call's arena. Its owner sets the first three fields, and may set the next two. */
 struct Execution {
@@ -24,15 +24,25 @@ struct Execution {
     int repeats;
     bool profile;
 
-    /* Its cargo. The first three are by the program's slots: the inputs, the outputs, and what crosses. */
+    /* Its cargo. The first two are by the program's slots: the inputs, the outputs, and what crosses. */
     Tensor *slots;     /* the largest that each holds */
     int64_t *offsets;  /* in the region */
-    KeptTensor **kept; /* NULL, or each tensor that is kept, of which it has a use; NULL for the others */
+    KeptTensor **kept; /* NULL, or for the function's inputs and outputs: a use of each that is kept */
     int kept_count;
     const KeptBuffer *kept_buffers; /* these two are for the runs' commands */
     int64_t **segment_offsets;
     Region *region;
     int64_t region_bytes;
+
+    /* For a function in several parts */
+    Carried carried;
+    LoopCommand loop;
+    Arena part_arena; /* the query's, unless that is the first */
+    struct {
+        int64_t count, launches, held_time;
+        int64_t run_time; /* with the trips to workers, which may be most of a brief turn */
+        int64_t compile_time, ended_at;
+    } earlier_parts;
 
     /* Its driver's */
     int segment;
@@ -55,11 +65,15 @@ void execution_start(Execution *execution, const RpcMessage *request);
 /* Fails if its caller has gone, or its time is up. */
 MUST_USE Status execution_check_awaited(const Execution *execution);
 
-/* Runs it that many more times on the same device, and reports each time. */
+/* Runs it that many more times on the same device, and reports each time. A function in several parts
+ * runs just once more. */
 void execution_repeat(Execution *execution, int repeats, bool profile);
 
 /* From `on_ran`, gives the client the outputs that it asked to keep. Otherwise they go when it ends. */
 void execution_keep_outputs(Execution *execution);
+
+/* Of its latest run, in all parts. */
+int64_t execution_launches(const Execution *execution);
 
 /* Ends it. The response may point to its outputs. */
 void execution_reply(Execution *execution, const ProtobufCMessage *response);

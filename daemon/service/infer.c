@@ -38,7 +38,7 @@ static void add_parameters(Arena *arena, const Execution *execution, Inference__
                 2 + logs_placement + (kept_count ? 1 + kept_count : 0));
     Inference__InferParameterEntry **entry = response->parameters;
     wire_set_string(arena, *entry++, "device", execution_device(execution));
-    wire_set_integer(arena, *entry++, "compute_launches", program_count_launches(program));
+    wire_set_integer(arena, *entry++, "compute_launches", execution_launches(execution));
     if (logs_placement)
         wire_set_string(
             arena, *entry++, PLACEMENT_PARAMETER,

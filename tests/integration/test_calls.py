@@ -225,12 +225,11 @@ def test_a_node_calls_a_hand_written_kernel(serve):
         assert_near(daemon.infer("m", {"x": x})["y"], 2 * x.clip(0)[::-1] + 6 * x.clip(0))
 
 
-def test_an_ops_body_can_decide_a_shape_and_its_kernel_cannot(serve):
+def test_an_ops_body_or_kernel_can_decide_a_shape(serve):
     model = parse_model("(float[n] x) => (float[n] y) { s = Shape(x)  t = computed.f(s)  y = Reshape(x, t) }")
     header = "op f(x: i64[n]) -> (y: i64[n])"
     daemon = serve({"m.onnx": model, "f.op": header + " { y[i] = x[i] }"})
     assert factor_of(daemon, "m") == 1
     daemon.write("models/f.op", header + '\nkernel f on cpu """y[0] = x[0];"""')
     daemon.computectl("reload")
-    with rejected("UNIMPLEMENTED", '"t", which a hand-written kernel computes'):
-        daemon.infer("m", X)
+    assert factor_of(daemon, "m") == 1

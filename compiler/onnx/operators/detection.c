@@ -85,7 +85,7 @@ static Status list_boxes(Node *node, Stage *order, Stage *taken)
     node_define(node, marks,
                 expr_less_equal(zero, read_at(taken, position_of_element(shape, marks->axes[0]))));
     Partition kept = partition_by(node, marks);
-    TRY(evaluate_index(node, kept.count, &count));
+    TRY(evaluate_count(node, kept.count, &count));
     Stage *result = node_output(node, 0, DTYPE_I64, TUPLE(count, expr_index(node->pool, 3)));
     Tuple position = position_of_element(shape, partition_item(&kept, result->axes[0]));
     const Expr *box = read_at(order, tuple_with(position, 2, read_index_at(taken, position, shape.at[2])));

@@ -39,7 +39,7 @@ static Status import_nonzero(Node *node)
     Stage *marks = node_helper(node, "marks", DTYPE_BOOL, items.shape);
     Partition kept = partition_by(node, node_define(node, marks, read_items(&items, axes_of(marks))));
     const Expr *count = NULL;
-    TRY(evaluate_index(node, kept.count, &count));
+    TRY(evaluate_count(node, kept.count, &count));
     Stage *result = node_output(node, 0, DTYPE_I64, TUPLE(expr_index(node->pool, items.stage->rank), count));
     Tuple position = position_of_element(shape_of(items.stage), partition_item(&kept, result->axes[1]));
     const Expr *index = expr_index(node->pool, 0);
@@ -62,7 +62,7 @@ static Status import_compress(Node *node)
     const Expr *length = expr_min(condition->shape[0], items.shape.at[items.axis]), *count = NULL;
     Stage *marks = node_helper(node, "marks", DTYPE_BOOL, TUPLE(length));
     Partition kept = partition_by(node, node_define(node, marks, read_at(condition, axes_of(marks))));
-    TRY(evaluate_index(node, kept.count, &count));
+    TRY(evaluate_count(node, kept.count, &count));
     Stage *result = declare_some(node, &items, count);
     const Expr *item = partition_item(&kept, result->axes[items.axis]);
     node_define(node, result, read_items(&items, tuple_with(axes_of(result), items.axis, item)));
@@ -187,7 +187,7 @@ static Status import_unique(Node *node)
     TRY(list_items(node, &items));
     Listing listing = list_groups(node, &items);
     const Expr *count = NULL;
-    TRY(evaluate_index(node, listing.grouping.heads.count, &count));
+    TRY(evaluate_count(node, listing.grouping.heads.count, &count));
     Stage *result = declare_some(node, &items, count);
     const Expr *item = listed_item(&listing, result->axes[items.axis]);
     node_define(node, result, read_items(&items, tuple_with(axes_of(result), items.axis, item)));

@@ -88,7 +88,7 @@ static Graph *import(SourceFile file, const Tensor *inputs, int input_count)
 {
     Graph *graph = graph_new(&arena, "m");
     assert_ok(onnx_import(graph, &(FunctionCall){.file = file, .inputs = inputs, .input_count = input_count},
-                          &(OpSchedules){0}));
+                          &(OpSchedules){0}, &(Part){0}));
     return graph;
 }
 

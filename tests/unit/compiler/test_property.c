@@ -87,7 +87,7 @@ static Status choose_schedule(Case *test)
     TRY(request->call.kind == FUNCTION_OP
             ? lang_import(graph, &request->call)
             : onnx_import(graph, &request->call,
-                          &(OpSchedules){.target = target_kind_name(request->target.kind)}));
+                          &(OpSchedules){.target = target_kind_name(request->target.kind)}, &(Part){0}));
     const char *schedule = random_schedule(&test->random, graph, &request->target);
     if (request->call.kind == FUNCTION_OP && random_percent(&test->random, 25))
         request->call.file = source_of(arena_format(&test->arena, "%s%s", test->op.source, schedule));
