@@ -1,7 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
-.PHONY: test-onnx soak soak-sanitize
+.PHONY: test-onnx test-exports soak soak-sanitize
 .PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
@@ -52,6 +52,18 @@ gpu-check: setup
 
 test-models: programs
 	$(PYTHON) -m pytest -m downloads $(ARGS)
+
+# The exporters are large and have their own needs, so they get their own environment.
+EXPORTS ?= $(HOME)/.cache/computed-exports
+
+$(EXPORTS)/requirements-exports.txt: requirements-exports.txt
+	python3 -m venv $(EXPORTS)/venv
+	$(EXPORTS)/venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	cp $< $@
+
+test-exports: programs $(EXPORTS)/requirements-exports.txt
+	$(EXPORTS)/venv/bin/python tests/exports/export.py $(EXPORTS)
+	EXPORTS=$(EXPORTS) $(PYTHON) -m pytest -m exports $(ARGS)
 
 bench: programs
 	@$(PYTHON) -m bench.networks $(ARGS)

@@ -203,6 +203,6 @@ const Expr *scaling_coordinate(const Node *node, const Scaling *axis, DType type
         return expr_select(expr_less(one, to), from_centre, number_like(x, 0));
     if (!scaling_maps_by(node, "half_pixel_symmetric"))
         return from_centre;
-    const Expr *lost = expr_sub(one, expr_div(to, expr_mul(scale, from)));
-    return expr_sub(expr_add(expr_mul(expr_mul(from, half), lost), from_edge), half);
+    const Expr *from_middle = expr_div(expr_sub(x, expr_mul(expr_sub(to, one), half)), scale);
+    return expr_add(expr_mul(expr_sub(from, one), half), from_middle);
 }

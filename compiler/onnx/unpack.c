@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/bundle.h"
+#include "compiler/onnx/narrow.h"
 #include "compiler/onnx/sparse.h"
 #include "proto/onnx_external.h"
 #include "proto/onnx_tensor.h"
@@ -68,6 +69,7 @@ Status onnx_unpack(Arena *arena, SourceFile file, const Onnx__Model **out_model)
     TRY(bundle_open(arena, whole, &resolver.bundle));
     TRY(outline_unpack_model(arena, resolver.bundle.first, &model));
     TRY(outline_visit(&model->base, &onnx__tensor__descriptor, resolve_external, &resolver));
+    TRY(narrow_widen_weights(arena, whole, model));
     *out_model = model;
     return sparse_make_dense(arena, whole, model);
 }

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from harness.models import Array, Arrays
 
 TOLERANCE = 1e-4
-ERRORS_ONLY = 3
+FATAL_ONLY = 4  # an error is raised too, so it need not be logged
 
 
 def reference_outputs(model: onnx.ModelProto, inputs: Arrays, optimised: bool = True) -> dict[str, Array]:
     options = onnxruntime.SessionOptions()
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = ERRORS_ONLY
+    options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     names = [output.name for output in model.graph.output]

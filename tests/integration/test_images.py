@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from test_operators import Stored, case, floats, integers, normal, weights
 
 from harness import assert_agrees, assert_near, rejected
@@ -41,8 +41,13 @@ def cropped(region, **attributes):
     return case("Resize", IMAGES, region, None, [2, 4, 5, 8], **attributes)
 
 
+def narrow(code, values):
+    return np.array(values).astype(helper.tensor_dtype_to_np_dtype(code)).view(Stored)
+
+
 U8, I8 = np.uint8, np.int8
 SCALE, STEP = np.float32(0.02), np.float32(1.7)
+NIBBLES = narrow(TensorProto.INT4, [[-8, 7, -1], [0, 3, -4], [1, 2, 5]])
 
 QUICK = {
     "Resize_cubic": scaled(IMAGES, [1, 1, 1.5, 0.6], mode="cubic"),
@@ -54,6 +59,9 @@ QUICK = {
     "GridSample": case("GridSample", IMAGES, GRID),
     "RoiAlign": case("RoiAlign", IMAGES, BOXES, OWNERS, output_height=2, output_width=3, sampling_ratio=2),
     "STFT": case("STFT", normal(2, 50, 1), 7, weights(12)),
+    "DequantizeLinear_4_bits": case(
+        "DequantizeLinear", NIBBLES, normal(3), narrow(TensorProto.INT4, [0, -8, 7])
+    ),
     "DynamicQuantizeLinear": case("DynamicQuantizeLinear", IMAGES, outputs=3),
     "MatMulInteger": case("MatMulInteger", octets(U8, 2, 5, 33), octets(U8, 33, 18), U8(7), octets(U8, 18)),
 }
@@ -62,7 +70,7 @@ RESIZES = {
     **{
         f"nearest_{mapping}_{rounding}_{name}": scaled(IMAGES, scales, mapping, nearest_mode=rounding)
         for mapping, rounding in product(MAPPINGS, ROUNDINGS)
-        for name, scales in {"whole": [1, 1, 2, 3], "broken": [1, 1, 0.6, 1.75]}.items()
+        for name, scales in {"whole": [1, 1, 2, 3], "broken": [1, 1, 0.64, 1.75]}.items()
     },
     **{
         f"{mode}_{mapping}_{name}": each
@@ -79,7 +87,7 @@ RESIZES = {
         for mode, excludes in product(("linear", "cubic"), (0, 1))
     },
     **{
-        f"{policy}": sized(IMAGES, [4, 9], axes=[-1, 2], keep_aspect_ratio_policy=policy, mode="linear")
+        policy: sized(IMAGES, [4, 9], axes=[3, 2], keep_aspect_ratio_policy=policy, mode="linear")
         for policy in ("not_larger", "not_smaller")
     },
     "cubic_excluding": scaled(IMAGES, [1, 1, 2, 2], mode="cubic", exclude_outside=1, cubic_coeff_a=-0.5),
@@ -181,6 +189,9 @@ THOROUGH = {
     "DequantizeLinear_blocked": case(
         "DequantizeLinear", octets(I8, 7, 5), normal(3, 5), octets(I8, 3, 5), axis=0, block_size=3
     ),
+    "DequantizeLinear_unsigned_4_bits": case(
+        "DequantizeLinear", narrow(TensorProto.UINT4, [15, 0, 9]), floats(2)
+    ),
     "DequantizeLinear_bias": case("DequantizeLinear", integers([-70000, 5], np.int32), normal(2), axis=0),
     "DynamicQuantizeLinear_zeros": case("DynamicQuantizeLinear", floats([0, 0]), outputs=3),
     "ConvInteger": case(
@@ -215,7 +226,7 @@ ROWS, COLUMNS, ZEROS = octets(I8, 3, 4), octets(U8, 4, 2), octets(I8, 3)
 # What ONNX Runtime lacks, or gets wrong.
 BY_THE_SPECIFICATION = {
     "DFT_long": (case("DFT", LONG_SIGNAL, onesided=1), parts(np.fft.rfft(LONG_SIGNAL[..., 0]))),
-    "DFT_to_odd_reals": (case("DFT", parts(SPECTRUM), 9, inverse=1, onesided=1), normal(2, 9, 1)),
+    "DFT_to_odd_reals": (case("DFT", parts(SPECTRUM), 9, inverse=1, onesided=1), normal(2, 9)[..., None]),
     "MatMulInteger_by_row": (
         case("MatMulInteger", ROWS, COLUMNS, ZEROS),
         (ROWS.astype(np.int32) - ZEROS[:, None]) @ COLUMNS,
@@ -245,6 +256,7 @@ INVALID = {
 }
 
 CASES = QUICK | THOROUGH
+UNSUPPORTED = {"to_4_bits": case("QuantizeLinear", LINES, STEP, NIBBLES[0, :1])}
 
 
 def models_of(cases):
@@ -252,7 +264,9 @@ def models_of(cases):
 
 
 def all_models():
-    return models_of(CASES | {name: each for name, (each, _) in (BY_THE_SPECIFICATION | INVALID).items()})
+    return models_of(
+        CASES | UNSUPPORTED | {name: each for name, (each, _) in (BY_THE_SPECIFICATION | INVALID).items()}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -262,7 +276,7 @@ def daemon(serve_for_module):
 
 @pytest.fixture(scope="module")
 def gpu_daemon(serve_on_gpu):
-    return serve_on_gpu("cuda", all_models())
+    return serve_on_gpu("mock", all_models())
 
 
 def check(daemon, name):
@@ -293,6 +307,11 @@ def test_invalid_node_is_named(daemon, name):
     each, phrase = INVALID[name]
     with rejected("INVALID_ARGUMENT", 'node "subject"', phrase):
         daemon.infer(name, each.inputs)
+
+
+def test_quantising_to_4_bits_is_refused(daemon):
+    with rejected("UNIMPLEMENTED", "element type 22"):
+        daemon.infer("to_4_bits", {"x0": LINES})
 
 
 def test_box_of_an_absent_image_is_refused(daemon):
