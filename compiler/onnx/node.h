@@ -25,6 +25,7 @@ typedef struct {
     struct Importer *importer;
     SourceFile file;
     int opset;
+    Stages turn_counters; /* of the loops that the node lies in */
 
     const Onnx__Node *proto;
     const Operator *row;

@@ -52,6 +52,7 @@ struct Operator {
     X(product, "Products") \
     X(einsum, "Products") \
     X(attention, "Attention") \
+    X(linear_attention, "Attention") \
     X(loss, "Losses") \
     X(reshape, "Reshaping") \
     X(rearrange, "Rearranging") \

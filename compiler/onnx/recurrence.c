@@ -3,6 +3,7 @@
 #include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/parts.h"
+#include "compiler/onnx/subgraph.h"
 
 typedef struct {
     Node *node;
@@ -49,7 +50,11 @@ static Status take_turn(const Loop *loop, Stages given, Turn *out_turn)
     *out_turn = (Turn){.counter = given.items[0], .state = without_counter(node->arena, given)};
     if (!recurrence->turns->has_loads)
         out_turn->number = expr_checked(read_at(out_turn->counter, (Tuple){0}), recurrence->turns, false);
-    TRY(recurrence->take_turn(node, out_turn, recurrence->context));
+    Stages *counters = &node->importer->common.turn_counters;
+    LIST_PUSH(node->arena, *counters, out_turn->counter);
+    Status status = recurrence->take_turn(node, out_turn, recurrence->context);
+    counters->count--;
+    TRY(status);
     for (int i = 0; i < out_turn->state.count; i++)
         if (out_turn->state.items[i]->type != given.items[i + 1]->type)
             return node_invalid("\"%s\" must be %s, as the state that it replaces is",

@@ -169,6 +169,21 @@ EXACT = {
         ),
         [[[341, 412]]],
     ),
+    "delta_rule": (
+        case(
+            "LinearAttention",
+            floats([[[1], [2]]]),
+            floats([[[1], [1]]]),
+            floats([[[4], [6]]]),
+            None,
+            np.log(floats([[[1], [0.5]]])),
+            floats([[[0.5], [0.5]]]),
+            q_num_heads=1,
+            kv_num_heads=1,
+            opset=27,
+        ),
+        [[[2], [7]]],
+    ),
     "hardmax_of_nothing": (case("Hardmax", normal(2, 0)), normal(2, 0)),
     "attention_to_nothing": (
         case("Attention", normal(1, 1, 2, 4), normal(1, 1, 0, 4), normal(1, 1, 0, 3), opset=23),
@@ -201,12 +216,26 @@ RANDOM = parse_model(
     {"ratio": np.float32(0.2), "training": True},
 )
 RANDOM_INPUTS = {"x": np.full(DRAWS, 0.25, np.float32), "logits": floats([[0, -np.inf, np.log(3)]])}
+RANDOM_IN_LOOPS = parse_model(
+    """(int64 n) => (float[?, ?, 2] y) {
+        y = Loop(n, "") <body = outer (int64 i, bool c) => (bool d, float[?, 2] rows) {
+            d = Identity(c)
+            rows = Loop(n, "") <body = inner (int64 j, bool e) => (bool f, float[2] row) {
+                f = Identity(e)
+                row = RandomUniform<shape=[2], seed=1.0>()
+            }>
+        }>
+    }"""
+)
 
 
 def model_files():
     models = {name: each.model for name, each in LIKE_THE_REFERENCE.items()}
     models |= {name: each.model for name, (each, _) in (EXACT | INVALID).items()}
-    return {f"{name}.onnx": model for name, model in (models | {"random": RANDOM}).items()}
+    return {
+        f"{name}.onnx": model
+        for name, model in (models | {"random": RANDOM, "random_in_loops": RANDOM_IN_LOOPS}).items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -267,3 +296,8 @@ def test_only_equal_seeds_give_related_numbers(daemon, cpu):
     assert_near(drawn["v"], cpu.infer("random", RANDOM_INPUTS)["v"])
     streams = [drawn["u"], np.roll(drawn["u"], 1), drawn["v"], drawn["z"], drawn["w"], drawn["coin"]]
     assert np.abs(np.corrcoef(streams) - np.eye(len(streams))).max() < 0.025
+
+
+def test_each_turn_of_a_loop_draws_afresh(daemon):
+    drawn = daemon.infer("random_in_loops", {"n": integers(3)})["y"]
+    assert len(set(drawn.flat)) == 3 * 3 * 2

@@ -40,6 +40,19 @@ LIKE_THE_REFERENCE = {
         function("F (x) => (y) { y = Exp(x) }", overload="one"),
         function("F (x) => (y) { y = Neg(x) }", overload="two"),
     ),
+    "inside_and_around_subgraphs": model(
+        """go = Constant<value=bool {1}>()
+        y = If(go) <then_branch = a () => (float[a, b, c] p) { t = my.Choose<slope=0.1>(x) p = my.Choose(t) },
+                    else_branch = b () => (float[a, b, c] q) { q = Neg(x) }>""",
+        LEAK,
+        function(
+            """Choose <slope> (x) => (y) {
+                total = ReduceSum<keepdims=0>(x) zero = Constant<value_float=0.0>() go = Less(total, zero)
+                y = If(go) <then_branch = a () => (float[?,?,?] t) { t = my.Leak<slope: float = @slope>(x) },
+                            else_branch = b () => (float[a, b, c] t) { u = Abs(x) t = Neg(u) }>
+            }"""
+        ),
+    ),
     "optional_input": model(
         "high = Constant<value_float=0.5>() y = my.Bound(x, high)",
         function("Bound (x, high, low) => (y) { y = Clip(x, low, high) }"),

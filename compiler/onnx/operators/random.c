@@ -18,7 +18,7 @@ static const Expr *word(const Node *node, int64_t value)
     return expr_integer(node->pool, DTYPE_U64, value);
 }
 
-/* Nodes that have no seed differ by their names. */
+/* Nodes that have no seed differ by their names. Each turn of a loop draws afresh. */
 static const Expr *seed_of(const Node *node)
 {
     const Onnx__Attribute *given = node_attribute(node, "seed");
@@ -27,6 +27,8 @@ static const Expr *seed_of(const Node *node)
     const Expr *seed = word(node, 0);
     for (; *text; text++)
         seed = formula_hash(expr_add(seed, word(node, *text)));
+    FOR_EACH (counter, node->turn_counters)
+        seed = formula_hash(expr_add(seed, expr_cast(DTYPE_U64, read_at(*counter, (Tuple){0}))));
     return seed;
 }
 
