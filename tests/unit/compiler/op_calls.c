@@ -85,7 +85,7 @@ Status call_import(Arena *arena, const FunctionCall *call, Graph **out_graph)
 {
     *out_graph = graph_new(arena, call->name);
     TRY(call->kind == FUNCTION_OP ? lang_import(*out_graph, call)
-                                  : onnx_import(*out_graph, call, &(OpSchedules){0}));
+                                  : onnx_import(*out_graph, call, &(OpSchedules){0}, &(Part){0}));
     return graph_verify(*out_graph);
 }
 
