@@ -50,10 +50,8 @@ def filled(x: Value) -> Value:
 
 @recipe(4)
 def unary(graph: RandomGraph, x: Value) -> Proposal:
-    exact, steps = (
-        "Neg Abs Relu Identity Not BitwiseNot",
-        "Floor Ceil Round Sign ThresholdedRelu Sqrt Reciprocal Log",
-    )
+    exact = "Neg Abs Relu Identity Not BitwiseNot"
+    steps = "Floor Ceil Round Sign ThresholdedRelu Sqrt Reciprocal Log"
     smooth = "Sigmoid Tanh Erf Exp Sin Cos Atan Softplus Softsign Elu Selu Gelu HardSwish LeakyRelu Mish"
     family = graph.pick((exact, steps, smooth))
     operator = graph.pick(family.split())
@@ -63,9 +61,24 @@ def unary(graph: RandomGraph, x: Value) -> Proposal:
 @recipe(5)
 def binary(graph: RandomGraph, x: Value) -> Proposal:
     tests = ["Less", "Equal", "GreaterOrEqual"]
-    others = "Add Add Sub Mul Mul Max Min PRelu And Or Xor BitwiseAnd BitwiseXor".split()
+    others = [
+        "Add",
+        "Add",
+        "Sub",
+        "Mul",
+        "Mul",
+        "Max",
+        "Min",
+        "PRelu",
+        "And",
+        "Or",
+        "Xor",
+        "BitwiseAnd",
+        "BitwiseXor",
+    ]
     operator = graph.pick(tests + others)
-    return Proposal(operator, [x, stretchable(graph, x)][:: graph.pick((1, -1))], jumps=operator in tests)
+    order = 1 if operator == "PRelu" else graph.pick((1, -1))
+    return Proposal(operator, [x, stretchable(graph, x)][::order], jumps=operator in tests)
 
 
 @recipe()

@@ -1,4 +1,4 @@
-"""Real models, as their exporters write them. `make test-exports` makes them, with tests/exports/export.py."""
+"""Real models, as their exporters write them. `make test-exports` makes them first."""
 
 import os
 from pathlib import Path

@@ -15,8 +15,8 @@ BOXES, OWNERS = (
     floats([[0, 0, 5, 6], [1.3, 2.2, 1.4, 2.9], [-4, -3, 9, 14], [2, 1, 4.5, 3]]),
     integers([1, 0, 0, 1]),
 )
-MAPPINGS = "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric".split()
-ROUNDINGS = "round_prefer_floor round_prefer_ceil floor ceil".split()
+MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 
 def stored(values, dtype=np.float32):
@@ -222,6 +222,7 @@ def parts(values):
 
 LONG_SIGNAL, SPECTRUM = normal(1, 3 * 2**16, 1), np.fft.rfft(normal(2, 9))
 ROWS, COLUMNS, ZEROS = octets(I8, 3, 4), octets(U8, 4, 2), octets(I8, 3)
+DEEP = octets(U8, 3, 1001) | 0xF0
 
 # What ONNX Runtime lacks, or gets wrong.
 BY_THE_SPECIFICATION = {
@@ -230,6 +231,10 @@ BY_THE_SPECIFICATION = {
     "MatMulInteger_by_row": (
         case("MatMulInteger", ROWS, COLUMNS, ZEROS),
         (ROWS.astype(np.int32) - ZEROS[:, None]) @ COLUMNS,
+    ),
+    "MatMulInteger_beyond_f32": (
+        case("MatMulInteger", stored(DEEP, U8), stored(DEEP.T, U8)),
+        DEEP.astype(np.int32) @ DEEP.T,
     ),
     "RoiAlign_greatest_sample": (
         case("RoiAlign", floats([[[[-8, -4, -2]]]]), floats([[0.5, 0, 2.5, 1]]), integers([0]), mode="max"),

@@ -1,5 +1,6 @@
 /* Integers that stand for reals: real = (integer - zero point) * scale. Products of them are summed exactly,
  * in i32. */
+#include <float.h>
 #include <inttypes.h>
 
 #include "compiler/onnx/broadcast.h"
@@ -145,11 +146,50 @@ static Status import_dynamic_quantize(Node *node)
 /* An operand less its zero points, which are the operand at `zero_position`. */
 static Status centre(Node *node, int position, int zero_position, Sharing sharing, Stage **out_centred)
 {
-    Stage *operand = node->inputs[position];
+    Stage *operand = node->inputs[position], *zero_points = node->inputs[zero_position];
+    if (dtype_size(operand->type) != 1 || (zero_points && zero_points->type != operand->type))
+        return node_invalid("input \"%s\": expected i8 or u8, and a zero point of that type", operand->name);
     Stage *result = node_helper(node, position == 0 ? "left" : "right", DTYPE_I32, shape_of(operand));
     const Expr *zero_point = NULL;
-    TRY(read_parameter(node, node->inputs[zero_position], sharing, result, &zero_point));
+    TRY(read_parameter(node, zero_points, sharing, result, &zero_point));
     *out_centred = node_define(node, result, centred(read_at(operand, axes_of(result)), zero_point));
+    return OK;
+}
+
+/* A stack of matrices as f32, with the axis that is summed over cut into runs. The runs become the last axis
+ * of the stack. */
+static Stage *cut_into_runs(Node *node, Stage *matrices, int summed, int64_t runs)
+{
+    int stack = matrices->rank - 2;
+    const Expr *depth = matrices->shape[summed], *length = expr_ceil_div_by(depth, runs);
+    Tuple shape =
+        tuple_inserting(tuple_with(shape_of(matrices), summed, length), stack, expr_index(node->pool, runs));
+    Stage *result = node_helper(node, "runs", DTYPE_F32, shape);
+    Tuple position = tuple_without(axes_of(result), stack);
+    position.at[summed] = expr_add(expr_mul(result->axes[stack], length), position.at[summed]);
+    const Expr *element = expr_cast(DTYPE_F32, read_at(matrices, position));
+    return node_define(node, result,
+                       expr_select(expr_less(position.at[summed], depth), element, number_like(element, 0)));
+}
+
+/* Products are far faster in f32, which holds a short sum of them exactly. `role` is as for `node_helper`. */
+static Status multiply_exactly(Node *node, Stage *left, Stage *right, const char *role, Stage **out_sums)
+{
+    enum { EXACT_RUN = (1 << FLT_MANT_DIG) / (UINT8_MAX * UINT8_MAX) };
+    const Expr *depth = left->rank > 1 ? left->shape[left->rank - 1] : NULL;
+    if (!depth || depth->kind != EXPR_CONSTANT || expr_is(depth, 0) || right->rank < 2 ||
+        right->shape[right->rank - 2] != depth || left->rank == MAX_RANK || right->rank == MAX_RANK)
+        return compose(node, out_sums, OPERANDS(left, right), "%s = MatMul", role ? role : "0");
+    int64_t runs = (depth->value.integer + EXACT_RUN - 1) / EXACT_RUN;
+    Stage *left_runs = cut_into_runs(node, left, left->rank - 1, runs), *partial = NULL;
+    Stage *right_runs = cut_into_runs(node, right, right->rank - 2, runs);
+    TRY(compose(node, &partial, OPERANDS(left_runs, right_runs), "partial = MatMul"));
+
+    int run_axis = partial->rank - 3;
+    Stage *sums = node_helper(node, role, DTYPE_I32, tuple_without(shape_of(partial), run_axis));
+    Tuple vars = node_reduction_vars(node, TUPLE(partial->shape[run_axis]));
+    const Expr *term = read_at(partial, tuple_inserting(axes_of(sums), run_axis, vars.at[0]));
+    *out_sums = node_define(node, sums, reduce_over(EXPR_ADD, expr_cast(DTYPE_I32, term), vars));
     return OK;
 }
 
@@ -158,7 +198,7 @@ static Status import_integer_product(Node *node)
     Stage *left = NULL, *right = NULL;
     TRY(centre(node, 0, 2, BY_ROW, &left));
     TRY(centre(node, 1, 3, BY_COLUMN, &right));
-    return compose(node, NULL, OPERANDS(left, right), "0 = MatMul");
+    return multiply_exactly(node, left, right, NULL, &node->outputs[0]);
 }
 
 static Status import_integer_convolution(Node *node)
@@ -192,7 +232,7 @@ static Status import_quantized_product(Node *node)
     Stage *left = NULL, *right = NULL, *sums = NULL;
     TRY(centre(node, LEFT, LEFT_ZERO, BY_ROW, &left));
     TRY(centre(node, RIGHT, RIGHT_ZERO, BY_COLUMN, &right));
-    TRY(compose(node, &sums, OPERANDS(left, right), "sums = MatMul"));
+    TRY(multiply_exactly(node, left, right, "sums", &sums));
     return requantize(node, sums, right->rank > 1 ? BY_ROW : BY_COLUMN, BY_COLUMN);
 }
 

@@ -73,7 +73,7 @@ static Status most_samples(Node *node, int side, int64_t bins, const Expr **out_
         Tuple boxes = node_reduction_vars(node, TUPLE(node->inputs[1]->shape[0]));
         const Expr *count = expr_cast(DTYPE_I64, count_samples(node, boxes.at[0], side, bins));
         node_define(node, most, expr_max(reduce_over(EXPR_MAX, count, boxes), expr_index(node->pool, 1)));
-        TRY(evaluate_index(node, most, out_count));
+        TRY(evaluate_count(node, most, out_count));
     }
     if (node_less(node, expr_index(node->pool, MAX_BINS), *out_count))
         return node_invalid("a bin would take more than %d samples along one side", MAX_BINS);
