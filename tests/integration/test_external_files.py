@@ -148,6 +148,21 @@ def test_an_upload_has_only_the_files_that_came_with_it(daemon):
     assert added(daemon, "sent") == [10, -20, -30, -40]
 
 
+def test_a_subgraph_may_have_external_and_sparse_weights(daemon):
+    model = parse_model(
+        """(bool which, float[4] x) => (float[4] y) {
+            y = If(which) <then_branch = yes () => (float[4] a) { a = Add(x, far) },
+                           else_branch = no () => (float[4] b) { b = Add(x, few) }>
+        }"""
+    )
+    yes, no = (attribute.g for attribute in model.graph.node[0].attribute)
+    yes.initializer.append(external("far", "w.bin"))
+    no.sparse_initializer.append(sparse("few", [7], [2], [4]))
+    path = daemon.write("models/branches.onnx", model)
+    for which, weights in (True, W), (False, [0, 0, 7, 0]):
+        assert (daemon.run(path, X | {"which": np.array(which)})["y"] == X["x"] + weights).all()
+
+
 def test_sparse_weights_are_filled_in(daemon):
     model = parse_model("(float[4] x) => (float[2,4] y) { y = Sum(x, flat, rows, none, c) }")
     model.graph.sparse_initializer.append(sparse("flat", [10, 20], [1, 6], [2, 4]))

@@ -1,4 +1,4 @@
-"""Plans that are specialised in the background. Which plan wins a trial is a matter of time, so either may."""
+"""Plans that are specialised in the background. Timing decides a trial, so either plan may win one."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
