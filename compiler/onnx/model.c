@@ -125,6 +125,9 @@ static Status read_initializers(ModelReader *reader, const Onnx__Graph *graph)
 
 static Status check_graph(ModelReader *reader, const Onnx__Graph *graph)
 {
+    for (size_t i = 0; graph != reader->model->graph && i < graph->n_inputs; i++)
+        if (graph->inputs[i]->type && (graph->inputs[i]->type->sequence || graph->inputs[i]->type->optional))
+            note_lack(reader, "loops that carry sequences or optionals");
     TRY(check_nodes(reader, graph));
     return read_initializers(reader, graph);
 }

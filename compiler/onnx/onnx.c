@@ -5,6 +5,7 @@
 
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/parts.h"
+#include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"
 
 static Stage **stage_named(const OnnxModel *model, const char *name)
@@ -94,6 +95,8 @@ static Status import_outputs(Graph *graph, const OnnxModel *model)
 {
     FOR_EACH (output, model->signature.outputs) {
         Stage *stage = *stage_named(model, output->name);
+        if (sequence_items(stage))
+            return node_lacks("outputs that are not tensors, as \"%s\" is", output->name);
         if (!output->any_type && stage->type != output->type)
             return status_error(STATUS_INVALID_ARGUMENT,
                                 "output \"%s\" is declared as %s, but its node gives %s", output->name,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/onnx/elements.h"
+#include "compiler/onnx/sequence.h"
 
 const Family operator_families[] = {
 #define X(name, title) {title, name##_operators},
@@ -168,9 +169,13 @@ Status operator_check_attribute(Arena *arena, const Operator *row, const Onnx__A
     return kind_named(word) ? OK : check_choice(arena, row, attribute, word);
 }
 
-/* What the letter asks for, if `type` is not that. */
-static const char *unmet_requirement(char letter, DType type)
+/* What the letter asks for, if the operand is not that. */
+static const char *unmet_requirement(char letter, const Stage *operand)
 {
+    DType type = operand->type;
+    bool wants_sequence = tolower(letter) == 's';
+    if (tolower(letter) != 'v' && wants_sequence != (sequence_items(operand) != NULL))
+        return wants_sequence ? "a sequence" : "a tensor";
     switch (tolower(letter)) {
     case 'n': return type == DTYPE_BOOL ? "a number type" : NULL;
     case 'f': return dtype_is_float(type) ? NULL : "a float type";
@@ -188,12 +193,12 @@ Status operator_check_types(Node *node)
         if (!input)
             continue;
         char letter = operand_letter(node->row, (size_t)i);
-        const char *expected = unmet_requirement(letter, input->type);
+        const char *expected = unmet_requirement(letter, input);
         if (isupper(letter) && has_type && input->type != node->type)
             expected = dtype_name(node->type);
         if (expected)
             return node_invalid("input \"%s\": expected %s, got %s", node->proto->inputs[i], expected,
-                                dtype_name(input->type));
+                                sequence_items(input) ? "a sequence" : dtype_name(input->type));
         if (isupper(letter)) {
             node->type = input->type;
             has_type = true;

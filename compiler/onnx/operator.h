@@ -11,8 +11,9 @@ typedef const Expr *Formula(const Node *node, const Expr *const *x);
 struct Operator {
     const char *name; /* after its domain and a dot, unless that is the default */
 
-    /* A letter for each operand's type: a(ny), n(umber), f(loat), i(nteger) or b(ool). Those in capitals have
-     * one type between them. Those after `|` are optional, and `*` repeats the last. */
+    /* A letter for each operand's type: a(ny), n(umber), f(loat), i(nteger) or b(ool); or s(equence), or
+     * v(alue) for either a tensor or a sequence. Those in capitals have one type between them. Those after
+     * `|` are optional, and `*` repeats the last. */
     const char *operands;
 
     /* Adds the node's stages and sets its outputs. The node has been checked against this row. */
@@ -65,7 +66,8 @@ struct Operator {
     X(generator, "Generating") \
     X(ngrams, "Text") \
     X(control, "Control flow") \
-    X(optional, "Control flow") \
+    X(optional, "Optionals and sequences") \
+    X(sequences, "Optionals and sequences") \
     X(recurrent, "Recurrent") \
     X(random, "Random") \
     X(contributed, "ONNX Runtime's") \

@@ -3,6 +3,7 @@
 #include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/parts.h"
+#include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"
 
 typedef struct {
@@ -42,6 +43,14 @@ static Stages without_counter(Arena *arena, Stages all)
     return state;
 }
 
+static Status check_tensors(Stages values)
+{
+    FOR_EACH (value, values)
+        if (sequence_items(*value))
+            return node_lacks("a loop that carries a sequence, as \"%s\" is", (*value)->name);
+    return OK;
+}
+
 /* `given` is like `Loop.initial`. */
 static Status take_turn(const Loop *loop, Stages given, Turn *out_turn)
 {
@@ -55,6 +64,8 @@ static Status take_turn(const Loop *loop, Stages given, Turn *out_turn)
     Status status = recurrence->take_turn(node, out_turn, recurrence->context);
     counters->count--;
     TRY(status);
+    TRY(check_tensors(out_turn->state));
+    TRY(check_tensors(out_turn->rows));
     for (int i = 0; i < out_turn->state.count; i++)
         if (out_turn->state.items[i]->type != given.items[i + 1]->type)
             return node_invalid("\"%s\" must be %s, as the state that it replaces is",
@@ -240,6 +251,7 @@ static Status take_only_turn(const Loop *loop)
 
 Status recurrence_import(Node *node, Recurrence *recurrence)
 {
+    TRY(check_tensors(recurrence->state));
     Loop loop = start_loop(node, recurrence);
     bool is_counted = !recurrence->turns->has_loads;
     if (is_counted && node_is(node, recurrence->turns, 0))

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/onnx/model.h"
+#include "compiler/onnx/sequence.h"
 
 static int compare_names(const void *a, const void *b)
 {
@@ -115,8 +116,11 @@ Status scope_check_order(Arena *arena, ValueScope *scope)
 static void list_named(Arena *arena, const ValueScope *scope, const char *name, Stages *live)
 {
     const ScopeValue *value = scope_find(scope, name);
-    if (value && value->stage)
-        LIST_PUSH(arena, *live, value->stage);
+    if (!value || !value->stage)
+        return;
+    const Stages *items = sequence_items(value->stage);
+    for (int i = 0; i < (items ? items->count : 1); i++)
+        LIST_PUSH(arena, *live, items ? items->items[i] : value->stage);
 }
 
 /* A subgraph's own name may hide one of the scope's, which then only lives longer than it need. */

@@ -7,6 +7,7 @@
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/parts.h"
+#include "compiler/onnx/sequence.h"
 
 /* A call has no row. */
 static Node start_node(const Importer *importer, const Onnx__Node *proto, const Operator *row)
@@ -24,17 +25,27 @@ static Node start_node(const Importer *importer, const Onnx__Node *proto, const 
     return node;
 }
 
+static Status check_operands(Node *node)
+{
+    if (node->row)
+        TRY(operator_check_types(node));
+    for (int i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i])
+            continue;
+        if (!node->row && sequence_items(node->inputs[i]))
+            return node_invalid("input \"%s\": expected a tensor, got a sequence", node->proto->inputs[i]);
+        TRY(node_check_shape(node, shape_of(node->inputs[i])));
+    }
+    return OK;
+}
+
 static Status import_node(Importer *importer, const Onnx__Node *proto)
 {
     const Operator *row = NULL;
     if (!call_is_one(proto))
         TRY(operator_find(proto, &row));
     Node node = start_node(importer, proto, row);
-    if (row)
-        TRY(operator_check_types(&node));
-    for (int i = 0; i < node.input_count; i++)
-        if (node.inputs[i])
-            TRY(node_check_shape(&node, shape_of(node.inputs[i])));
+    TRY(check_operands(&node));
     int first_new = node.graph->stages.count;
     TRY(row ? row->import(&node) : op_call_import(&node, importer->callees, importer->schedules));
     for (int i = first_new; i < node.graph->stages.count; i++)

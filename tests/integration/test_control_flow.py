@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness import assert_agrees, parse_model, random_array, rejected
+from harness import assert_agrees, assert_near, parse_model, random_array, rejected
+from harness.kept import KeptTensors
 
 NUMBERS = {"zero": np.int64(0), "one": np.int64(1), "first": [0], "half": np.float32(0.5)}
 
@@ -53,11 +54,13 @@ MODELS = {
                       else_branch = b() => (float[k] e) { e = Neg(r) }> }"""),
     "halving": model("""(float[n] x, int64 most) => (float[n] y, float[t] sums) {
         go = Less(zero, one)  w = Mul(x, half)
-        y, sums = Loop(most, go, x) <body = b(int64 i, bool c, float[n] s) => (bool on, float[n] next, float sum) {
+        y, sums = Loop(most, go, x)
+            <body = b(int64 i, bool c, float[n] s) => (bool on, float[n] next, float sum) {
             next = Mul(s, half)  both = Add(next, w)  sum = ReduceSum<keepdims=0>(both)
             top = ReduceMax<keepdims=0>(next)  on = Greater(top, half) }> }"""),
     "counting": model("""(float[n] x, int64 most) => (float[n] y, float[t, n] all) {
-        y, all = Loop(most, "", x) <body = b(int64 i, bool c, float[n] s) => (bool on, float[n] next, float[n] row) {
+        y, all = Loop(most, "", x)
+            <body = b(int64 i, bool c, float[n] s) => (bool on, float[n] next, float[n] row) {
             on = Identity(c)  f = Cast<to=1>(i)  next = Add(s, x)  row = Add(x, f) }> }"""),
     "growing": model("""(float[n] x, int64 most) => (float[k] y) {
         y = Loop(most, "", x) <body = b(int64 i, bool c, float[k] s) => (bool on, float[l] next) {
@@ -80,6 +83,13 @@ MODELS = {
                 m = Mul(p, u)  q = Add(m, v)  row = Neg(q) }> }"""),
     "optional": model("""(float[n] x) => (float[n] y, bool has) {
         o = Optional(x)  has = OptionalHasElement(o)  y = OptionalGetElement(o) }"""),
+    "sequences": model("""(float[3, n] x) => (float[n, k] y, float[l] z, int64 count) {
+        twice = Add(x, x)  rows = SplitToSequence<keepdims=0>(twice)  fewer = SequenceErase(rows, one)
+        top = SequenceAt(rows, zero)  at = NonZero(top)  size = Size(at)  real = Cast<to=1>(size)
+        scaled = Mul(top, real)  more = SequenceInsert(fewer, scaled, zero)  same = Identity(more)
+        y = ConcatFromSequence<axis=-1, new_axis=1>(same)
+        pair = SequenceConstruct(top, scaled)  z = ConcatFromSequence<axis=0>(pair)
+        none = SequenceEmpty()  single = SequenceInsert(none, top)  count = SequenceLength(single) }"""),
     "rnn": cell("RNN", 1, direction="reverse", activations=["LeakyRelu"], activation_alpha=[0.2], clip=1.5),
     "gru": cell("GRU", 3, outputs=("", "h")),
     "gru_linear": cell("GRU", 3, 2, direction="bidirectional", linear_before_reset=1),
@@ -180,6 +190,26 @@ def test_scan(daemon, steps):
     check(daemon, "scan", s0=random_array(3), a=random_array(3, steps), b=random_array(steps, 3, seed=1))
 
 
+def test_sequences_pass_over_a_cut(daemon):
+    check(daemon, "sequences", x=random_array(3, 4).clip(0))
+
+
+def test_inputs_and_outputs_may_be_kept(daemon):
+    kept, x = KeptTensors(daemon), np.arange(700, dtype=np.float32)
+    outputs = kept.call("counting", {"x": kept.put(x), "most": np.array(5)}, compute_keep=True)
+    assert_near(kept.get(outputs["y"]), 6 * x)
+    assert_near(kept.get(outputs["all"]), x + np.arange(5)[:, None])
+
+
+@pytest.mark.long
+def test_parts_may_be_pinned(serve):
+    daemon = serve(FILES, devices=[{"backend": "cpu"}, {"backend": "cpu"}])
+    inputs = {"x": floats(300, 2, 5), "most": np.array(100)}
+    for pin in "w=cpu:1", "y=cpu:1":
+        outputs = daemon.infer("halving", inputs, device="cpu:0", compute_place=pin)
+        assert_agrees(outputs, MODELS["halving"], inputs)
+
+
 def test_optional(daemon):
     check(daemon, "optional", x=floats(1, 2))
 
@@ -241,8 +271,18 @@ def test_subgraphs_are_checked_at_load(serve):
             y = If(c) <then_branch = a() => (float[n] t) {{ t = Neg(x) }},
                        else_branch = b() => (float[n] e) {{ {node} }}>  late = Neg(x) }}""")
 
-    daemon = serve({"lacking.onnx": branching("e = Unheard(x)"), "early.onnx": branching("e = Neg(late)")})
+    carrying = model("""(float[n] x, bool c) => (int64 n) { none = SequenceEmpty()
+        all = Loop(one, c, none) <body = b(int64 i, bool d, seq(float[n]) s) => (bool on, seq(float[n]) t) {
+            on = Identity(d)  t = SequenceInsert(s, x) }>  n = SequenceLength(all) }""")
+    broken = {
+        "lacking": branching("e = Unheard(x)"),
+        "early": branching("e = Neg(late)"),
+        "carrying": carrying,
+    }
+    daemon = serve({f"{name}.onnx": each for name, each in broken.items()})
     inputs = {"x": floats(1), "c": np.array(True)}
+    with rejected("UNIMPLEMENTED", "loops that carry sequences"):
+        daemon.infer("carrying", inputs)
     with rejected("UNIMPLEMENTED", "operator Unheard"):
         daemon.infer("lacking", inputs)
     with rejected("INVALID_ARGUMENT", '"late" is read before it is made'):

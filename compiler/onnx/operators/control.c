@@ -4,6 +4,7 @@
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/recurrence.h"
+#include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"
 
 static Status find_subgraph(const Node *node, const char *name, int output_count,
@@ -74,7 +75,7 @@ static Status take_loop_turn(Node *node, Turn *turn, void *body)
         LIST_PUSH(node->arena, inputs, *state);
     TRY(subgraph_import(node, body, inputs, &outputs));
     turn->condition = outputs.items[0];
-    if (turn->condition->type != DTYPE_BOOL)
+    if (turn->condition->type != DTYPE_BOOL || sequence_items(turn->condition))
         return node_invalid("the body's first output: expected bool, got %s",
                             dtype_name(turn->condition->type));
     end_turn(node, turn, outputs, 1);
@@ -156,20 +157,10 @@ static const Expr *along(Course course, const Expr *length, const Expr *turn)
     return course.is_reversed ? expr_sub(expr_add_by(length, -1), turn) : turn;
 }
 
-static Tuple without_axis(Tuple tuple, int axis)
-{
-    return tuple_join(tuple_part(tuple, 0, axis), tuple_from(tuple, axis + 1));
-}
-
-static Tuple with_new_axis(Tuple tuple, int axis, const Expr *item)
-{
-    return tuple_join(tuple_join(tuple_part(tuple, 0, axis), TUPLE(item)), tuple_from(tuple, axis));
-}
-
 static Stage *define_slice(Node *node, Stage *source, int axis, const Expr *index)
 {
-    Stage *slice = node_helper(node, "slice", source->type, without_axis(shape_of(source), axis));
-    return node_define(node, slice, read_at(source, with_new_axis(axes_of(slice), axis, index)));
+    Stage *slice = node_helper(node, "slice", source->type, tuple_without(shape_of(source), axis));
+    return node_define(node, slice, read_at(source, tuple_inserting(axes_of(slice), axis, index)));
 }
 
 static Status take_scan_turn(Node *node, Turn *turn, void *context)
@@ -206,11 +197,11 @@ static Stage *arrange_stack(Node *node, Stage *stack, Course course)
 {
     if (course.axis == 0 && !course.is_reversed)
         return stack;
-    Tuple shape = with_new_axis(tuple_from(shape_of(stack), 1), course.axis, stack->shape[0]);
+    Tuple shape = tuple_inserting(tuple_from(shape_of(stack), 1), course.axis, stack->shape[0]);
     Stage *result = node_helper(node, "arranged", stack->type, shape);
     const Expr *turn = along(course, stack->shape[0], result->axes[course.axis]);
     return node_define(node, result,
-                       read_at(stack, tuple_join(TUPLE(turn), without_axis(axes_of(result), course.axis))));
+                       read_at(stack, tuple_join(TUPLE(turn), tuple_without(axes_of(result), course.axis))));
 }
 
 /* Gives the final state, and then the scanned outputs. */
@@ -294,7 +285,7 @@ static Status import_scan(Node *node)
 const Operator control_operators[] = {
     {"If", "b", import_if, "then_branch:graph else_branch:graph", ANY_NUMBER_OF_OUTPUTS,
      .may_omit_first = true},
-    {"Loop", "|iba*", import_loop, "body:graph", ANY_NUMBER_OF_OUTPUTS, .may_omit_first = true},
+    {"Loop", "|ibv*", import_loop, "body:graph", ANY_NUMBER_OF_OUTPUTS, .may_omit_first = true},
     {"Scan", "|a*", import_scan,
      "body:graph num_scan_inputs:int directions:ints scan_input_axes:ints scan_input_directions:ints "
      "scan_output_axes:ints scan_output_directions:ints",

@@ -1,11 +1,11 @@
-/* Optional tensors that stay inside a model. Import knows of each whether it has an element, so one that has
- * is simply that tensor. */
+/* Optionals that stay inside a model. Import knows of each whether it has an element, so one that has
+ * is simply that element. */
 #include "compiler/onnx/operator.h"
 
 static Status import_element(Node *node)
 {
     node->outputs[0] = node->inputs[0];
-    return OK;
+    return node->inputs[0] ? OK : node_invalid("input 0 is required");
 }
 
 static Status import_has_element(Node *node)
@@ -16,8 +16,8 @@ static Status import_has_element(Node *node)
 }
 
 const Operator optional_operators[] = {
-    {"Optional", "a", import_element, .attributes = NULL},
-    {"OptionalGetElement", "a", import_element, .attributes = NULL},
-    {"OptionalHasElement", "|a", import_has_element, .attributes = NULL},
+    {"Optional", "|v", .import = import_element},
+    {"OptionalGetElement", "v", .import = import_element},
+    {"OptionalHasElement", "|v", .import = import_has_element},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Operators that keep every element, and its place in row-major order. */
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/sequence.h"
 
 /* Neighbouring axes [begin, end) of a shape, and the product of their sizes. */
 typedef struct {
@@ -161,7 +162,7 @@ static Status import_unsqueeze(Node *node)
 static Status import_identity(Node *node)
 {
     Stage *input = node->inputs[0];
-    if (input->kind != STAGE_CONSTANT)
+    if (input->kind != STAGE_CONSTANT && !sequence_items(input))
         return reshape_to(node, shape_of(input));
     node->outputs[0] = input;
     return OK;
@@ -172,6 +173,6 @@ const Operator reshape_operators[] = {
     {"Flatten", "A", import_flatten, .attributes = "axis:int"},
     {"Squeeze", "A|i", import_squeeze, .attributes = "axes:ints"},
     {"Unsqueeze", "A|i", import_unsqueeze, .attributes = "axes:ints"},
-    {"Identity", "A", .import = import_identity},
+    {"Identity", "V", .import = import_identity},
     {0},
 };
