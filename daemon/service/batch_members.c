@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "daemon/service/batch.h"
+#include "daemon/service/specialised.h"
 
 /* The loop's thread does the searching and the copying, so both are bounded. */
 enum { MOST_JOBS_SEEN = 256, MOST_SEATS_SEEN = 64, MOST_BYTES_COPIED = 32 << 20 };
@@ -51,7 +51,7 @@ bool request_may_batch(const Execution *execution)
     for (int i = 0; i < execution->invocation.call.input_count; i++)
         if (tensor_bytes(&execution->invocation.inputs[i]) == 0)
             return false;
-    return execution->run.on_turn == batch_on_turn && !execution->kept;
+    return execution->run.on_turn && !execution->specialised && !execution->kept;
 }
 
 static bool input_fits(const Search *search, const Execution *other, int place)
@@ -85,7 +85,7 @@ static bool is_set_aside(const Run *run)
 
 static bool may_join(const Search *search, const Run *run)
 {
-    if (run->on_turn != batch_on_turn || !fleet_may_withdraw(run, search->device))
+    if (run->on_turn != specialised_on_turn || !fleet_may_withdraw(run, search->device))
         return false;
     const Execution *other = run->owner;
     if (!is_same_call(search->leader, other) || !request_may_batch(other) || is_set_aside(run) ||
