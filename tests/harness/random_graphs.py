@@ -126,7 +126,7 @@ class RandomGraph:
         calls: list[Arrays] = [{each.name: each.sample for each in used}]
         for _ in range(2):
             sizes = {size: self.pick(SIZES) for size in sorted(self._open_sizes) if self.chance(0.5)}
-            shapes = [[sizes.get(size, size) for size in each.sample.shape] for each in used]
+            shapes = [[sizes.get(int(size), int(size)) for size in each.sample.shape] for each in used]
             calls.append(
                 {
                     each.name: self.array(shape, each.sample.dtype)
