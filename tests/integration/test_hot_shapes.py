@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from harness import eventually, parse_model, random_array
+from harness.batches import batched_answers
 from harness.gpus import gpu_environment
 
 W = random_array(32, 32, seed=1)
@@ -66,6 +67,15 @@ def test_requests_go_on_while_the_compile_is_stuck(serve, toolchain):
             ask(daemon, rows)
         assert plans(daemon) == 1
     heat(daemon, 9)
+
+
+@pytest.mark.long
+def test_a_hot_shape_is_still_batched_with_others(serve):
+    daemon = serve({"layer.onnx": LAYER}, cache=EAGER)
+    heat(daemon, 9)
+    inputs = [{"x": random_array(rows, 32, seed=seed)} for seed, rows in enumerate([9, 9, 9, 4, 9, 9])]
+    for answer, given in zip(batched_answers(daemon, "layer", inputs), inputs, strict=True):
+        np.testing.assert_allclose(answer["y"], np.maximum(given["x"] @ W, 0), atol=1e-4)
 
 
 @pytest.mark.long
