@@ -71,6 +71,7 @@ struct Operator {
     X(recurrent, "Recurrent") \
     X(random, "Random") \
     X(contributed, "ONNX Runtime's") \
+    X(contributed_products, "ONNX Runtime's") \
     /* end */
 // clang-format on
 

@@ -36,6 +36,7 @@ BYTES, LABELS = integers([0, 1, 129, 255], np.uint8), whole(3, 5, below=4)
 STATISTICS = [normal(4, seed=1), normal(4, seed=2), normal(4, seed=3), np.abs(normal(4))]
 KEYS, VALUES = normal(2, 2, 5, 4), normal(2, 2, 5, 3)
 WORDS = whole(2, 5, below=2, dtype=np.int32)
+SMALL_INTEGERS = whole(19, 4, below=99, dtype=np.int8) - 50
 EMBEDDINGS = [weights(3, 8), weights(7, 8), weights(2, 8), weights(8), weights(8) + 1]
 
 COMMON = {
@@ -119,6 +120,29 @@ CORNERS = {
     "fast_gelu": fused("FastGelu", MATRIX, ROW),
     "quick_gelu": fused("QuickGelu", MATRIX),
     "fused_matmul": fused("FusedMatMul", CUBE, normal(6, 4), transA=1, transB=1, alpha=0.5),
+    "fused_gemm": fused("FusedGemm", MATRIX, MATRIX, transB=1, activation="LeakyRelu", activation_alpha=0.3),
+    "fused_conv": fused(
+        "FusedConv",
+        IMAGES,
+        weights(4, 2, 3, 3),
+        weights(4),
+        IMAGES,
+        group=2,
+        pads=[1] * 4,
+        activation="Clip",
+        activation_params=[0.0, 6.0],
+    ),
+    "integer_product": fused(
+        "MatMulIntegerToFloat",
+        whole(3, 19, below=99, dtype=np.uint8),
+        SMALL_INTEGERS,
+        np.float32(0.5),
+        np.abs(weights(4)),
+        np.uint8(7),
+        None,
+        weights(4),
+    ),
+    "quantizing_product": fused("DynamicQuantizeMatMul", MATRIX, SMALL_INTEGERS, np.float32(0.1), np.int8(3)),
     "skip_norm": fused("SkipLayerNormalization", CUBE, normal(4, 5), *[normal(5, seed=k) for k in range(3)]),
     "bare_embeddings": fused(
         "EmbedLayerNormalization",

@@ -40,27 +40,6 @@ static Status import_quick_gelu(Node *node)
                    node_real(node, "alpha", 1.702));
 }
 
-static Stage *transposed_if(Node *node, const char *attribute, Stage *matrices)
-{
-    if (!node_integer(node, attribute, 0) || matrices->rank < 2)
-        return matrices;
-    int rows = matrices->rank - 2;
-    Stage *view =
-        node_helper(node, attribute, matrices->type, tuple_swapping(shape_of(matrices), rows, rows + 1));
-    return node_define(node, view, read_at(matrices, tuple_swapping(axes_of(view), rows, rows + 1)));
-}
-
-static Status import_fused_matmul(Node *node)
-{
-    Stage *left = transposed_if(node, "transA", node->inputs[0]);
-    Stage *right = transposed_if(node, "transB", node->inputs[1]), *product = NULL;
-    TRY(compose(node, &product, OPERANDS(left, right), "product = MatMul"));
-    Stage *result = node_output(node, 0, node->type, shape_of(product));
-    const Expr *element = read_at(product, axes_of(result));
-    node_define(node, result, expr_mul(element, number_like(element, node_real(node, "alpha", 1))));
-    return OK;
-}
-
 static Status import_skip_normalization(Node *node)
 {
     enum { INPUT, SKIP, SCALE, SHIFT, BIAS };
@@ -260,8 +239,6 @@ const Operator contributed_operators[] = {
     {"com.microsoft.BiasGelu", "FF", .import = import_gelu},
     {"com.microsoft.FastGelu", "F|F", .import = import_fast_gelu},
     {"com.microsoft.QuickGelu", "F", import_quick_gelu, .attributes = "alpha:float"},
-    {"com.microsoft.FusedMatMul", "FF", import_fused_matmul,
-     .attributes = "alpha:float transA:int transB:int transBatchA:0 transBatchB:0"},
     {"com.microsoft.SkipLayerNormalization", "FFF|FF", import_skip_normalization, "epsilon:float",
      .extra_outputs = 3},
     {"com.microsoft.EmbedLayerNormalization", "i|iFFFFFii", import_embedding_normalization,

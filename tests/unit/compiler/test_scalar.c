@@ -40,6 +40,17 @@ TEST(division_rounds_down_and_never_traps)
     assert_true(on_reals(EXPR_MOD, DTYPE_F32, -1, 4) == 3);
 }
 
+TEST(bits_keep_to_their_type)
+{
+    assert_int_equal(on_integers(EXPR_BIT_AND, DTYPE_I8, -2, 7), 6);
+    assert_int_equal(on_integers(EXPR_BIT_OR, DTYPE_I8, -128, 1), -127);
+    assert_int_equal(on_integers(EXPR_BIT_XOR, DTYPE_U8, 255, 1), 254);
+    assert_int_equal(on_integers(EXPR_SHIFT_LEFT, DTYPE_U8, 129, 1), 2);
+    assert_int_equal(on_integers(EXPR_SHIFT_RIGHT, DTYPE_U64, -1, 63), 1);
+    assert_int_equal(on_integers(EXPR_SHIFT_RIGHT, DTYPE_U64, -1, 64), 0);
+    assert_int_equal(scalar_bit_cast(DTYPE_U16, DTYPE_BF16, (Scalar){.real = -2}).integer, 0xc000);
+}
+
 TEST(floats_round_to_their_type)
 {
     assert_true(on_reals(EXPR_ADD, DTYPE_F32, 0x1p24, 1) == 0x1p24);
@@ -91,6 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_wrap),
         cmocka_unit_test(division_rounds_down_and_never_traps),
+        cmocka_unit_test(bits_keep_to_their_type),
         cmocka_unit_test(floats_round_to_their_type),
         cmocka_unit_test(denormals_are_zero),
         cmocka_unit_test(nan_passes_through_min_and_max),
