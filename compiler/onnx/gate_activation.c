@@ -20,7 +20,7 @@ static void take_parameters(const Node *node, int count, size_t used[2], Onnx__N
     static const char *const lists[] = {"activation_alpha", "activation_beta"}, *const names[] = {"alpha",
                                                                                                   "beta"};
     proto->attributes = NEW_ARRAY(node->arena, Onnx__Attribute *, count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && i < COUNT_OF(lists); i++) {
         const Onnx__Attribute *list = node_attribute(node, lists[i]);
         if (!list || used[i] == list->n_reals)
             continue;

@@ -35,6 +35,12 @@ static Loop start_loop(Node *node, Recurrence *recurrence)
     return loop;
 }
 
+static Stages room_for_state(const Loop *loop)
+{
+    return (Stages){NEW_ARRAY(loop->node->arena, Stage *, loop->initial.count),
+                    .capacity = loop->initial.count};
+}
+
 static Stages without_counter(Arena *arena, Stages all)
 {
     Stages state = {0};
@@ -97,7 +103,7 @@ static Status cut_before_loop(const Loop *loop)
 static Stages take_state(const Loop *loop)
 {
     Parts *parts = loop->node->parts;
-    Stages state = {0};
+    Stages state = room_for_state(loop);
     for (int i = 0; i < loop->initial.count; i++)
         LIST_PUSH(loop->node->arena, state,
                   parts_take(parts, parts_find(parts, loop->state_names.items[i]),
@@ -157,7 +163,7 @@ static Status cut_after_turn(const Loop *loop)
 static Status try_turn(const Loop *loop, Stages *out_rows)
 {
     Node *node = loop->node;
-    Stages unknown = {0};
+    Stages unknown = room_for_state(loop);
     FOR_EACH (initial, loop->initial) {
         Stage *stage = node_helper(node, "unknown", (*initial)->type, shape_of(*initial));
         stage->kind = STAGE_INPUT;

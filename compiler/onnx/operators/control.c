@@ -32,8 +32,11 @@ static Status gather_inputs(const Node *node, int begin, int end, Stages *stages
 
 static void set_outputs(Node *node, Stages first, Stages rest)
 {
-    for (int i = 0; i < node->output_count; i++)
-        node->outputs[i] = i < first.count ? first.items[i] : rest.items[i - first.count];
+    Stage **output = node->outputs;
+    FOR_EACH (stage, first)
+        *output++ = *stage;
+    FOR_EACH (stage, rest)
+        *output++ = *stage;
 }
 
 /* Shares out a body's outputs, from `first` on. */
