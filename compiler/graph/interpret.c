@@ -54,8 +54,9 @@ static int64_t locate(Interpreter *interpreter, const Expr *load)
     for (int axis = 0; axis < tensor->rank; axis++) {
         int64_t index = evaluate(interpreter, load->args[axis]).integer, size = tensor->shape[axis];
         if (index < 0 || index >= size) {
-            fail(interpreter, status_error(STATUS_INTERNAL, "%s reads index %" PRId64 " of %" PRId64 " on axis %d",
-                                           expr_string(load), index, size, axis));
+            fail(interpreter,
+                 status_error(STATUS_INTERNAL, "%s reads index %" PRId64 " of %" PRId64 " on axis %d",
+                              expr_string(load), index, size, axis));
             return -1;
         }
         offset = offset * size + index;

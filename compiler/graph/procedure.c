@@ -145,7 +145,8 @@ static const Expr *bind_load(const Expr *expr, void *context)
     if (expr->kind != EXPR_LOAD)
         return expr;
     int place = place_of(call->procedure, expr->stage);
-    return expr_load(place ? call->operands.items[place - 1].stage : call->results.items[0].stage, expr->args);
+    return expr_load(place ? call->operands.items[place - 1].stage : call->results.items[0].stage,
+                     expr->args);
 }
 
 static const Step *bind_step(Arena *arena, Rewrite *walk, const Step *step)
@@ -165,6 +166,7 @@ Phases procedure_bind(Arena *arena, const RoutineCall *call)
     Rewrite walk = {{.arena = arena}, bind_load, (void *)call};
     Phases phases = {0};
     FOR_EACH (phase, call->procedure->phases)
-        LIST_PUSH(arena, phases, (Phase){phase->rows, phase->order, phase->lane, bind_step(arena, &walk, phase->body)});
+        LIST_PUSH(arena, phases,
+                  (Phase){phase->rows, phase->order, phase->lane, bind_step(arena, &walk, phase->body)});
     return phases;
 }

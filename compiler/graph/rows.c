@@ -166,7 +166,8 @@ static bool is_blind_step(Prover *prover, const Step *step, const Expr *row)
 {
     const Expr *parts[] = {step->target, step->value};
     for (int i = 0; i < COUNT_OF(parts); i++)
-        if (parts[i] && !is_blind(prover, expr_replace(expr_rewrite(parts[i], open_load, prover), row, prover->row)))
+        if (parts[i] &&
+            !is_blind(prover, expr_replace(expr_rewrite(parts[i], open_load, prover), row, prover->row)))
             return false;
     return true;
 }

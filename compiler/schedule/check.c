@@ -78,8 +78,8 @@ static Status check_block(Schedule *schedule, const ScheduleBlock *block)
 {
     Stage *stage = graph_find(schedule->graph, block->stage);
     if (stage && stage->call)
-        return source_error(block->place, "%s computes \"%s\", so it has no schedule", routine_noun(stage->call),
-                            block->stage);
+        return source_error(block->place, "%s computes \"%s\", so it has no schedule",
+                            routine_noun(stage->call), block->stage);
     if (!stage && schedule_is_absent_helper(schedule->graph, block->stage))
         return OK;
     if (!stage || stage->kind != STAGE_COMPUTED)

@@ -99,7 +99,8 @@ Status kept_create(KeptTable *table, Tenant *client, Station *station, const Ten
         return status_surely_failed(tenant_refuse_memory(client, station->index, fresh.buffer.bytes));
     if (fresh.buffer.bytes > station->info.memory)
         return status_error(STATUS_RESOURCE_EXHAUSTED,
-                            "a tensor of %" PRId64 " bytes needs more device memory than the %" PRId64 " that there is",
+                            "a tensor of %" PRId64 " bytes needs more device memory than the %" PRId64
+                            " that there is",
                             fresh.buffer.bytes, station->info.memory);
     TRY(draw_handle(fresh.handle));
 

@@ -44,15 +44,17 @@ static const Step *find_pivot(const Eliminator *eliminator)
     const Expr *size = expr_unary(EXPR_ABS, element(eliminator, row.index, eliminator->turn));
     const Expr *best = expr_unary(EXPR_ABS, element(eliminator, eliminator->pivot, eliminator->turn));
     const Expr *is_better = expr_or(expr_less(best, size), expr_not(expr_equal(size, size)));
-    return STEPS(eliminator->arena, step_set(eliminator->pivot, eliminator->turn),
-                 for_later(eliminator, row, step_if(is_better, step_set(eliminator->pivot, row.index), NULL)));
+    return STEPS(
+        eliminator->arena, step_set(eliminator->pivot, eliminator->turn),
+        for_later(eliminator, row, step_if(is_better, step_set(eliminator->pivot, row.index), NULL)));
 }
 
 /* Exchanging two rows negates the determinant, and so does negating one. */
 static const Step *exchange_rows(const Eliminator *eliminator)
 {
     const Expr *column = expr_var("column", eliminator->side), *turn = eliminator->turn;
-    const Expr *upper = element(eliminator, turn, column), *lower = element(eliminator, eliminator->pivot, column);
+    const Expr *upper = element(eliminator, turn, column),
+               *lower = element(eliminator, eliminator->pivot, column);
     const Expr *spare = element(eliminator, eliminator->side, expr_index(turn->pool, 0));
     const Step *exchange = STEPS(eliminator->arena, step_set(spare, upper), step_set(upper, lower),
                                  step_set(lower, expr_unary(EXPR_NEG, spare)));
@@ -64,11 +66,13 @@ static const Step *clear_column(const Eliminator *eliminator)
 {
     Later row = later(eliminator, "row"), column = later(eliminator, "column");
     const Expr *turn = eliminator->turn, *pivot = element(eliminator, turn, turn);
-    const Expr *factor = element(eliminator, row.index, turn), *target = element(eliminator, row.index, column.index);
+    const Expr *factor = element(eliminator, row.index, turn),
+               *target = element(eliminator, row.index, column.index);
     const Expr *rest = expr_sub(target, expr_mul(factor, element(eliminator, turn, column.index)));
     const Step *subtract = STEPS(eliminator->arena, step_set(factor, expr_div(factor, pivot)),
                                  for_later(eliminator, column, step_set(target, rest)));
-    return step_if(expr_equal(pivot, expr_real(turn->pool, pivot->type, 0)), NULL, for_later(eliminator, row, subtract));
+    return step_if(expr_equal(pivot, expr_real(turn->pool, pivot->type, 0)), NULL,
+                   for_later(eliminator, row, subtract));
 }
 
 void graph_eliminate(Graph *graph, Stage *result, Stage *matrices)
@@ -81,8 +85,9 @@ void graph_eliminate(Graph *graph, Stage *result, Stage *matrices)
     const Step *copy = step_set(expr_load(result, position), stage_read(matrices, position));
     Phase phases[] = {
         phase_over(arena, position, NULL, result->rank, copy),
-        {.body = step_for(eliminator.turn, side,
-                          STEPS(arena, find_pivot(&eliminator), exchange_rows(&eliminator), clear_column(&eliminator)))},
+        {.body = step_for(
+             eliminator.turn, side,
+             STEPS(arena, find_pivot(&eliminator), exchange_rows(&eliminator), clear_column(&eliminator)))},
     };
     for (int axis = 0; axis < result->rank - 2; axis++)
         LIST_PUSH(arena, phases[1].rows, result->axes[axis]);

@@ -1,5 +1,5 @@
-/* Our own routines. Each takes a `result` from `graph_declare`, and adds it to the graph. Their answers do not
- * depend on the device or on how many threads it has. */
+/* Our own routines. Each takes a `result` from `graph_declare`, and adds it to the graph. Their answers do
+ * not depend on the device or on how many threads it has. */
 #pragma once
 
 #include "compiler/graph/procedure.h"
@@ -18,7 +18,8 @@ struct Scatter {
 
 void graph_scatter(Graph *graph, Stage *result, const Scatter *scatter);
 
-/* Running totals along an axis, each of which includes its own term. Floats are combined strictly in order. */
+/* Running totals along an axis, each of which includes its own term. Floats are combined strictly in order.
+ */
 typedef struct {
     const Expr *term; /* over the result's axes, and of its type */
     ExprKind combiner;

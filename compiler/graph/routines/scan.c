@@ -33,14 +33,16 @@ static const Step *add_term(const Scanner *scanner, const Expr *turn, const Expr
     Scan scan = scanner->scan;
     const Expr *term = expr_replace(scan.term, scanner->result->axes[scan.axis], place_of(scanner, turn));
     const Expr *total = expr_binary(scan.combiner, total_at(scanner, expr_add_by(turn, -1)), term);
-    return step_set(total_at(scanner, turn), expr_select(expr_less(expr_index(turn->pool, 0), count), total, term));
+    return step_set(total_at(scanner, turn),
+                    expr_select(expr_less(expr_index(turn->pool, 0), count), total, term));
 }
 
 static const Step *carry(const Scanner *scanner, const Expr *from, const Expr *to)
 {
     const Expr *total = total_at(scanner, to);
     return step_if(expr_less(to, scanner->length),
-                   step_set(total, expr_binary(scanner->scan.combiner, total_at(scanner, from), total)), NULL);
+                   step_set(total, expr_binary(scanner->scan.combiner, total_at(scanner, from), total)),
+                   NULL);
 }
 
 /* Takes `turn` in order, and has the other axes as rows. */
@@ -64,7 +66,8 @@ static void scan_in_chunks(Graph *graph, const Scanner *scanner)
     const Expr *turn = expr_add(expr_mul_by(chunk, CHUNK), within);
     const Expr *end = expr_add_by(expr_mul_by(link, CHUNK), CHUNK - 1);
     Phase phases[] = {
-        phase_along(scanner, within, step_if(expr_less(turn, scanner->length), add_term(scanner, turn, within), NULL)),
+        phase_along(scanner, within,
+                    step_if(expr_less(turn, scanner->length), add_term(scanner, turn, within), NULL)),
         phase_along(scanner, link, carry(scanner, end, expr_add_by(end, CHUNK))),
         phase_along(scanner, inner, carry(scanner, end, expr_add(expr_add_by(end, 1), inner))),
     };
@@ -81,7 +84,8 @@ static bool is_one_row(const Stage *result, int axis)
 void graph_scan(Graph *graph, Stage *result, Scan scan)
 {
     Scanner scanner = {graph->arena, result, scan, result->shape[scan.axis]};
-    if (!dtype_is_float(result->type) && is_one_row(result, scan.axis) && scanner.length->range.high > CHUNK) {
+    if (!dtype_is_float(result->type) && is_one_row(result, scan.axis) &&
+        scanner.length->range.high > CHUNK) {
         scan_in_chunks(graph, &scanner);
         return;
     }

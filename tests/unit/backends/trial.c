@@ -4,13 +4,13 @@
 
 enum { NAN_BYTE = 0xff, FIRST_FILLER = 1000 };
 
-#define PLAIN_TYPES(X)                                                                              \
-    X(BOOL, bool)                                                                                   \
-    X(I8, int8_t)                                                                                   \
-    X(I16, int16_t)                                                                                 \
-    X(I32, int32_t)                                                                                 \
-    X(I64, int64_t) X(U8, uint8_t) X(U16, uint16_t) X(U32, uint32_t) X(U64, uint64_t) X(F32, float) \
-        X(F64, double)
+#define PLAIN_TYPES(X) \
+    X(BOOL, bool)      \
+    X(I8, int8_t)      \
+    X(I16, int16_t)    \
+    X(I32, int32_t)    \
+    X(I64, int64_t)    \
+    X(U8, uint8_t) X(U16, uint16_t) X(U32, uint32_t) X(U64, uint64_t) X(F32, float) X(F64, double)
 
 double element_at(const Tensor *tensor, int64_t place)
 {
