@@ -30,7 +30,7 @@ demo: programs
 test: setup-test programs
 	+@$(SUBMAKE) bench-programs gpu-check-programs mock-cuda $(BUILD)/manual/operator_table $(UNIT_TESTS)
 	+@$(SUBMAKE) unit-tests
-	$(PYTHON) -m pytest $(ARGS)
+	$(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 test-long: setup-test programs
 	+@$(SUBMAKE) bench-programs mock-cuda

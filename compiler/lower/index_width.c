@@ -11,7 +11,7 @@ static const Expr *magnitude(ExprMap *known, const Expr *index)
     const Expr *result = expr_map_get(known, index);
     if (result)
         return result;
-    const Expr *a = index->count ? index->args[0] : NULL, *b = index->count ? index->args[1] : NULL;
+    const Expr *a = index->count ? index->args[0] : index, *b = index->count ? index->args[1] : index;
     int64_t value = index->value.integer;
     switch (index->kind) {
     case EXPR_CONSTANT:

@@ -82,7 +82,8 @@ static const Expr *element_or_zero(KernelBuilder *builder, const Stage *stage, c
 SharedCopy builder_shared_copy(KernelBuilder *builder, const Placed *copy)
 {
     Stage *stage = copy->entry->stage;
-    const Expr *indices[MAX_RANK], *elements = locate(builder, copy, expr_index(stage->pool, 0), indices);
+    const Expr *indices[MAX_RANK] = {0},
+               *elements = locate(builder, copy, expr_index(stage->pool, 0), indices);
     int64_t threads = builder_thread_count(builder);
     const Expr *turns = expr_ceil_div_by(elements, threads), *turn = expr_var("turn", turns);
     const Expr *number = expr_add(expr_mul_by(turn, threads), builder_thread_number(builder));

@@ -31,7 +31,7 @@ LoopGroups schedule_loop_groups(Arena *arena, const StageSchedule *entry)
                 untouched.items[place] = "";
             }
         }
-        if (directive->kind != DIRECTIVE_FUSE || members.count < retired)
+        if (directive->kind != DIRECTIVE_FUSE || !members.count || members.count < retired)
             continue;
         FOR_EACH (member, members)
             is_grouped[expr_position(vars.items, vars.count, *member)] = true;

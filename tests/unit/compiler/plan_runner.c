@@ -133,7 +133,8 @@ static Status run_launch(Run *run, const PlanLaunch *launch)
     for (int64_t last = run->sizes[launch->tasks], first; last > 0; last = first) {
         first = random_below(run->random, (int)last);
         memset(scratch, NAN_BYTE, (size_t)scratch_bytes);
-        KernelWatch watch = {.stop = &(atomic_bool){false}};
+        atomic_bool stop = false;
+        KernelWatch watch = {.stop = &stop};
         if (kernel(buffers, sizes, first, last, scratch, &watch))
             return describe_fault(watch.fault);
     }
