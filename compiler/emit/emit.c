@@ -59,6 +59,15 @@ const char *printer_var(Printer *printer, const Expr *var)
     return name;
 }
 
+/* An integer division that cannot be shown to be plain tests its divisor and its signs. */
+static int count_branches(const Expr *node)
+{
+    enum { IN_A_DIVISION = 4 };
+    if ((node->kind != EXPR_DIV && node->kind != EXPR_MOD) || dtype_is_float(node->type))
+        return node->kind == EXPR_SELECT || node->kind == EXPR_CHECKED;
+    return node->args[1]->range.low > 0 || node->args[1]->kind == EXPR_CONSTANT ? 0 : IN_A_DIVISION;
+}
+
 /* The C compiler's time grows with the square of a function's branches. A kernel's interior is printed first,
  * so it is the edges that go without. */
 bool printer_unrolls_lanes(Printer *printer, Exprs nodes, const Expr *extent)
@@ -66,8 +75,8 @@ bool printer_unrolls_lanes(Printer *printer, Exprs nodes, const Expr *extent)
     enum { MOST_BRANCHES = 256 };
     int64_t branches = 0;
     FOR_EACH (node, nodes)
-        if (extent->kind == EXPR_CONSTANT && ((*node)->kind == EXPR_SELECT || (*node)->kind == EXPR_CHECKED))
-            branches += extent->value.integer;
+        if (extent->kind == EXPR_CONSTANT)
+            branches += extent->value.integer * count_branches(*node);
     if (printer->unrolled_branches + branches > MOST_BRANCHES)
         return false;
     printer->unrolled_branches += branches;
