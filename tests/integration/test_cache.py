@@ -34,8 +34,10 @@ def test_other_options_get_another_plan_but_share_kernels(serve):
 
 
 def test_requests_that_arrive_together_share_one_compile(serve, toolchain):
-    daemon = serve(MODELS, environment=toolchain.environment)
-    request = infer_request("rows", {"a": np.ones((40, 50), np.float32)})
+    # Its rows are not independent, so the queue that forms asks for no plan for batches.
+    columns = "op columns(a: f32[n, m]) -> (b: f32[m]) { b[j] = sum[i < n](a[i, j]) }"
+    daemon = serve({"columns.op": columns}, environment=toolchain.environment)
+    request = infer_request("columns", {"a": np.ones((50, 40), np.float32)})
     with toolchain.paused():
         calls = [daemon.stub.ModelInfer.future(request) for _ in range(12)]
         toolchain.await_call()
