@@ -101,6 +101,8 @@ ELEMENTWISE = {
     "Pow": case("Pow", POSITIVE, ROW),
     "Pow_cube": case("Pow", MATRIX, np.float32(3)),
     "Pow_root": case("Pow", POSITIVE, np.float32(0.5)),
+    "Pow_root_of_infinity": case("Pow", np.float32([-np.inf, np.inf, 4]), np.float32(0.5)),
+    "Pow_keeps_a_large_exponents_parity": case("Pow", np.float32([-1, -1]), np.int64([2**24 + 1, 2**24])),
     "Pow_of_integers": case("Pow", DIVIDENDS, np.abs(DIVISORS)),
     "Round_ties_to_even": case("Round", floats([0.5, 1.5, 2.5, -2.5, 2.6])),
     "Clip": case("Clip", MATRIX, floats(-0.5), np.float32(0.25)),

@@ -33,9 +33,12 @@ static const Expr *power(const Node *node, const Expr *const *x)
     if (known == number_like(known, 3))
         return expr_mul(formula_square(base), base);
     if (known == number_like(known, 0.5) && is_float)
-        return expr_unary(EXPR_SQRT, base);
-    if (is_float)
-        return expr_binary(EXPR_POW, base, expr_cast(base->type, x[1]));
+        return expr_select(formula_is_infinite(base), expr_unary(EXPR_ABS, base),
+                           expr_unary(EXPR_SQRT, base));
+    /* A large integer loses its parity in f32, and with it the sign of a negative base's power. */
+    const Expr *narrowed = expr_cast(base->type, x[1]);
+    if (is_float && (dtype_is_float(x[1]->type) || expr_cast(DTYPE_F64, narrowed) == known))
+        return expr_binary(EXPR_POW, base, narrowed);
     return expr_binary(EXPR_POW, expr_cast(DTYPE_F64, base), known);
 }
 
