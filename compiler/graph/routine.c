@@ -2,6 +2,7 @@
 
 #include "compiler/graph/print.h"
 #include "compiler/graph/routines/routines.h"
+#include "compiler/graph/walk.h"
 
 void graph_call(Graph *graph, RoutineCall *call)
 {
@@ -48,4 +49,16 @@ void routine_print(Text *text, const RoutineCall *call)
     if (call->procedure && call->procedure->scatter)
         print_update(text, call->procedure->stages.items[0], call->procedure->scatter);
     text_format(text, "\n");
+}
+
+Stages stage_list_reads(Arena *arena, const Stage *stage)
+{
+    Stages reads = {0};
+    Exprs loads = stage->body ? expr_find(stage->body, EXPR_LOAD) : (Exprs){0};
+    FOR_EACH (load, loads)
+        LIST_PUSH(arena, reads, (*load)->stage);
+    if (stage->call)
+        FOR_EACH (operand, stage->call->operands)
+            LIST_PUSH(arena, reads, operand->stage);
+    return reads;
 }

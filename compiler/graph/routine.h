@@ -51,3 +51,6 @@ const char *routine_noun(const RoutineCall *call);
 
 /* As an indented line: `y, z = kernel NAME(x)`, or `y = routine NAME(x)`. */
 void routine_print(Text *text, const RoutineCall *call);
+
+/* What a stage loads, or passes to its routine. */
+Stages stage_list_reads(Arena *arena, const Stage *stage);

@@ -66,18 +66,6 @@ const Expr *parts_element(Parts *parts, Stage *input, int64_t offset)
     return *size;
 }
 
-static Stages list_reads(Arena *arena, const Stage *stage)
-{
-    Stages reads = {0};
-    Exprs loads = stage->body ? expr_find(stage->body, EXPR_LOAD) : (Exprs){0};
-    FOR_EACH (load, loads)
-        LIST_PUSH(arena, reads, (*load)->stage);
-    if (stage->call)
-        FOR_EACH (operand, stage->call->operands)
-            LIST_PUSH(arena, reads, operand->stage);
-    return reads;
-}
-
 bool parts_reads_data(Parts *parts, const Stage *stage)
 {
     static const bool answers[] = {false, true};
@@ -86,7 +74,7 @@ bool parts_reads_data(Parts *parts, const Stage *stage)
     const bool *known = expr_map_get(&parts->reads_data, stage->body);
     if (known)
         return *known;
-    Stages reads = list_reads(parts->graph->arena, stage);
+    Stages reads = stage_list_reads(parts->graph->arena, stage);
     bool reads_data = false;
     FOR_EACH (read, reads)
         reads_data = reads_data || parts_reads_data(parts, *read);
@@ -147,7 +135,7 @@ static void note_helpers(Parts *parts, int first_new)
         Stage *stage = graph->stages.items[i];
         if (!is_read[stage->id] || !stage->body || stage_reduction(stage))
             LIST_PUSH(graph->arena, parts->live, stage);
-        Stages reads = list_reads(graph->arena, stage);
+        Stages reads = stage_list_reads(graph->arena, stage);
         FOR_EACH (read, reads)
             is_read[(*read)->id] = true;
     }

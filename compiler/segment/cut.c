@@ -20,18 +20,6 @@ static int site_of(const Cutter *cutter, const Stage *stage)
     return cutter->node_sites[stage->node];
 }
 
-static Stages list_reads(Arena *arena, const Stage *stage)
-{
-    Stages reads = {0};
-    Exprs loads = stage->body ? expr_find(stage->body, EXPR_LOAD) : (Exprs){0};
-    FOR_EACH (load, loads)
-        LIST_PUSH(arena, reads, (*load)->stage);
-    if (stage->call)
-        FOR_EACH (operand, stage->call->operands)
-            LIST_PUSH(arena, reads, operand->stage);
-    return reads;
-}
-
 /* A routine is written for one target, and an output is written once. */
 static bool needs_one_piece(const Cut *cut, const Stage *stage)
 {
@@ -46,7 +34,7 @@ static void survey_stages(Cutter *cutter)
     Cut *cut = cutter->cut;
     Stages stages = cut->graph->stages;
     FOR_EACH (stage, stages) {
-        cut->reads[(*stage)->id] = list_reads(cutter->arena, *stage);
+        cut->reads[(*stage)->id] = stage_list_reads(cutter->arena, *stage);
         cut->piece_of[(*stage)->id] = needs_one_piece(cut, *stage) ? NOT_YET : IN_EVERY_READER;
     }
     for (int i = stages.count - 1; i >= 0; i--) {
