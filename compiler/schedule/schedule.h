@@ -8,6 +8,7 @@
 #include "compiler/plan/target.h"
 #include "compiler/schedule/directive.h"
 #include "compiler/schedule/layout.h"
+#include "compiler/tuning/survey.h"
 
 typedef struct {
     Stage *stage;
@@ -31,6 +32,8 @@ typedef struct {
     const Target *target;
     ScheduleBlocks given; /* the first for a stage wins */
     bool is_automatic, op_by_op;
+    TunedRecords tuned;
+    Survey *survey; /* where choices are noted; if NULL, `tuned` is not consulted either */
 
     LIST(StageSchedule *) stages; /* by id */
 } Schedule;

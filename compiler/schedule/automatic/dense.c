@@ -7,6 +7,7 @@
  *           unrolled rows, vectorised columns */
 #include <math.h>
 
+#include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/loops.h"
 #include "compiler/schedule/automatic/tile.h"
 
@@ -129,7 +130,9 @@ static void write_columns(Schedule *schedule, Writer *writer, const Contraction 
     loops->column_tiles = columns.outer;
     loops->columns = columns.inner;
     if (loops->blocks.count && tiles > threads && threads > 1 &&
-        estimate_count(contraction->panel->stage) > estimate_count(contraction->other->stage)) {
+        choose_whether(schedule, writer->entry->stage, "share_columns",
+                       estimate_count(contraction->panel->stage) >
+                           estimate_count(contraction->other->stage))) {
         Halves shares = write_split(writer, DIRECTIVE_SPLIT, columns.outer, (int64_t)ceil(tiles / threads),
                                     "share", "in");
         LIST_PUSH(writer->arena, loops->batch, shares.outer);
@@ -171,7 +174,8 @@ static void write_prefetches(Schedule *schedule, Writer *writer, const Contracti
     const Target *target = schedule->target;
     if (loops->sums.count &&
         (schedule_of(schedule, panel)->is_prepared || schedule_of(schedule, panel)->is_copy) &&
-        estimate_count(panel) * sizeof(float) > target->l1_bytes)
+        choose_whether(schedule, stage, "prefetch_panel",
+                       estimate_count(panel) * sizeof(float) > target->l1_bytes))
         write_directive(writer, DIRECTIVE_PREFETCH, panel->name, loops->sums.items[loops->sums.count - 1],
                         NULL)
             ->factor = PANEL_PREFETCH_BYTES / (width * (int)sizeof(float));
@@ -199,8 +203,10 @@ void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *co
         batch *= fmax(estimate(stage->shape[axis]), 1);
     }
     double column_tiles = ceil(estimate(stage->shape[contraction->vector_axis]) / width);
-    write_rows(writer, &tile, count_blocks(schedule, stage, contraction, batch * column_tiles, batch),
-               &loops);
+    int64_t blocks =
+        (int64_t)fmin(count_blocks(schedule, stage, contraction, batch * column_tiles, batch), MAX_FACTOR);
+    write_rows(writer, &tile,
+               (double)choose_number(schedule, stage, "row_blocks", blocks, blocks / 8, blocks * 8), &loops);
     write_columns(schedule, writer, contraction, width, &loops);
     write_sums(schedule, writer, contraction, &loops);
     write_order(writer, &loops, estimate_work(stage) >= WORK_FOR_THREADS);

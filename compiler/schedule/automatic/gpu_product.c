@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/gemm.h"
@@ -133,7 +134,7 @@ static bool choose_block_tile(Schedule *schedule, const Stage *stage, const Prod
                       classify_side(graph, product, SIDE_ROWS, SIDE_COLUMNS),
                       classify_side(graph, product, SIDE_COLUMNS, SIDE_ROWS),
                       classify(graph, product->depth, LARGE_SIDE)};
-    double best = INFINITY;
+    Choice choice = choice_start(schedule, stage, "block_tile");
     for (int i = 0; i < COUNT_OF(tiles); i++) {
         BlockTile tile = tiles[i];
         tile.depth = sizes[3] <= tile.depth / 2.0 ? tile.depth / 2 : tile.depth;
@@ -141,12 +142,13 @@ static bool choose_block_tile(Schedule *schedule, const Stage *stage, const Prod
             continue;
         do {
             double time = estimate_time(&schedule->target->gpu, &tile, sizes);
-            *out_tile = time < best ? tile : *out_tile;
-            best = fmin(time, best);
+            if (choice_offer(&choice, time, "%dx%d*%dx%d*%d/%d", tile.threads[0], tile.threads[1],
+                             tile.points[0], tile.points[1], tile.depth, tile.parts))
+                *out_tile = tile;
             tile.parts *= 2;
         } while (tile.parts <= MOST_PARTS && tile.parts * tile.depth * FEWEST_STEPS <= sizes[3]);
     }
-    return best < INFINITY;
+    return choice.least < INFINITY;
 }
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/loops.h"
 
 enum { PARTIAL_VECTORS = 4, LONGEST_UNROLLED_WINDOW = 7, WORK_PER_TASK = 1 << 11 };
@@ -99,6 +100,8 @@ static void vectorize_sum(Stream *stream, int place)
     int lanes = stream->schedule->target->vector_lanes, vectors = PARTIAL_VECTORS;
     while (vectors > 1 && estimate(extent) < 3 * vectors * lanes)
         vectors /= 2;
+    vectors = (int)choose_number(stream->schedule, stream->stage, "partial_vectors", vectors, 1,
+                                 2 * (int64_t)vectors);
     Halves halves = write_split(stream->writer, DIRECTIVE_SPLIT_REDUCE, stream->writer->loops.items[place],
                                 (int64_t)vectors * lanes, "step", "lane");
     for (int i = stream->stage->rank; i < stream->writer->loops.count; i++)

@@ -6,6 +6,7 @@
 
 #include "compiler/graph/index.h"
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/writer.h"
 
 enum {
@@ -90,7 +91,7 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
     for (int i = 0; i < tile.row_axis_count; i++)
         problem.repeats *= estimate(stage->shape[tile.row_axes[i]]);
     Tile best = tile;
-    double least = INFINITY;
+    Choice choice = choice_start(schedule, stage, "tile");
     for (tile.fused = tile.row_axis_count > 0; tile.fused <= tile.row_axis_count; tile.fused++) {
         double extent =
             tile.fused ? estimate(stage->shape[tile.row_axes[tile.row_axis_count - tile.fused]]) : 1;
@@ -105,10 +106,8 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
             for (tile.rows = (int)fmin(most, most_rows); tile.rows >= 1; tile.rows--) {
                 double cycles = total_cycles(&problem, tile.rows, tile.vectors) *
                                 (is_regular ? 1 - 1e-3 * tile.fused : 1.03) * ragged_cost(stage, &tile);
-                if (cycles < least) {
-                    least = cycles;
+                if (choice_offer(&choice, cycles, "%dx%d/%d", tile.rows, tile.vectors, tile.fused))
                     best = tile;
-                }
             }
         }
     }
