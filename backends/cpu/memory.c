@@ -7,9 +7,10 @@
 
 #include "backends/buffer.h"
 #include "common/file.h"
+#include "common/huge_pages.h"
 #include "common/machine.h"
 
-enum { SMALLEST_MAPPING = 64 << 10, HUGE_PAGE = 2 << 20, WORTH_ASKING = 16 << 20 };
+enum { SMALLEST_MAPPING = 64 << 10, WORTH_ASKING = 16 << 20 };
 
 static size_t round_up(size_t bytes, size_t unit)
 {
@@ -34,19 +35,6 @@ static Status check_available(size_t bytes)
     return OK;
 }
 
-static Status map_aligned(size_t length, void **out_memory)
-{
-    char *wide = mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (wide == MAP_FAILED)
-        return status_from_errno(errno, "cannot allocate %zu bytes", length);
-    size_t before = round_up((uintptr_t)wide, HUGE_PAGE) - (uintptr_t)wide;
-    if (before)
-        munmap(wide, before);
-    munmap(wide + before + length, HUGE_PAGE - before);
-    *out_memory = wide + before;
-    return OK;
-}
-
 Status memory_allocate(size_t bytes, void **out_memory)
 {
     if (bytes < SMALLEST_MAPPING) {
@@ -55,7 +43,8 @@ Status memory_allocate(size_t bytes, void **out_memory)
     }
     TRY(check_available(bytes));
     size_t length = mapping_length(bytes);
-    TRY(map_aligned(length, out_memory));
+    if (!(*out_memory = huge_pages_map(length)))
+        return status_from_errno(errno, "cannot allocate %zu bytes", length);
 
     /* Both are only advice, which an older kernel may refuse. */
     madvise(*out_memory, length, MADV_HUGEPAGE);

@@ -1,6 +1,9 @@
 /* A launch's tasks are dealt out in contiguous shares, one to a thread, so that a thread meets the same part
  * of each tensor from layer to layer. It takes shrinking chunks from the front of its own share, and then
- * from the back of the others'.
+ * from the back of the others'. That also evens out cores of different speeds.
+ *
+ * Neighbouring shares go to cores that share caches. Threads count their work, and look for more, in crews of
+ * neighbours, so that few contend for any one cache line, however many there are.
  *
  * A launch is over when its tasks are, and never waits for a thread that is asleep or preempted and has
  * claimed nothing. So a thread may read the launch only while it holds a claim: that is what keeps the launch
@@ -15,6 +18,7 @@
 #include <string.h>
 
 #include "backends/cpu/thread.h"
+#include "backends/cpu/topology.h"
 #include "common/clock.h"
 #include "common/file.h"
 
@@ -23,10 +27,14 @@ enum {
     MAX_STEPS = 1 << 30,   /* so that both ends of a share fit one word */
     SMALL_BYTES = 1 << 14, /* a launch over less data is probably not worth sharing */
     SPINS_PER_CLOCK = 64,
+    FEW_TASKS_EACH = 4,
+    CREW_SIZE = 8,
+    WAKES_EACH = 2, /* a wake-up costs its caller microseconds, so those who wake pass it on */
 };
 
-#define WORTH_SHARING (50 * MICROSECOND) /* about what waking a thread takes */
-#define LONGEST_CHUNK MILLISECOND        /* bounds how late the stop flag is seen */
+#define WORTH_WAKING (50 * MICROSECOND) /* about what waking a thread takes */
+#define WORTH_SHARING (2 * MICROSECOND) /* and what moving work to one that is awake does */
+#define LONGEST_CHUNK MILLISECOND       /* bounds how late the stop flag is seen */
 #define LONGEST_SPIN (2 * MILLISECOND)
 
 typedef struct {
@@ -39,6 +47,10 @@ typedef struct {
     pthread_t thread;
     int number;
 } Member;
+
+typedef struct {
+    alignas(APART) atomic_uint unfinished; /* steps */
+} Crew;
 
 /* A step is `grain` tasks, which is 1 unless there are very many. */
 typedef struct {
@@ -59,10 +71,14 @@ struct ThreadPool {
 
     alignas(APART) atomic_uint launches;
     atomic_bool in_series, closing;
-    atomic_int sleepers;
+    atomic_int team; /* the first this many members have shares */
 
-    alignas(APART) atomic_uint unfinished; /* steps */
+    alignas(APART) atomic_int sleepers;
+
+    alignas(APART) atomic_uint unfinished; /* crews */
     atomic_bool caller_sleeps;
+
+    Crew crews[MAX_UNITS / CREW_SIZE];
 
     Member members[]; /* the first is the caller */
 };
@@ -125,6 +141,13 @@ static bool claim(Member *owner, bool from_front, int64_t most, Steps *out_steps
     }
 }
 
+static void count_finished(ThreadPool *pool, Crew *crew, unsigned steps)
+{
+    if (atomic_fetch_sub(&crew->unfinished, steps) == steps && atomic_fetch_sub(&pool->unfinished, 1) == 1 &&
+        atomic_load(&pool->caller_sleeps))
+        thread_wake(&pool->unfinished, 1);
+}
+
 /* The first step is run alone and timed, to learn how many make a long chunk. */
 static void drain_share(Member *self, Member *owner)
 {
@@ -141,15 +164,32 @@ static void drain_share(Member *self, Member *owner)
         run_steps(&pool->work, self->number, steps);
         done += steps.back - steps.front;
     }
-    if (atomic_fetch_sub(&pool->unfinished, done) == done && atomic_load(&pool->caller_sleeps))
-        thread_wake_all(&pool->unfinished);
+    count_finished(pool, &pool->crews[owner->number / CREW_SIZE], done);
 }
 
-static void drain_shares(Member *self)
+static void drain_crew(Member *self, int crew, int team)
 {
     ThreadPool *pool = self->pool;
-    for (int i = 0; i < pool->size && atomic_load_explicit(&pool->unfinished, memory_order_relaxed); i++)
-        drain_share(self, &pool->members[(self->number + i) % pool->size]);
+    atomic_uint *unfinished = &pool->crews[crew].unfinished;
+    int first = crew * CREW_SIZE, size = (int)smaller(team - first, CREW_SIZE);
+    for (int i = 0; i < size && atomic_load_explicit(unfinished, memory_order_relaxed); i++)
+        drain_share(self, &pool->members[first + (self->number + i) % size]);
+}
+
+static int count_crews(int team)
+{
+    return (team + CREW_SIZE - 1) / CREW_SIZE;
+}
+
+/* A helper that is late may read another launch's team. It then does less, and the caller does the rest. */
+static void drain_shares(Member *self)
+{
+    int team = atomic_load_explicit(&self->pool->team, memory_order_relaxed), crews = count_crews(team);
+    if (self->number >= team)
+        return;
+    drain_share(self, self);
+    for (int i = 0; i < crews; i++)
+        drain_crew(self, (self->number / CREW_SIZE + i) % crews, team);
 }
 
 /* Spins while `*word` is `value`, for as long as that is worth while. Returns whether it changed. */
@@ -171,6 +211,21 @@ static bool spin_for_change(ThreadPool *pool, atomic_uint *word, unsigned value)
     return false;
 }
 
+static void wake_some(ThreadPool *pool)
+{
+    if (atomic_load(&pool->sleepers) > 0)
+        thread_wake(&pool->launches, WAKES_EACH);
+}
+
+static void sleep_until_launch(ThreadPool *pool, unsigned seen)
+{
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (atomic_load(&pool->launches) == seen)
+        thread_sleep_on(&pool->launches, seen);
+    atomic_fetch_sub(&pool->sleepers, 1);
+    wake_some(pool);
+}
+
 static void *helper_main(void *argument)
 {
     Member *self = argument;
@@ -181,19 +236,15 @@ static void *helper_main(void *argument)
         if (atomic_load(&pool->closing))
             return NULL;
         drain_shares(self);
-        if (!spin_for_change(pool, &pool->launches, seen)) {
-            atomic_fetch_add(&pool->sleepers, 1);
-            thread_sleep_on(&pool->launches, seen);
-            atomic_fetch_sub(&pool->sleepers, 1);
-        }
+        if (!spin_for_change(pool, &pool->launches, seen))
+            sleep_until_launch(pool, seen);
     }
 }
 
 static void call_helpers(ThreadPool *pool)
 {
     atomic_fetch_add(&pool->launches, 1);
-    if (atomic_load(&pool->sleepers) > 0)
-        thread_wake_all(&pool->launches);
+    wake_some(pool);
 }
 
 static void await_helpers(ThreadPool *pool)
@@ -206,33 +257,53 @@ static void await_helpers(ThreadPool *pool)
         }
 }
 
+static uint32_t share_start(int64_t steps, int team, int member)
+{
+    return (uint32_t)((steps * smaller(member, team) + team - 1) / team);
+}
+
+/* The counts come first, since a helper may claim a share the moment that it is dealt. */
+static void deal_shares(ThreadPool *pool, int64_t steps)
+{
+    int team = (int)smaller(pool->size, steps), crews = count_crews(team);
+    atomic_store_explicit(&pool->team, team, memory_order_relaxed);
+    atomic_store_explicit(&pool->unfinished, (unsigned)crews, memory_order_relaxed);
+    for (int i = 0; i < crews; i++) {
+        uint32_t count =
+            share_start(steps, team, (i + 1) * CREW_SIZE) - share_start(steps, team, i * CREW_SIZE);
+        atomic_store_explicit(&pool->crews[i].unfinished, count, memory_order_relaxed);
+    }
+    for (int i = 0; i < team; i++) {
+        Steps share = {share_start(steps, team, i), share_start(steps, team, i + 1)};
+        atomic_store_explicit(&pool->members[i].unclaimed, pack(share), memory_order_release);
+    }
+}
+
 static void share_tasks(ThreadPool *pool, int64_t first_task)
 {
     Work *work = &pool->work;
     int64_t tasks = work->launch.tasks - first_task;
     work->first_task = first_task;
     work->grain = (tasks - 1) / MAX_STEPS + 1;
-    int64_t steps = (tasks - 1) / work->grain + 1;
-    atomic_store_explicit(&pool->unfinished, (unsigned)steps, memory_order_relaxed);
     atomic_store_explicit(&pool->in_series, true, memory_order_relaxed);
-
-    uint32_t front = 0;
-    for (int i = 0; i < pool->size; i++) {
-        uint32_t back = (uint32_t)((steps * (i + 1) + pool->size - 1) / pool->size);
-        atomic_store_explicit(&pool->members[i].unclaimed, pack((Steps){front, back}), memory_order_release);
-        front = back;
-    }
+    deal_shares(pool, (tasks - 1) / work->grain + 1);
     call_helpers(pool);
     drain_shares(&pool->members[0]);
     await_helpers(pool);
 }
 
-/* Runs the first task, and the rest too if its time says that they are quick. Returns how many it ran. */
-static int64_t try_alone(Work *work)
+/* Runs the first task, and the rest too if its time says that they are quick. Returns how many it ran.
+ * Helpers that are ready are not kept waiting for a task that is much of the work. */
+static int64_t try_alone(ThreadPool *pool)
 {
-    int64_t tasks = work->launch.tasks, began = clock_now();
+    Work *work = &pool->work;
+    bool helpers_ready = pool->spins && atomic_load_explicit(&pool->in_series, memory_order_relaxed);
+    int64_t tasks = work->launch.tasks;
+    if (helpers_ready && tasks < (int64_t)FEW_TASKS_EACH * pool->size)
+        return 0;
+    int64_t began = clock_now();
     run_tasks(work, 0, 0, 1);
-    if (clock_now() - began >= WORTH_SHARING / (tasks - 1))
+    if (clock_now() - began >= (helpers_ready ? WORTH_SHARING : WORTH_WAKING) / (tasks - 1))
         return 1;
     run_tasks(work, 0, 1, tasks);
     return tasks;
@@ -251,8 +322,7 @@ LaunchOutcome pool_run(ThreadPool *pool, KernelFunction *function, const PoolLau
     if (launch->tasks == 1) {
         run_tasks(work, 0, 0, 1);
     } else {
-        bool helpers_ready = pool->spins && atomic_load_explicit(&pool->in_series, memory_order_relaxed);
-        int64_t done = launch->bytes < SMALL_BYTES && !helpers_ready ? try_alone(work) : 0;
+        int64_t done = launch->bytes < SMALL_BYTES ? try_alone(pool) : 0;
         if (done < launch->tasks)
             share_tasks(pool, done);
     }
@@ -286,8 +356,10 @@ static Status start_members(ThreadPool *pool, const DeviceInfo *device)
         if (error)
             return status_from_errno(error, "cannot start %d threads", pool->size);
     }
+    DeviceInfo ordered = *device;
+    topology_sort_cores(ordered.units, ordered.unit_count);
     for (int i = 0; i < pool->size; i++)
-        place_member(&pool->members[i], device);
+        place_member(&pool->members[i], &ordered);
     return OK;
 }
 
@@ -313,7 +385,8 @@ Status pool_create(const DeviceInfo *device, ThreadPool **out_pool)
 void pool_destroy(ThreadPool *pool)
 {
     atomic_store(&pool->closing, true);
-    call_helpers(pool);
+    atomic_fetch_add(&pool->launches, 1);
+    thread_wake(&pool->launches, pool->size);
     for (int i = 1; i < pool->started; i++)
         pthread_join(pool->members[i].thread, NULL);
     sched_setaffinity(0, sizeof pool->earlier_cores, &pool->earlier_cores);

@@ -13,4 +13,6 @@ void thread_pause(void);
 
 /* Sleeps if `*word` is still `value`. It may return for no reason. */
 void thread_sleep_on(atomic_uint *word, unsigned value);
-void thread_wake_all(atomic_uint *word);
+
+/* Wakes up to `count` of its sleepers, the earliest first. */
+void thread_wake(atomic_uint *word, int count);

@@ -8,9 +8,10 @@
 #include "backends/worker/run.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/huge_pages.h"
 
 typedef struct {
-    uint64_t id, used_at;
+    uint64_t id, used_at, uses;
     SharedMemory memory;
 } MappedRegion;
 
@@ -96,7 +97,11 @@ static Status map_region(Executor *executor, const Region *region, const SharedM
     if (chosen->id != region->id || !chosen->memory.data) {
         shared_memory_close(&chosen->memory);
         TRY(shared_memory_map(region->memory.file, true, &chosen->memory));
+        chosen->uses = 0;
     }
+    /* It costs a copy, which a region that serves only one request would never repay. */
+    if (++chosen->uses == 2 && executor->context.backend->shares_host_memory)
+        huge_pages_gather(&chosen->memory);
     chosen->id = region->id;
     chosen->used_at = ++executor->runs;
     *out_memory = &chosen->memory;

@@ -1,9 +1,11 @@
 #include <sched.h>
+#include <stdlib.h>
 
 #include "backends/cpu/pool.h"
+#include "backends/cpu/topology.h"
 #include "tests/unit/backends/plans.h"
 
-enum { MOST_TASKS = 300, MOST_THREADS = 7, LARGE = 1 << 20 };
+enum { MOST_TASKS = 300, MOST_THREADS = 19, LARGE = 1 << 20 };
 
 static const atomic_bool never;
 
@@ -51,11 +53,11 @@ KERNEL(count_all)
     return 0;
 }
 
-/* Ends only if two threads are in it at once. */
+/* Ends only if all its tasks are under way at once. */
 KERNEL(meet)
 {
     _Atomic int64_t *arrived = buffers[0];
-    for (*arrived += last - first; *arrived < 2;)
+    for (*arrived += last - first; *arrived < MOST_THREADS;)
         sched_yield();
     return 0;
 }
@@ -95,11 +97,11 @@ TEST(tasks_may_outnumber_32_bits)
 TEST(threads_come_back_from_their_rest)
 {
     for (int exclusive = 0; exclusive < 2; exclusive++) {
-        ThreadPool *pool = make_pool(2, exclusive);
-        for (int i = 0; i < 20; i++) {
+        ThreadPool *pool = make_pool(MOST_THREADS, exclusive);
+        for (int i = 0; i < 3; i++) {
             _Atomic int64_t arrived = 0;
-            run(pool, meet, (void *)&arrived, 2, LARGE);
-            assert_int_equal(arrived, 2);
+            run(pool, meet, (void *)&arrived, MOST_THREADS, LARGE);
+            assert_int_equal(arrived, MOST_THREADS);
             pool_rest(pool);
         }
         pool_destroy(pool);
@@ -118,6 +120,16 @@ TEST(the_caller_is_pinned_only_while_the_pool_lasts)
     assert_true(CPU_EQUAL(&before, &after));
 }
 
+TEST(cores_that_share_caches_become_neighbours)
+{
+    /* As Linux numbers them: the packages alternate, and the second hardware threads come last. */
+    setenv("HWLOC_SYNTHETIC", "package:2 core:2 pu:2(indexes=0,4,2,6,1,5,3,7)", true);
+    int32_t cores[] = {0, 1, 2, 4, 5, 6, 7, 99}, expected[] = {0, 4, 2, 6, 1, 5, 7, 99};
+    topology_sort_cores(cores, COUNT_OF(cores));
+    unsetenv("HWLOC_SYNTHETIC");
+    assert_memory_equal(cores, expected, sizeof cores);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +137,7 @@ int main(void)
         cmocka_unit_test(tasks_may_outnumber_32_bits),
         cmocka_unit_test(threads_come_back_from_their_rest),
         cmocka_unit_test(the_caller_is_pinned_only_while_the_pool_lasts),
+        cmocka_unit_test(cores_that_share_caches_become_neighbours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "backends/worker/region.h"
+#include "common/huge_pages.h"
 #include "tests/unit/compiler/checks.h"
 
 enum { MEBIBYTE = 1 << 20 };
@@ -71,6 +72,23 @@ TEST(a_freed_region_costs_its_other_holders_nothing)
     close(held);
 }
 
+TEST(a_region_in_huge_pages_is_still_shared)
+{
+    RegionPool pool = {.limit = 8 * MEBIBYTE};
+    Region *region = take(&pool, 5 * MEBIBYTE);
+    SharedMemory other;
+    assert_ok(shared_memory_map(region->memory.file, true, &other));
+    char *mine = memset(region->memory.data, 7, other.size);
+    huge_pages_gather(&other);
+    assert_int_equal((uintptr_t)other.data % HUGE_PAGE, 0);
+    ((char *)other.data)[HUGE_PAGE] = 8;
+    assert_int_equal(mine[0] + mine[HUGE_PAGE], 15);
+    assert_memory_equal(other.data, mine, other.size);
+    shared_memory_close(&other);
+    region_give_back(&pool, region);
+    region_pool_trim(&pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -78,6 +96,7 @@ int main(void)
         cmocka_unit_test(a_region_of_about_the_right_size_is_reused),
         cmocka_unit_test(the_limit_covers_all_regions),
         cmocka_unit_test(a_freed_region_costs_its_other_holders_nothing),
+        cmocka_unit_test(a_region_in_huge_pages_is_still_shared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
