@@ -108,7 +108,9 @@ typedef struct {
     int64_t held_time;
     int64_t memory_used; /* on the device, afterwards */
     LIST(int64_t) repeat_times;
-    LIST(int64_t) launch_times; /* of each launch before `last`: its median over the repeats */
+    LIST(int64_t)
+    launch_times; /* of each launch before `last`: its median over the repeats, or its sum over a loop's turns
+                   */
     /* Only in the first reply, if the device opened: as the back end left it, without what failed its test.
      */
     const DeviceInfo *device;

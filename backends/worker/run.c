@@ -206,8 +206,7 @@ static Status send_later_turns(Run *run, int64_t began_at, WorkerReply *reply)
             (command->turn_time && clock_now() - began_at > command->turn_time))
             break;
         place_turn(run, reply->turns);
-        for (int launch = 0; launch < command->last; launch++)
-            TRY(launcher_send(&run->launcher, launch));
+        TRY(timing_send_turn(&run->launcher, command, reply));
     }
     return OK;
 }

@@ -179,3 +179,21 @@ Status timing_send_run(Arena *arena, Launcher *launcher, const RunCommand *comma
         LIST_PUSH(arena, reply->launch_times, median(&timing.samples[lap * timing.sample_count], taken));
     return OK;
 }
+
+Status timing_send_turn(Launcher *launcher, const RunCommand *command, WorkerReply *reply)
+{
+    DeviceContext *context = launcher->context;
+    Timing timing = {.launcher = launcher, .command = command, .laps = command->last};
+    for (int launch = 0; launch <= command->last; launch++) {
+        if (command->profile)
+            TRY(context->backend->mark(context->device, mark_of(&timing, 0, launch)));
+        if (launch < command->last)
+            TRY(launcher_send(launcher, launch));
+    }
+    for (int lap = 0; lap < reply->launch_times.count; lap++) {
+        int64_t time;
+        TRY(read_lap(&timing, 0, lap, &time));
+        reply->launch_times.items[lap] += time;
+    }
+    return OK;
+}

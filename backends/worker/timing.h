@@ -7,3 +7,6 @@
  * must follow. */
 MUST_USE Status timing_send_run(Arena *arena, Launcher *launcher, const RunCommand *command,
                                 WorkerReply *reply);
+
+/* Sends a later turn of that run's loop. In a profile, its launches' times are added to those in `reply`. */
+MUST_USE Status timing_send_turn(Launcher *launcher, const RunCommand *command, WorkerReply *reply);

@@ -9,7 +9,8 @@
 #define OPTIONS(X)                                                                                           \
     X(OUTPUT, "-o", "--output", "DIR", "write each output to DIR/NAME.npy")                                  \
     X(RUNS, "-n", "--runs", "COUNT", "how many runs to time (default 400)")                                  \
-    X(PROFILE, NULL, "--profile", NULL, "also time each launch")                                             \
+    X(PROFILE, NULL, "--profile", NULL, "show each kernel's time, and how near it is to the limits")         \
+    X(TRACE, NULL, "--trace", "FILE", "write the profile to FILE, for Perfetto")                             \
     X(STAGE, NULL, "--stage", "STAGE", "graph, schedule (the default), loops or source")                     \
     X(TARGET, NULL, "--target", "TARGET", "what to plan for, such as cpu:avx2, cuda:sm_90 or opencl")        \
     X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \

@@ -16,9 +16,11 @@ static const Command COMMANDS[] = {
      "  computectl run resnet50 x=image.npy -o results\n"
      "  computectl run resnet50 x=image.npy --place '/fc/*=cpu:0' --log-placement\n"
      "  computectl run ops.op:conv1d 'x=f32[100]' 'w=f32[5]' stride=2\n"},
-    {"bench", command_bench, "F INPUT...", 1, INT_MAX, CALL_OPTIONS | OPTION_BIT(RUNS) | OPTION_BIT(PROFILE),
+    {"bench", command_bench, "F INPUT...", 1, INT_MAX,
+     CALL_OPTIONS | OPTION_BIT(PLACE) | OPTION_BIT(RUNS) | OPTION_BIT(PROFILE) | OPTION_BIT(TRACE),
      "time a function on its device, without the transport",
-     "  computectl bench model.onnx 'x=f32[1,3,224,224]' -n 50 --profile\n"},
+     "  computectl bench model.onnx 'x=f32[1,3,224,224]' -n 50 --profile\n"
+     "  computectl bench model.onnx 'x=f32[1,3,224,224]' --trace trace.json\n"},
     {"explain", command_explain, "F INPUT...", 1, INT_MAX,
      CALL_OPTIONS | OPTION_BIT(STAGE) | OPTION_BIT(TARGET) | OPTION_BIT(COMPILE),
      "print what the compiler makes of a function",

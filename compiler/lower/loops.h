@@ -87,6 +87,8 @@ typedef struct {
     Buffer *result; /* the one argument that it writes */
     const Stmt *body;
     const char *label;
+    Stages stages;     /* all that it computes; none if it runs a routine */
+    LIST(int) nodes;   /* the `node` of those, and of what was inlined into them */
     SourcePlace place; /* of a block that somebody wrote, and that may have made it large; or none */
     bool is_prepared;  /* it reads constants alone */
     const Expr *tasks, *scratch_bytes;

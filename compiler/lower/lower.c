@@ -46,6 +46,16 @@ static Status build_gpu_body(KernelBuilder *builder, const Expr *value, Destinat
     return check_gpu_types(builder->schedule, kernel);
 }
 
+/* A copy is of no node. */
+static void credit_stage(Arena *arena, const StageSchedule *entry, Kernel *kernel)
+{
+    LIST_PUSH(arena, kernel->stages, entry->stage);
+    if (!entry->is_copy)
+        LIST_PUSH(arena, kernel->nodes, entry->stage->node);
+    FOR_EACH (inlined, entry->inlined)
+        LIST_PUSH(arena, kernel->nodes, (*inlined)->node);
+}
+
 static Status add_kernel(Schedule *schedule, Placement placement, const Expr *value, Stage *result,
                          const Expr *const *indices, Kernels *kernels)
 {
@@ -60,9 +70,11 @@ static Status add_kernel(Schedule *schedule, Placement placement, const Expr *va
     else
         build_cpu_body(&builder, value, element, &kernel);
     kernel.scratch_bytes = builder.scratch_bytes;
-    FOR_EACH (placed, placement)
+    FOR_EACH (placed, placement) {
+        credit_stage(builder.arena, (*placed)->entry, &kernel);
         if ((*placed)->nest.cut.whole)
             LIST_PUSH(builder.arena, kernel.cuts, (*placed)->nest.cut);
+    }
     LIST_PUSH(builder.arena, *kernels, kernel);
     return OK;
 }
@@ -96,13 +108,13 @@ static Status lower_in_two_kernels(Schedule *schedule, Placement placement, Loop
 
     const Expr *combined =
         expr_reduce(reduction->combiner, expr_load(partials, (const Expr *[]){each, element}), &each, 1);
-    Stage rest = *stage;
-    rest.body = expr_replace(stage->body, reduction, combined);
-    Placed second = {.entry = &(StageSchedule){.stage = &rest, .is_prepared = entry->is_prepared},
+    Stage *rest = arena_copy(graph->arena, stage, sizeof *stage);
+    rest->body = expr_replace(stage->body, reduction, combined);
+    Placed second = {.entry = &(StageSchedule){.stage = rest, .is_prepared = entry->is_prepared},
                      .region = root->region};
     choose_combining_loops(schedule, second.entry);
     TRY(nest_build(schedule, second.entry, &second.region, target_is_gpu(schedule->target), &second.nest));
-    second.body = nest_express(&second.nest, rest.body);
+    second.body = nest_express(&second.nest, rest->body);
     Placement alone = {.items = (Placed *[]){&second}, .count = 1};
     return add_kernel(schedule, alone, second.body, stage, second.nest.values.items, kernels);
 }
@@ -138,6 +150,7 @@ static Status lower_gemm(Schedule *schedule, Stage *root, const Directive *direc
                      .scratch_bytes = builder.scratch_bytes,
                      .vendor = call};
     set_launch(&kernel, ones, ones);
+    credit_stage(builder.arena, schedule_of(schedule, root), &kernel);
     LIST_PUSH(builder.arena, *kernels, kernel);
     return OK;
 }
@@ -180,6 +193,7 @@ static Status lower_call(Schedule *schedule, const RoutineCall *call, Kernels *k
                      .tasks = expr_index(graph->pool, 1),
                      .scratch_bytes = expr_index(graph->pool, 0),
                      .call = call};
+    LIST_PUSH(graph->arena, kernel.nodes, call->results.items[0].stage->node);
     if (target_is_gpu(schedule->target)) {
         TRY(check_routine_launch(schedule, call));
         set_launch(&kernel, call->grid, call->block);

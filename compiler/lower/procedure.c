@@ -172,6 +172,7 @@ Status builder_procedure(KernelBuilder *builder, const RoutineCall *call, Kernel
         Kernel kernel = build_phase(builder, result, phase);
         if (target_is_gpu(schedule->target))
             TRY(check_gpu_types(schedule, &kernel));
+        LIST_PUSH(builder->arena, kernel.nodes, result->node);
         LIST_PUSH(builder->arena, *kernels, kernel);
     }
     return OK;

@@ -1,9 +1,11 @@
 #include "compiler/plan/build.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/graph/walk.h"
 #include "compiler/plan/slab.h"
+#include "compiler/plan/work.h"
 
 enum { LITERAL_ALIGNMENT = 64 };
 
@@ -105,6 +107,36 @@ static Hash prepared_key(const Plan *plan, const PlanLaunch *launch, const Kerne
     return key;
 }
 
+static int compare_nodes(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Stages count nodes from 1, and 0 is none. */
+static void list_nodes(Arena *arena, const Kernel *kernel, PlanLaunch *launch)
+{
+    int *nodes = NEW_ARRAY(arena, int, kernel->nodes.count + 1), *next = nodes + 1;
+    FOR_EACH (node, kernel->nodes)
+        *next++ = *node;
+    qsort(nodes, (size_t)(next - nodes), sizeof *nodes, compare_nodes);
+    for (const int *node = nodes + 1; node < next; node++)
+        if (node[0] != node[-1])
+            LIST_PUSH(arena, launch->nodes, *node - 1);
+}
+
+static void describe_work(Planner *planner, const Kernel *kernel, const KernelSource *source,
+                          PlanLaunch *launch)
+{
+    ExprPool *pool = planner->graph->pool;
+    const Expr *bytes = expr_index(pool, 0);
+    FOR_EACH (argument, source->arguments)
+        bytes = size_add(bytes, size_multiply(work_elements(kernel, *argument),
+                                              expr_index(pool, dtype_size((*argument)->type))));
+    launch->touched_bytes = size_table_estimate(&planner->sizes, bytes);
+    launch->operations = size_table_estimate(&planner->sizes, work_operations(kernel, pool));
+    list_nodes(planner->graph->arena, kernel, launch);
+}
+
 static void add_launch(Planner *planner, const Kernel *kernel, const KernelSource *source)
 {
     Arena *arena = planner->graph->arena;
@@ -125,6 +157,8 @@ static void add_launch(Planner *planner, const Kernel *kernel, const KernelSourc
         LIST_PUSH(arena, launch.sizes, size_table_add(&planner->sizes, *dim));
     if (kernel->is_prepared && launch.buffers.count)
         plan->buffers.items[launch.buffers.items[0]].key = prepared_key(plan, &launch, kernel);
+    if (!kernel->is_prepared)
+        describe_work(planner, kernel, source, &launch);
     PlanLaunches *launches = kernel->is_prepared ? &plan->prepare : &plan->launches;
     LIST_PUSH(arena, *launches, launch);
 }

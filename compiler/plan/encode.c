@@ -1,7 +1,9 @@
 /* Each list comes after the lists that it refers to, so that a reference can be checked as it is read. */
 #include "compiler/plan/encode.h"
 
-enum { PLAN_FORMAT_VERSION = 3 };
+#include <limits.h>
+
+enum { PLAN_FORMAT_VERSION = 4 };
 
 static void put_indices(Text *out, const int32_t *indices, int count)
 {
@@ -47,6 +49,9 @@ static void put_launches(Text *out, const PlanLaunches *launches)
             bytes_put_integer(out, launch->grid[axis]);
             bytes_put_integer(out, launch->block[axis]);
         }
+        put_indices(out, launch->nodes.items, launch->nodes.count);
+        bytes_put_integer(out, launch->operations);
+        bytes_put_integer(out, launch->touched_bytes);
     }
 }
 
@@ -116,6 +121,11 @@ static int32_t get_buffer_id(Decoder *decoder)
     return bytes_get_index(&decoder->in, decoder->plan->buffers.count);
 }
 
+static int32_t get_node(Decoder *decoder)
+{
+    return bytes_get_index(&decoder->in, INT_MAX);
+}
+
 /* The table so far holds only earlier entries, so there can be no cycle. */
 static PlanSize get_size(Decoder *decoder)
 {
@@ -180,6 +190,9 @@ static PlanLaunch get_launch(Decoder *decoder)
         launch.grid[axis] = get_size_id(decoder);
         launch.block[axis] = get_size_id(decoder);
     }
+    GET_LIST(decoder, launch.nodes, get_node);
+    launch.operations = get_size_id(decoder);
+    launch.touched_bytes = get_size_id(decoder);
     require(decoder, launch.result_count > 0);
     return launch;
 }

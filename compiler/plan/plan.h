@@ -107,6 +107,10 @@ typedef struct {
     /* On a GPU, which has no scratch: blocks, and the threads in each, along x, y and z. `tasks` is the
      * number of blocks, and with none there is nothing to launch. */
     SizeId grid[3], block[3];
+
+    /* For profiles. work.h says what is counted. */
+    LIST(int32_t) nodes; /* ascending places among the function's nodes */
+    SizeId operations, touched_bytes;
 } PlanLaunch;
 
 typedef LIST(PlanLaunch) PlanLaunches;

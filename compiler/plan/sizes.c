@@ -104,6 +104,30 @@ SizeId size_table_add(SizeTable *table, const Expr *size)
     return known ? *known : remember(table, size, translate(table, size));
 }
 
+static bool is_translated(const Expr *node)
+{
+    switch (node->kind) {
+    case EXPR_CONSTANT:
+    case EXPR_DIM:
+    case EXPR_ADD:
+    case EXPR_MUL:
+    case EXPR_DIV:
+    case EXPR_MOD:
+    case EXPR_MIN:
+    case EXPR_MAX: return node->type == DTYPE_I64;
+    default: return false;
+    }
+}
+
+SizeId size_table_estimate(SizeTable *table, const Expr *size)
+{
+    Exprs nodes = expr_nodes(size);
+    FOR_EACH (node, nodes)
+        if (!is_translated(*node))
+            return size_table_add(table, expr_index(size->pool, graph_value(size)));
+    return size_table_add(table, size);
+}
+
 void size_table_finish(SizeTable *table)
 {
     for (int i = 0; i < table->graph->guards.count; i++)

@@ -16,6 +16,10 @@ SizeTable size_table_start(Graph *graph, Plan *plan);
 
 /* What the table cannot express, it fixes with a guard. */
 SizeId size_table_add(SizeTable *table, const Expr *size);
+
+/* For a size that nothing relies on, and that so deserves no guard: the table may have its present value. */
+SizeId size_table_estimate(SizeTable *table, const Expr *size);
+
 SizeId size_table_apply(SizeTable *table, SizeOp op, int64_t a, int64_t b);
 
 /* Enters the graph's guards. Call it last. */

@@ -55,6 +55,7 @@ static Status inline_stage(Schedule *schedule, StageSchedule *entry, SourcePlace
         if (reader->body->depth > 2 * MAX_EXPR_DEPTH || expr_count_nodes(reader->body) > MOST_NODES)
             return source_error(place, "inlining makes \"%s\" too large; use compute_root", reader->name);
         record_reads(schedule, reader, reader->body);
+        LIST_PUSH(schedule->graph->arena, schedule_of(schedule, reader)->inlined, stage);
     }
     entry->is_inlined = true;
     return OK;

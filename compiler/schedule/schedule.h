@@ -18,6 +18,7 @@ typedef struct {
     bool is_inlined;
     bool is_copy;   /* `layout` or `stage` made it */
     Stages readers; /* the stages that load it, once those between are inlined */
+    Stages inlined; /* those that have become part of its body */
     int place;      /* among the graph's stages, once those are settled */
     Stages guests;  /* of a kernel's root: all that are computed in its loops, the last first */
     Layout layout;

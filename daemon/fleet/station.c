@@ -310,6 +310,7 @@ void station_reconfigure(Station *station, const FoundDevice *device)
     if (device->missing || (!station->is_missing && has_same_settings(&station->found, &device->info)))
         return;
     station->found = device->info;
+    station->limits = (DeviceLimits){0};
     station->is_missing = false;
     station->is_outdated = true;
     if (station->state == STATION_DOWN)

@@ -17,6 +17,11 @@ typedef enum {
     STATION_ENDING,   /* its worker has been killed, and has yet to exit */
 } StationState;
 
+/* The most that the device has been measured to do. All zero until a profile asks. */
+typedef struct {
+    double gflops, gb_per_second;
+} DeviceLimits;
+
 /* Its owner zeroes it and sets the first two fields. */
 typedef struct Station {
     struct Fleet *fleet;
@@ -26,6 +31,7 @@ typedef struct Station {
     const char *name; /* the machine's, for the log; a caller's is in its view */
     DeviceInfo found; /* what each worker starts from */
     DeviceInfo info;  /* the same, as the latest worker's self-test left it; plans are made for this */
+    DeviceLimits limits;
     StationState state;
     Status down_reason;
     bool is_missing; /* the machine does not have it */

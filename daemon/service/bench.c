@@ -1,14 +1,12 @@
 /* Bench: one ordinary run to warm up, and then many that the worker times. Those take short turns in the
  * queue, like any other work. */
-#include <stdlib.h>
-
 #include "common/clock.h"
-#include "daemon/service/execution.h"
+#include "daemon/service/limits.h"
 #include "daemon/service/methods.h"
+#include "daemon/service/profile.h"
 #include "daemon/service/wire.h"
-#include "proto/compute.pb-c.h"
 
-enum { DEFAULT_RUNS = 400, PROFILED_TURNS = 63 };
+enum { DEFAULT_RUNS = 400 };
 
 /* Another's turn leaves the caches cold. So each turn of a run as brief as this starts with one that does not
  * count. A longer run would hardly show it. */
@@ -17,36 +15,25 @@ enum { DEFAULT_RUNS = 400, PROFILED_TURNS = 63 };
 typedef struct {
     Execution execution; /* first */
     int wanted;
-    bool profile;
 
     int device; /* that the times are from */
     uint64_t plan;
     bool warms_up;
     int64_t *times;
-    int count, turns;
-    int64_t *launch_times; /* for each launch, its medians in the latest PROFILED_TURNS */
-} Bench;
+    int count;
+    Profile profile;
 
-static int compare_times(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-    return (left > right) - (left < right);
-}
+    Compute__V1__BenchResponse response;
+} Bench;
 
 static double milliseconds(int64_t nanoseconds)
 {
     return (double)nanoseconds / MILLISECOND;
 }
 
-static int64_t sort_for_median(int64_t *times, int count)
-{
-    qsort(times, (size_t)count, sizeof *times, compare_times);
-    return (times[(count - 1) / 2] + times[count / 2]) / 2;
-}
-
 static void summarise(int64_t *times, int count, Compute__V1__BenchResponse *response)
 {
-    response->median_ms = milliseconds(sort_for_median(times, count));
+    response->median_ms = milliseconds(median_time(times, count));
     int64_t total = 0;
     for (int i = 0; i < count; i++)
         total += times[i];
@@ -56,28 +43,56 @@ static void summarise(int64_t *times, int count, Compute__V1__BenchResponse *res
     response->mean_ms = milliseconds(total) / count;
 }
 
-static int64_t *times_of_launch(const Bench *bench, int64_t launch)
-{
-    return &bench->launch_times[launch * PROFILED_TURNS];
-}
-
 static void reply_with_times(Bench *bench)
 {
-    Execution *execution = &bench->execution;
-    Arena *arena = rpc_call_arena(execution->call);
-    const Plan *plan = execution_plan(execution);
-    Compute__V1__BenchResponse response = COMPUTE__V1__BENCH_RESPONSE__INIT;
-    response.device = wire_text(execution_device(execution));
-    response.launches = (uint32_t)execution_launches(execution);
-    summarise(bench->times, bench->count, &response);
-    int profiled = bench->profile ? plan->launches.count : 0;
-    int turns = bench->turns < PROFILED_TURNS ? bench->turns : PROFILED_TURNS;
-    WIRE_REPEAT(arena, &response, profile, &compute__v1__bench_response__launch__descriptor, profiled);
-    for (int i = 0; i < profiled; i++) {
-        response.profile[i]->stage = utf8_for_reply(arena, plan->launches.items[i].stage);
-        response.profile[i]->median_ms = milliseconds(sort_for_median(times_of_launch(bench, i), turns));
+    const Execution *execution = &bench->execution;
+    if (execution->profile)
+        profile_report(&bench->profile, &execution->daemon->fleet, execution->invocation.placement.view,
+                       &bench->response);
+    rpc_reply(execution->call, &bench->response.base);
+}
+
+static void on_ended(Execution *execution, Status failure);
+
+/* The times are worth having without the limits, whose measurement a quota may forbid. */
+static void on_measured(Execution *execution, Status failure)
+{
+    Bench *bench = (Bench *)execution;
+    Status gone = execution_check_awaited(execution);
+    if (gone || !failure) {
+        status_free(failure);
+        on_ended(execution, gone);
+        return;
     }
-    execution_reply(execution, &response.base);
+    failure = status_context(failure, "the device's limits could not be measured");
+    bench->response.why_no_limits = wire_reason(rpc_call_arena(execution->call), failure);
+    status_free(failure);
+    reply_with_times(bench);
+}
+
+static void on_ended(Execution *execution, Status failure)
+{
+    Bench *bench = (Bench *)execution;
+    if (failure) {
+        rpc_fail(execution->call, failure);
+        return;
+    }
+    FOR_EACH_DEVICE (device, bench->profile.devices) {
+        if (execution->daemon->fleet.stations[device]->limits.gflops == 0) {
+            limits_measure(execution, device, on_measured);
+            return;
+        }
+    }
+    reply_with_times(bench);
+}
+
+static void finish_timing(Bench *bench)
+{
+    Execution *execution = &bench->execution;
+    bench->response.device = wire_text(execution_device(execution));
+    bench->response.launches = (uint32_t)execution_launches(execution);
+    summarise(bench->times, bench->count, &bench->response);
+    execution_end(execution);
 }
 
 static void start_timing(Bench *bench)
@@ -86,12 +101,10 @@ static void start_timing(Bench *bench)
     Arena *arena = rpc_call_arena(execution->call);
     bench->device = execution->run.job.device;
     bench->plan = execution->run.plan;
-    bench->count = bench->turns = 0;
+    bench->count = 0;
     if (!bench->times)
         bench->times = NEW_ARRAY(arena, int64_t, bench->wanted);
-    if (bench->profile)
-        bench->launch_times =
-            NEW_ARRAY(arena, int64_t, (int64_t)execution_plan(execution)->launches.count * PROFILED_TURNS);
+    bench->profile = (Profile){.arena = arena};
 }
 
 static void record_turn(Bench *bench, const WorkerReply *reply)
@@ -99,10 +112,15 @@ static void record_turn(Bench *bench, const WorkerReply *reply)
     int first = bench->warms_up && reply->repeat_times.count > 1;
     for (int i = first; i < reply->repeat_times.count && bench->count < bench->wanted; i++)
         bench->times[bench->count++] = reply->repeat_times.items[i];
-    for (int i = 0; i < reply->launch_times.count; i++)
-        times_of_launch(bench, i)[bench->turns % PROFILED_TURNS] = reply->launch_times.items[i];
-    bench->turns++;
+    profile_end_turn(&bench->profile);
     bench->warms_up = bench->times[bench->count - 1] < BRIEF;
+}
+
+static void on_segment_ran(Execution *execution, const WorkerReply *reply)
+{
+    Bench *bench = (Bench *)execution;
+    if (execution->profile && bench->times)
+        profile_add_run(&bench->profile, execution, reply);
 }
 
 /* If its device was drained, it has moved to another, and starts again there. */
@@ -116,9 +134,9 @@ static void on_turn_done(Execution *execution, const WorkerReply *reply)
 
     int left = bench->wanted - bench->count;
     if (left == 0)
-        reply_with_times(bench);
+        finish_timing(bench);
     else
-        execution_repeat(execution, left + (bench->warms_up && left < MAX_REPEATS), bench->profile);
+        execution_repeat(execution, left + (bench->warms_up && left < MAX_REPEATS));
 }
 
 Status handle_bench(void *context, RpcCall *call, const RpcMessage *request)
@@ -131,9 +149,14 @@ Status handle_bench(void *context, RpcCall *call, const RpcMessage *request)
     TRY(invocation_unwrap(call, request, &wrapped));
     Bench *bench = NEW(rpc_call_arena(call), Bench);
     *bench = (Bench){
-        .execution = {.daemon = context, .call = call, .on_ran = on_turn_done},
+        .execution = {.daemon = context,
+                      .call = call,
+                      .on_ran = on_turn_done,
+                      .profile = asked->profile,
+                      .on_segment_ran = on_segment_ran,
+                      .on_ended = on_ended},
         .wanted = asked->runs ? (int)asked->runs : DEFAULT_RUNS,
-        .profile = asked->profile,
+        .response = COMPUTE__V1__BENCH_RESPONSE__INIT,
     };
     execution_start(&bench->execution, &wrapped);
     return OK;

@@ -105,6 +105,8 @@ static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
     int device = execution->run.job.device;
     execution->sites.items[current_segment(execution)->site] = (Site){ONE_DEVICE(device), device};
     execution->held_time += reply->held_time;
+    if (execution->on_segment_ran)
+        execution->on_segment_ran(execution, reply);
     if (execution->segment + 1 == execution_program(execution)->segments.count)
         execution->on_driven(execution, OK, reply);
     else if ((failure = go_on(execution)))

@@ -37,9 +37,9 @@ static void end(Execution *original, Status failure, const ProtobufCMessage *res
     Execution execution = *original;
     int64_t ended_at = clock_now();
     bool succeeded = !failure;
-    if (succeeded)
+    if (succeeded && !execution.on_ended)
         rpc_reply(execution.call, response);
-    else
+    else if (!execution.on_ended)
         rpc_fail(execution.call, failure);
 
     if (execution.is_counted)
@@ -51,6 +51,13 @@ static void end(Execution *original, Status failure, const ProtobufCMessage *res
     if (execution.query.plan)
         plan_cache_release(&execution.daemon->plans, execution.query.plan);
     function_release(execution.invocation.function);
+    if (execution.on_ended)
+        execution.on_ended(original, failure);
+}
+
+void execution_end(Execution *execution)
+{
+    end(execution, OK, NULL);
 }
 
 void execution_reply(Execution *execution, const ProtobufCMessage *response)
@@ -187,19 +194,17 @@ static Status check_compile_time(Execution *execution)
                         execution->invocation.function->signature.name, (double)limit / SECOND);
 }
 
-/* No worker sees the whole of a function in parts, so none can repeat or time it. */
-static Status repeat_parts(Execution *execution, bool profile)
+/* No worker sees the whole of such a function, so none can repeat or time it. */
+static bool is_in_pieces(const Execution *execution)
 {
-    if (profile)
-        return status_error(
-            STATUS_UNIMPLEMENTED,
-            "%s runs in several parts, as its sizes or its control flow depend on data, so it can "
-            "be timed but not profiled",
-            execution->invocation.function->signature.name);
+    return execution->earlier_parts.count > 0 || execution_program(execution)->segments.count > 1;
+}
+
+static void repeat_parts(Execution *execution)
+{
     carried_clear(&execution->carried);
     memset(&execution->earlier_parts, 0, sizeof execution->earlier_parts);
     ask_for_part(execution);
-    return OK;
 }
 
 static void report_parts(Execution *execution)
@@ -221,23 +226,22 @@ static void on_driven(Execution *execution, Status failure, const WorkerReply *r
         failure = finish_part(execution, reply);
         if (failure)
             end(execution, status_context(failure, "%s", function->signature.name), NULL);
-    } else if (execution->earlier_parts.count > 0) {
+    } else if (is_in_pieces(execution)) {
         report_parts(execution);
     } else {
-        if (!execution->repeats && execution_program(execution)->segments.count == 1)
+        if (!execution->repeats)
             function->statistics.times[execution->run.job.device] = reply->held_time;
         execution->on_ran(execution, reply);
     }
 }
 
-void execution_repeat(Execution *execution, int repeats, bool profile)
+void execution_repeat(Execution *execution, int repeats)
 {
     if (execution->earlier_parts.count > 0) {
-        end_if_failed(execution, repeat_parts(execution, profile));
+        repeat_parts(execution);
         return;
     }
-    execution->repeats = repeats;
-    execution->profile = profile;
+    execution->repeats = is_in_pieces(execution) ? 0 : repeats;
     end_if_failed(execution, driver_start(execution));
 }
 
@@ -306,9 +310,17 @@ static Status begin(Execution *execution)
     reservation_start(&execution->daemon->fleet, &execution->reservation, &invocation->placement);
     if (invocation->timeout) {
         execution->timeout = alarm_create(&execution->daemon->loop, on_timeout, execution);
-        alarm_set(execution->timeout, invocation->timeout);
+        int64_t left = invocation->timeout - (clock_now() - execution->arrived_at);
+        alarm_set(execution->timeout, left > 0 ? left : 0);
     }
     return ask_for_plan(execution);
+}
+
+void execution_start_invoked(Execution *execution)
+{
+    execution->on_driven = on_driven;
+    function_retain(execution->invocation.function);
+    end_if_failed(execution, begin(execution));
 }
 
 void execution_start(Execution *execution, const RpcMessage *request)

@@ -6,7 +6,7 @@
 #include "daemon/service/carried.h"
 #include "daemon/service/sites.h"
 
-/* It lives in its call's arena. Its owner sets the first three fields, and may set the next two. */
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next five. */
 struct Execution {
     Daemon *daemon;
     RpcCall *call;
@@ -14,6 +14,10 @@ struct Execution {
     void (*on_ran)(Execution *execution, const WorkerReply *reply);
     bool is_counted; /* in its function's statistics */
     bool may_batch;
+    bool profile; /* its workers time each launch */
+    void (*on_segment_ran)(Execution *execution, const WorkerReply *reply);
+    /* If set, the execution leaves its call open when it ends, and gives this the failure, if any. */
+    void (*on_ended)(Execution *execution, Status failure);
 
     Invocation invocation;
     Reservation reservation;
@@ -22,7 +26,6 @@ struct Execution {
     PlanQuery query;
     Alarm *timeout;
     int repeats;
-    bool profile;
 
     /* Its cargo. The first two are by the program's slots: the inputs, the outputs, and what crosses. */
     Tensor *slots;     /* the largest that each holds */
@@ -62,12 +65,15 @@ struct Execution {
 /* From here on the execution ends the call. */
 void execution_start(Execution *execution, const RpcMessage *request);
 
+/* The same for one whose owner has also set its `invocation` and `arrived_at`. */
+void execution_start_invoked(Execution *execution);
+
 /* Fails if its caller has gone, or its time is up. */
 MUST_USE Status execution_check_awaited(const Execution *execution);
 
 /* Runs it that many more times on the same device, and reports each time. A function in several parts
- * runs just once more. */
-void execution_repeat(Execution *execution, int repeats, bool profile);
+ * or segments runs just once more. */
+void execution_repeat(Execution *execution, int repeats);
 
 /* From `on_ran`, gives the client the outputs that it asked to keep. Otherwise they go when it ends. */
 void execution_keep_outputs(Execution *execution);
@@ -77,6 +83,9 @@ int64_t execution_launches(const Execution *execution);
 
 /* Ends it. The response may point to its outputs. */
 void execution_reply(Execution *execution, const ProtobufCMessage *response);
+
+/* Ends one that has an `on_ended`. */
+void execution_end(Execution *execution);
 
 /* These are for `on_ran`. `place` is in the signature, and the data is in the region, unless the output
  * is kept. */

@@ -2,6 +2,7 @@
 #include "daemon/service/invocation.h"
 #include "daemon/service/methods.h"
 #include "proto/compute.pb-c.h"
+#include "proto/parameters.h"
 
 typedef struct {
     RpcCall *call;
@@ -88,6 +89,9 @@ Status handle_explain(void *context, RpcCall *call, const RpcMessage *request)
     CompileTask task;
     TRY(invocation_unwrap(call, request, &wrapped));
     TRY(invocation_read(daemon, call, &wrapped, DATA_OPTIONAL, &invocation));
+    if (invocation.place)
+        return status_error(STATUS_UNIMPLEMENTED,
+                            "`explain` works on one device; leave --place (" PLACE_PARAMETER ") out");
     TRY(make_task(&daemon->fleet, &invocation, explain->target, &task));
     TRY(read_stage(explain->stage, &task.stage));
     task.kind = TASK_EXPLAIN;

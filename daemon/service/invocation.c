@@ -1,7 +1,5 @@
 #include "daemon/service/invocation.h"
 
-#include "proto/parameters.h"
-
 Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
                        Invocation *out_invocation)
 {
@@ -41,13 +39,7 @@ Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *o
         return status_error(STATUS_INVALID_ARGUMENT, "expected one `call` in the request, got %d",
                             wrapper->raw.count);
     RpcMessageType type = {&inference__model_infer_request__descriptor, RAW_INPUTS_FIELD};
-    TRY(rpc_call_unpack(call, wrapper->raw.items[0], type, out_request));
-    const InferRequest *message = out_request->fields;
-    for (size_t i = 0; i < message->n_parameters; i++)
-        if (strcmp(message->parameters[i]->key, PLACE_PARAMETER) == 0)
-            return status_error(STATUS_UNIMPLEMENTED, "`bench` and `explain` work on one device; leave "
-                                                      "--place (" PLACE_PARAMETER ") out, or use `run`");
-    return OK;
+    return rpc_call_unpack(call, wrapper->raw.items[0], type, out_request);
 }
 
 CompileTask invocation_task(const Invocation *invocation, const char *backend, const Target *target)

@@ -60,8 +60,7 @@ typedef enum { DATA_REQUIRED, DATA_OPTIONAL } DataNeed;
 MUST_USE Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
                                 Invocation *out_invocation);
 
-/* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. Those are about one
- * plan, so they take no pins. */
+/* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. */
 MUST_USE Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *out_request);
 
 /* Whether the output at that place in the signature is wanted, and is to stay on the device. */

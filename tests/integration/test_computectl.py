@@ -160,15 +160,6 @@ def test_models_shows_signatures_and_reasons(daemon):
     assert f"broken: {listed['broken']['reason']}" in printed
 
 
-def test_bench_profiles_each_launch(daemon):
-    arguments = ["bench", "chain", "x=f32[64,8]", "--no-fuse", "-n", 3, "--profile"]
-    report = daemon.query(*arguments)
-    assert report["runs"] == 3 and 0 < report["min_ms"] <= report["median_ms"] <= report["max_ms"]
-    stages = [launch["stage"] for launch in report["profile"]]
-    assert len(stages) == report["launches"] == 3
-    assert [line.split()[-1] for line in daemon.computectl(*arguments).stdout.splitlines()[1:4]] == stages
-
-
 def test_explain_prints_each_stage_without_needing_data(daemon):
     call = ["explain", "rows", "a=f32[100000,100000]", "--stage"]
     texts = [daemon.computectl(*call, stage).stdout for stage in ("graph", "schedule", "loops", "source")]

@@ -252,7 +252,6 @@ def test_bench_times_all_parts_and_explain_says_where_it_stops(daemon):
     arguments = ["counting", *daemon.input_arguments({"x": floats(1, 2, 3), "most": np.array(20)})]
     timed = daemon.query("bench", *arguments, "-n", 3)
     assert timed["runs"] == 3 and timed["launches"] > 20
-    assert "not profiled" in daemon.computectl("bench", *arguments, "--profile", expect=1).stderr
     assert "first part" in daemon.computectl("explain", *arguments, "--stage", "graph").stdout
 
 

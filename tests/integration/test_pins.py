@@ -226,15 +226,14 @@ def test_bad_pins_are_refused(daemon):
         daemon.stub.ModelInfer(call_request("side", {"x": X}, compute_place="far=cpu:1", compute_keep=True))
 
 
-@pytest.mark.parametrize("method", ["Bench", "Explain"])
-def test_bench_and_explain_refuse_pins(daemon, method):
-    assert "--place" in daemon.computectl(method.lower(), "side", "--place", "far=cpu:1", expect=2).stderr
-    request = message_classes()[f"compute.v1.{method}Request"]()
+def test_explain_refuses_pins(daemon):
+    assert "--place" in daemon.computectl("explain", "side", "--place", "far=cpu:1", expect=2).stderr
+    request = message_classes()["compute.v1.ExplainRequest"]()
     request.call.ParseFromString(
         call_request("side", {"x": X}, compute_place="far=cpu:1").SerializeToString()
     )
     with rejected("UNIMPLEMENTED", "compute_place"):
-        daemon.channel.unary_unary(f"/compute.v1.Compute/{method}")(request.SerializeToString())
+        daemon.channel.unary_unary("/compute.v1.Compute/Explain")(request.SerializeToString())
 
 
 def test_a_soft_pin_falls_back_to_the_main_device(daemon):
