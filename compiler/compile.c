@@ -149,6 +149,7 @@ static void refine_for_cpu(SegmentJob *job, Kernel *kernel)
 {
     kernel->body = unroll_loops(kernel->body);
     kernel->body = hoist_addresses(job->arena, kernel->body);
+    kernel->body = tensorize_loops(kernel->body, job->target);
     kernel->body = vectorize_loops(kernel->body, job->target->vector_lanes);
 }
 

@@ -6,6 +6,10 @@
 #include <strings.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "common/machine.h"
 
 static const Isa best_first[] = {ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_GENERIC};
@@ -25,6 +29,21 @@ static bool machine_has(Isa isa)
         return true;
 #endif
     return isa == ISA_GENERIC;
+}
+
+/* VNNI comes in one form for each width of vector. Older compilers cannot ask about the narrower. */
+static bool machine_has_vnni(Isa isa)
+{
+#if defined(__x86_64__)
+    enum { FEATURES_LEAF = 7, AVX512_VNNI_IN_ECX = 1 << 11, AVX_VNNI_IN_EAX = 1 << 4 };
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    if (isa == ISA_GENERIC || !__get_cpuid_count(FEATURES_LEAF, isa == ISA_AVX2, &eax, &ebx, &ecx, &edx))
+        return false;
+    return isa == ISA_AVX2 ? eax & AVX_VNNI_IN_EAX : ecx & AVX512_VNNI_IN_ECX;
+#else
+    (void)isa;
+    return false;
+#endif
 }
 
 static Isa best_isa(void)
@@ -77,6 +96,8 @@ static Target measure_target(Isa isa, int threads)
     Target target = target_for_isa(isa);
     long l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     target.threads = threads;
+    if (machine_has_vnni(isa))
+        target.instructions |= 1 << INSTRUCTION_DOT_BYTES;
     if (l1_bytes > 0)
         target.l1_bytes = (int32_t)l1_bytes;
     if (l2_bytes > 0)

@@ -21,6 +21,32 @@ enum { AVX2 = 1 << ISA_AVX2, AVX512 = 1 << ISA_AVX512 };
      "  { vec w = {$P(1)}; v = " combine "; }\n" \
      "  return v[0];\n}"}
 
+#define ACROSS_INTS(name) \
+    {"across_" name "_ints", 0, "i32 across_" name "_ints(ints v) {\n" \
+     "  if ($N > 8) v = " name "_ints(v, (ints){$P(8)});\n" \
+     "  if ($N > 4) v = " name "_ints(v, (ints){$P(4)});\n" \
+     "  v = " name "_ints(v, (ints){$P(2)});\n" \
+     "  return " name "_ints(v, (ints){$P(1)})[0];\n}"}
+#define ROUNDING(name, mode) \
+    {name "_vec", AVX2, "vec " name "_vec(vec a) { return __builtin_ia32_roundps256(a, " mode "); }"}, \
+    {name "_vec", AVX512, "vec " name "_vec(vec a) { __asm__(\"vrndscaleps $$" mode ", %1, %0\" : \"=v\"(a) : \"v\"(a)); return a; }"}
+/* An integer type of 8 or 16 bits: the vector that holds it in memory, and x86's instructions to widen and narrow it. */
+#define NARROW(type, packed, widen, narrow, least, most) \
+    {"load_" type, AVX2 | AVX512, "ints load_" type "(const " type " *p) { ints v; __asm__(\"" widen " %1, %0\" : \"=v\"(v) : \"m\"(*(const " packed " *)p)); return v; }"}, \
+    {"load_" type, 0, "ints load_" type "(const " type " *p) { ints v; for (int i = 0; i < $N; i++) v[i] = p[i]; return v; }"}, \
+    {"load_first_" type, AVX512, "ints load_first_" type "(const " type " *p, i64 n) {\n" \
+     "  ints v; __asm__(\"" widen " %1, %0%{%2%}%{z%}\" : \"=v\"(v) : \"m\"(*(const " packed " *)p), \"Yk\"((u16)((1u << n) - 1))); return v;\n}"}, \
+    {"load_first_" type, 0, "__attribute__((noinline)) ints load_first_" type "(const " type " *p, i64 n) { ints v = {0}; for (int i = 0; i < n; i++) v[i] = p[i]; return v; }"}, \
+    {"store_" type, AVX512, "void store_" type "(" type " *p, ints v) { __asm__(\"" narrow " %1, %0\" : \"=m\"(*(" packed " *)p) : \"v\"(v)); }"}, \
+    {"store_" type, AVX2, "void store_" type "(" type " *p, ints v) { store_" packed "(p, v); }"}, \
+    {"store_" type, 0, "void store_" type "(" type " *p, ints v) { for (int i = 0; i < $N; i++) p[i] = v[i]; }"}, \
+    {"store_first_" type, AVX512, "void store_first_" type "(" type " *p, ints v, i64 n) {\n" \
+     "  __asm__(\"" narrow " %1, %0%{%2%}\" : \"+m\"(*(" packed " *)p) : \"v\"(v), \"Yk\"((u16)((1u << n) - 1)));\n}"}, \
+    {"store_first_" type, 0, "__attribute__((noinline)) void store_first_" type "(" type " *p, ints v, i64 n) { for (int i = 0; i < n; i++) p[i] = v[i]; }"}, \
+    {"wrap_" type, 0, "ints wrap_" type "(ints v) { return (sub_ints(v, splat_ints(" least ")) & (" most " - " least ")) + " least "; }"}, \
+    {"truncate_" type, 0, "ints truncate_" type "(vec a) {\n" \
+     "  return __builtin_convertvector(lesser(greater(" least " ? without_nan(a) : a, splat(" least ")), splat(" most ")), ints);\n}"}
+
 static const Routine routines[] = {
     /* Memory. The first n lanes take part, and the others are neither read nor written. */
     {"splat", 0, "vec splat(f32 a) { return a - (vec){0}; }"},
@@ -82,6 +108,9 @@ static const Routine routines[] = {
      "  vec p = (((s * 1.335465049e-8f + 2.060907328e-5f) * s + 3.495587516e-3f) * s + 1.338102510e-1f) * s + 1.0f;\n"
      "  vec q = (((s * 7.776553493e-7f + 3.285633866e-4f) * s + 2.587697979e-2f) * s + 4.671434069e-1f) * s + 1.0f;\n"
      "  return saturate_odd(x, 9.0f, x * p / q);\n}"},
+    ROUNDING("round", "8"),
+    ROUNDING("floor", "9"),
+    ROUNDING("ceil", "10"),
     FROM_LIBM("abs", "fabs"),
     FROM_LIBM("exp", "exp"),
     FROM_LIBM("erf", "erf"),
@@ -99,6 +128,54 @@ static const Routine routines[] = {
     {"fmod_f32", 0, "f32 fmod_f32(f32 a, f32 b) { return __builtin_fmodf(a, b); }"},
     {"fmod_f64", 0, "f64 fmod_f64(f64 a, f64 b) { return __builtin_fmod(a, b); }"},
     BY_LANE_PAIR("mod"),
+
+    /* Integers, in lanes of 32 bits. Their arithmetic wraps, and a conversion from f32 saturates. */
+    {"splat_ints", 0, "ints splat_ints(i32 a) { return a - (ints){0}; }"},
+    {"add_ints", 0, "ints add_ints(ints a, ints b) { return (ints)((wrapping)a + (wrapping)b); }"},
+    {"sub_ints", 0, "ints sub_ints(ints a, ints b) { return (ints)((wrapping)a - (wrapping)b); }"},
+    {"mul_ints", 0, "ints mul_ints(ints a, ints b) { return (ints)((wrapping)a * (wrapping)b); }"},
+    {"blend_ints", 0, "ints blend_ints(mask c, ints a, ints b) { return (c & a) | (~c & b); }"},
+    {"max_ints", AVX2 | AVX512, "ints max_ints(ints a, ints b) { __asm__(\"vpmaxsd %2, %1, %0\" : \"=v\"(b) : \"v\"(a), \"v\"(b)); return b; }"},
+    {"min_ints", AVX2 | AVX512, "ints min_ints(ints a, ints b) { __asm__(\"vpminsd %2, %1, %0\" : \"=v\"(b) : \"v\"(a), \"v\"(b)); return b; }"},
+    {"max_ints", 0, "ints max_ints(ints a, ints b) { return blend_ints(a > b, a, b); }"},
+    {"min_ints", 0, "ints min_ints(ints a, ints b) { return blend_ints(a < b, a, b); }"},
+    ACROSS_INTS("add"),
+    ACROSS_INTS("mul"),
+    ACROSS_INTS("max"),
+    ACROSS_INTS("min"),
+    {"without_nan", 0, "vec without_nan(vec a) { return (vec)((mask)a & (a == a)); }"},
+    /* The greatest f32 below 2^31 is 127 short of the greatest i32. */
+    {"truncate_i32", 0, "ints truncate_i32(vec a) {\n"
+     "  vec inside = lesser(greater(without_nan(a), splat(-0x1p31f)), splat(0x1.fffffep30f));\n"
+     "  return __builtin_convertvector(inside, ints) | ((a >= 0x1p31f) & 127);\n}"},
+    {"load_word", 0, "i32 load_word(const i32 *p) { i32 word; __builtin_memcpy(&word, (const void *)p, 4); return word; }"},
+    {"load_i32", 0, "ints load_i32(const i32 *p) { return (ints)load_f32((const f32 *)p); }"},
+    {"store_i32", 0, "void store_i32(i32 *p, ints v) { store_f32((f32 *)p, (vec)v); }"},
+    {"load_first_i32", AVX2 | AVX512, "ints load_first_i32(const i32 *p, i64 n) { return (ints)load_first_f32((const f32 *)p, n); }"},
+    {"load_first_i32", 0, "ints load_first_i32(const i32 *p, i64 n) { ints v = {0}; for (int i = 0; i < n; i++) v[i] = load_word(p + i); return v; }"},
+    {"store_first_i32", 0, "void store_first_i32(i32 *p, ints v, i64 n) { store_first_f32((f32 *)p, (vec)v, n); }"},
+    {"store_halves", AVX2, "void store_halves(void *p, ints v) {\n"
+     "  __asm__(\"vpackusdw %1, %1, %0; vpermq $$8, %0, %0\" : \"=x\"(v) : \"x\"(v & 0xffff));\n"
+     "  __builtin_memcpy(p, &v, 16);\n}"},
+    {"store_quarters", AVX2, "void store_quarters(void *p, ints v) {\n"
+     "  __asm__(\"vpshufb %2, %1, %0\" : \"=x\"(v) : \"x\"(v), \"x\"(splat_ints(0x0c080400)));\n"
+     "  __asm__(\"vpermd %1, %2, %0\" : \"=x\"(v) : \"x\"(v), \"x\"((ints){0, 4}));\n"
+     "  __builtin_memcpy(p, &v, 8);\n}"},
+    NARROW("i8", "quarters", "vpmovsxbd", "vpmovdb", "-128", "127"),
+    NARROW("u8", "quarters", "vpmovzxbd", "vpmovdb", "0", "255"),
+    NARROW("i16", "halves", "vpmovsxwd", "vpmovdw", "-32768", "32767"),
+    NARROW("u16", "halves", "vpmovzxwd", "vpmovdw", "0", "65535"),
+
+    /* The instructions of compiler/plan/instruction.c. Each is one statement, or the C compiler would start all of a
+     * tile's multiplications before its additions, and spill. */
+    {"dot_bytes", AVX512, "ints dot_bytes(ints sum, ints a, ints b) { __asm__(\"vpdpbusd %2, %1, %0\" : \"+v\"(sum) : \"v\"(a), \"v\"(b)); return sum; }"},
+    {"dot_bytes", AVX2, "ints dot_bytes(ints sum, ints a, ints b) { __asm__(\"%{vex%} vpdpbusd %2, %1, %0\" : \"+x\"(sum) : \"x\"(a), \"x\"(b)); return sum; }"},
+    {"dot_bytes", 0, "ints dot_bytes(ints sum, ints a, ints b) {\n"
+     "  for (int shift = 0; shift < 32; shift += 8) sum = add_ints(sum, wrap_u8(a >> shift) * wrap_i8(b >> shift));\n"
+     "  return sum;\n}"},
+    {"dot_shorts", AVX2 | AVX512, "ints dot_shorts(ints sum, ints a, ints b) {\n"
+     "  ints pairs; __asm__(\"vpmaddwd %3, %2, %1; vpaddd %1, %0, %0\" : \"+v\"(sum), \"=&v\"(pairs) : \"v\"(a), \"v\"(b)); return sum;\n}"},
+    {"dot_shorts", 0, "ints dot_shorts(ints sum, ints a, ints b) { return add_ints(add_ints(sum, wrap_i16(a) * wrap_i16(b)), (a >> 16) * (b >> 16)); }"},
 
     /* Sixteen-bit floats, which are stored as their bits. */
     {"to_bits", 0, "u32 to_bits(f32 a) { return (union { f32 value; u32 bits; }){.value = a}.bits; }"},
@@ -132,7 +209,9 @@ const Dialect dialect_c = {
         "typedef f32 unaligned __attribute__((vector_size(4 * $N), aligned(1)));\n"
         "typedef u16 halves __attribute__((vector_size(2 * $N), aligned(1)));\n"
         "typedef i16 eight_halves __attribute__((vector_size(16))); typedef f32 four_floats __attribute__((vector_size(16)));\n"
-        "typedef i32 mask __attribute__((vector_size(4 * $N)));\n",
+        "typedef u8 quarters __attribute__((vector_size($N), aligned(1)));\n"
+        "typedef u32 wrapping __attribute__((vector_size(4 * $N)));\n"
+        "typedef i32 mask __attribute__((vector_size(4 * $N))); typedef mask ints;\n",
     .inlined = "static inline __attribute__((always_inline)) ",
     .unroll = "#pragma GCC unroll",
     .routines = routines,

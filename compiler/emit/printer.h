@@ -37,6 +37,9 @@ void printer_begin(Printer *printer, const Expr *const *exprs, int count);
 /* The text of an expression. It may first print lines that the text relies on. */
 const char *printer_value(Printer *printer, const Expr *expr);
 
+/* integers.c: the same, for a node that is spelled differently on vectors of integers. Otherwise NULL. */
+const char *printer_integers(Printer *printer, const Expr *expr);
+
 /* An element or, in registers, a whole vector, as something that can be assigned to. */
 const char *printer_element(Printer *printer, Buffer *buffer, const Expr *index, int lanes);
 

@@ -13,7 +13,7 @@ const char *printer_type(DType type, int lanes)
 {
     if (type == DTYPE_BOOL)
         return lanes > 1 ? "mask" : "boolean";
-    return lanes > 1 ? "vec" : dtype_name(type);
+    return lanes <= 1 ? dtype_name(type) : dtype_is_float(type) ? "vec" : "ints";
 }
 
 static void find_shared(Printer *printer, ExprMap *seen, const Expr *expr)
@@ -230,8 +230,10 @@ static bool needs_wrapping(const Expr *expr)
 static const char *print_across(Printer *printer, const Expr *expr)
 {
     const char *combiner = routine_name(expr->combiner), *value = printer_value(printer, expr->args[0]);
-    if (expr->count == 1)
+    if (expr->count == 1 && dtype_is_float(expr->type))
         return FORMAT("across_%s(%s)", combiner, value);
+    if (expr->count == 1)
+        return FORMAT("(%s)across_%s_ints(%s)", dtype_name(expr->type), combiner, value);
     return FORMAT("warp_%s_%s(%s, %s)", combiner, dtype_name(expr->type), value,
                   printer_value(printer, expr->args[1]));
 }
@@ -268,6 +270,9 @@ static const char *print_operator(Printer *printer, const Expr *expr)
 
 static const char *print_node(Printer *printer, const Expr *expr)
 {
+    const char *on_integers = printer_integers(printer, expr);
+    if (on_integers)
+        return on_integers;
     switch (expr->kind) {
     case EXPR_CONSTANT: return print_constant(printer, expr);
     case EXPR_DIM:

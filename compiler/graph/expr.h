@@ -67,7 +67,9 @@ typedef enum {
     EXPR_READ,    /* buffer[args[0]]; a vector reads args[1] elements from there, and other lanes are zero */
     EXPR_BROADCAST, /* args[0] in every lane */
     EXPR_PER_LANE,  /* args[0] for each value of the variable args[1] below args[2]; other lanes are zero */
-    EXPR_ACROSS,    /* the lanes of args[0], or its value in each of args[1] threads of a warp, combined */
+    EXPR_WORD,      /* the 32 bits from buffer[args[0]] on; a vector reads args[1] such words, as READ does */
+    EXPR_DOT,    /* args[0] plus the products of two words' elements, by the instruction numbered `value` */
+    EXPR_ACROSS, /* the lanes of args[0], or its value in each of args[1] threads of a warp, combined */
 } ExprKind;
 
 /* A value of any type. Floats are in `real`, already rounded to their type; the others are in `integer`,

@@ -159,7 +159,7 @@ static const Stmt *split_at(Splitter splitter, const Expr *var, const Stmt *body
 static const Stmt *split(const Stmt *stmt, void *splitter)
 {
     bool binds = stmt && (stmt->kind == STMT_LET || (stmt->kind == STMT_FOR && stmt->mode != LOOP_UNROLLED &&
-                                                     stmt->mode != LOOP_VECTOR));
+                                                     stmt->mode != LOOP_VECTOR && stmt->mode != LOOP_TERMS));
     if (!binds)
         return stmt_map(stmt, split, splitter);
     const Stmt *body = split_at(*(Splitter *)splitter, stmt->var, stmt->body);

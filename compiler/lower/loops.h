@@ -32,6 +32,7 @@ typedef enum {
     LOOP_SERIAL,
     LOOP_UNROLLED,
     LOOP_VECTOR,
+    LOOP_TERMS, /* those that one instruction sums; it stands just outside the vector loop */
     LOOP_LANES, /* a vector loop that has to take its lanes one at a time */
     LOOP_PARALLEL,
 } LoopMode;
@@ -118,9 +119,16 @@ const Stmt *stmt_together(const Stmt *body);
 #define STMT_SEQUENCE(arena, ...) \
     stmt_block(arena, (const Stmt *[]){__VA_ARGS__}, COUNT_OF(((const Stmt *[]){__VA_ARGS__})))
 
+/* Whether a CPU's vector registers hold the type. Integers take a lane of 32 bits each. */
+static inline bool vectors_hold(DType type)
+{
+    return type == DTYPE_F32 || type == DTYPE_I32 ||
+           (dtype_size(type) < 4 && type != DTYPE_BOOL && !dtype_is_float(type));
+}
+
 const Expr *expr_address(Buffer *buffer, const Expr *const *indices);
 const Expr *expr_read(Buffer *buffer, const Expr *index);
-/* A vector is widened to f32 as it is read, and narrowed as it is stored. */
+/* A vector of floats is widened to f32 as it is read, and narrowed as it is stored. */
 const Expr *expr_read_vector(Buffer *buffer, const Expr *index, int lanes, const Expr *active);
 const Expr *expr_across(ExprKind combiner, const Expr *vector);
 /* `width` is a power of two. Each thread of such a run of neighbours gets the result. */

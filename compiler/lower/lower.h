@@ -12,6 +12,10 @@ MUST_USE Status check_routine_launch(Schedule *schedule, const RoutineCall *call
 MUST_USE Status check_gpu_memory(Schedule *schedule, const Kernel *kernel);
 MUST_USE Status check_gpu_types(Schedule *schedule, const Kernel *kernel);
 
+/* Refuses a `tensorize` that does not suit its stage. Gives the number of terms that its instruction sums. */
+MUST_USE Status check_tensorize(const Target *target, const Stage *stage, const Directive *directive,
+                                int *out_depth);
+
 /* And the body with every barrier where all of a block's threads reach it. */
 const Stmt *converge_threads(const Kernel *kernel);
 
@@ -27,6 +31,7 @@ MUST_USE Status check_unrolled_size(const Kernel *kernel);
 MUST_USE Status check_source_size(const Kernel *kernel, const char *source);
 const Stmt *unroll_loops(const Stmt *body);
 const Stmt *hoist_addresses(Arena *arena, const Stmt *body);
+const Stmt *tensorize_loops(const Stmt *body, const Target *target);
 const Stmt *vectorize_loops(const Stmt *body, int lanes);
 
 /* A GPU's compiler unrolls and hoists well, and its edges are predicates. It has these passes instead. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/graph/walk.h"
+#include "compiler/lower/lower.h"
 #include "compiler/schedule/gather.h"
 
 /* A vector loop of up to this many registers is unrolled. */
@@ -20,6 +21,7 @@ typedef struct {
     Arena *arena;
     const Stage *stage;
     Nest *nest;
+    const Target *target;
     LIST(Definition) definitions;
 } Builder;
 
@@ -39,7 +41,8 @@ static Status find_loop(const Nest *nest, const char *name, SourcePlace place, i
 Status nest_find_site(const Nest *nest, const char *name, SourcePlace place, int *out_depth)
 {
     TRY(find_loop(nest, name, place, out_depth));
-    if (nest->loops.items[*out_depth].mode == LOOP_VECTOR)
+    LoopMode mode = nest->loops.items[*out_depth].mode;
+    if (mode == LOOP_VECTOR || mode == LOOP_TERMS)
         return source_error(
             place, "\"%s\" is vectorised, so nothing can be placed in it; name a loop outside it", name);
     return OK;
@@ -194,6 +197,21 @@ static Status apply_mark(Builder *builder, const Directive *directive, LoopMode 
     return OK;
 }
 
+static Status apply_tensorize(Builder *builder, const Directive *directive)
+{
+    int terms = 0, depth = 0;
+    TRY(check_tensorize(builder->target, builder->stage, directive, &terms));
+    TRY(apply_mark(builder, directive, LOOP_VECTOR));
+    TRY(find_unmarked(builder, directive, 1, &depth));
+    Loop *loop = &builder->nest->loops.items[depth];
+    if (loop->role != ROLE_REDUCE || !expr_is(loop->var->extent, terms))
+        return source_error(directive->place,
+                            "%s sums %d terms; split a reduction loop by %d, and name its inner loop second",
+                            directive->names.items[2], terms, terms);
+    loop->mode = LOOP_TERMS;
+    return OK;
+}
+
 static Status apply_directive(Builder *builder, const Directive *directive)
 {
     switch (directive->kind) {
@@ -203,6 +221,7 @@ static Status apply_directive(Builder *builder, const Directive *directive)
     case DIRECTIVE_REORDER: return apply_reorder(builder, directive);
     case DIRECTIVE_UNROLL: return apply_mark(builder, directive, LOOP_UNROLLED);
     case DIRECTIVE_VECTORIZE: return apply_mark(builder, directive, LOOP_VECTOR);
+    case DIRECTIVE_TENSORIZE: return apply_tensorize(builder, directive);
     case DIRECTIVE_BIND:
     case DIRECTIVE_PARALLEL: return apply_mark(builder, directive, LOOP_PARALLEL);
     default: return OK;
@@ -228,8 +247,11 @@ static void fit_vector_loop(Builder *builder, const Target *target)
         vectors->mode = is_short ? LOOP_UNROLLED : LOOP_SERIAL;
     }
     move_loop(nest, depth, nest->loops.count - 1);
+    for (depth = 0; depth < nest->loops.count - 2; depth++)
+        if (nest->loops.items[depth].mode == LOOP_TERMS)
+            move_loop(nest, depth, nest->loops.count - 2);
     nest->has_vector_sums =
-        !target_is_gpu(target) && reduction && reduction->type == DTYPE_F32 && var->range.high > 0;
+        !target_is_gpu(target) && reduction && vectors_hold(reduction->type) && var->range.high > 0;
 }
 
 static void lead_with_parallel_loops(Nest *nest)
@@ -333,7 +355,8 @@ Status nest_build(const Schedule *schedule, const StageSchedule *entry, const Re
                   bool plain_values, Nest *out_nest)
 {
     const Stage *stage = entry->stage;
-    Builder builder = {.arena = schedule->graph->arena, .stage = stage, .nest = out_nest};
+    Builder builder = {
+        .arena = schedule->graph->arena, .stage = stage, .nest = out_nest, .target = schedule->target};
     *out_nest = (Nest){.vars = schedule_loop_vars(stage)};
     Names names = schedule_loop_names(builder.arena, stage);
     if (names.count >= MAX_LOOPS)

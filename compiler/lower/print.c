@@ -35,6 +35,7 @@ static void print_stmt(Text *text, const Stmt *stmt, int depth)
     static const char *const modes[] = {[LOOP_SERIAL] = "",
                                         [LOOP_UNROLLED] = "unrolled ",
                                         [LOOP_VECTOR] = "vectorized ",
+                                        [LOOP_TERMS] = "tensorized ",
                                         [LOOP_LANES] = "",
                                         [LOOP_PARALLEL] = "parallel "};
     if (!stmt)

@@ -1,6 +1,6 @@
-/* Turns each vector loop into statements on whole registers. Vectors hold f32 values or masks. Whatever else
- * varies by lane (another type, a scattered read, a read that only some lanes make) is worked out lane by
- * lane. */
+/* Turns each vector loop into statements on whole registers. Vectors hold masks, f32 values or integers that
+ * fit i32. Whatever else varies by lane (another type, a scattered read, a read that only some lanes make) is
+ * worked out lane by lane. */
 #include "compiler/graph/index.h"
 #include "compiler/graph/intern.h"
 #include "compiler/graph/walk.h"
@@ -31,28 +31,52 @@ static const Expr *all_lanes(const Vectorizer *vectorizer)
 static const Expr *contiguous_start(const Vectorizer *vectorizer, const Buffer *buffer, const Expr *index)
 {
     int64_t step = 0;
-    bool holds_vectors = dtype_widened(buffer->type) == DTYPE_F32 &&
+    bool holds_vectors = vectors_hold(dtype_widened(buffer->type)) &&
                          (buffer->storage != STORAGE_REGISTERS || buffer->lanes > 1);
     if (!holds_vectors || !index_step(index, vectorizer->lane, &step) || step != 1)
         return NULL;
     return expr_replace(index, vectorizer->lane, expr_index(index->pool, 0));
 }
 
+static bool is_choice(const Expr *expr)
+{
+    return expr->kind == EXPR_SELECT || expr->kind == EXPR_BLEND;
+}
+
 static bool works_on_vectors(const Vectorizer *vectorizer, const Expr *expr)
 {
     if (expr->kind == EXPR_AND || expr->kind == EXPR_OR || expr->kind == EXPR_NOT)
         return true;
-    if (expr->kind == EXPR_SELECT || expr->kind == EXPR_BLEND)
-        return expr->type == DTYPE_F32 &&
+    if (is_choice(expr))
+        return vectors_hold(expr->type) &&
                (expr->kind == EXPR_BLEND || !expr_uses(expr->args[0], vectorizer->lane));
-    return expr_is_operator(expr->kind) && expr->args[0]->type == DTYPE_F32;
+    if (expr->kind == EXPR_CAST)
+        return vectors_hold(expr->type) && vectors_hold(expr->args[0]->type);
+    if (!expr_is_operator(expr->kind) || !vectors_hold(expr->args[0]->type))
+        return expr->kind == EXPR_DOT;
+    return expr->args[0]->type == DTYPE_F32 || expr->type == DTYPE_BOOL || expr->kind == EXPR_ADD ||
+           expr->kind == EXPR_SUB || expr->kind == EXPR_MUL || expr->kind == EXPR_MIN ||
+           expr->kind == EXPR_MAX;
+}
+
+/* `tensorize` makes a word only where the lanes' words follow one another. */
+static const Expr *read_words(const Vectorizer *vectorizer, const Expr *word)
+{
+    const Expr *args[] = {expr_replace(word->args[0], vectorizer->lane, expr_index(word->pool, 0)),
+                          vectorizer->active};
+    Expr pattern = {
+        .kind = EXPR_WORD, .type = word->type, .lanes = vectorizer->lanes, .buffer = word->buffer};
+    return expr_intern(word->pool, pattern, args, 2);
 }
 
 static const Expr *make_vector(Vectorizer *vectorizer, const Expr *expr)
 {
     if (!expr_uses(expr, vectorizer->lane))
         return vector_node(vectorizer, EXPR_BROADCAST, expr->type, &expr, 1);
-    const Expr *read = expr->kind == EXPR_CAST && expr->type == DTYPE_F32 ? expr->args[0] : expr;
+    if (expr->kind == EXPR_WORD)
+        return read_words(vectorizer, expr);
+    bool widens = expr->kind == EXPR_CAST && expr->type == dtype_widened(expr->args[0]->type);
+    const Expr *read = widens ? expr->args[0] : expr;
     const Expr *start =
         read->kind == EXPR_READ ? contiguous_start(vectorizer, read->buffer, read->args[0]) : NULL;
     if (start)
@@ -64,10 +88,11 @@ static const Expr *make_vector(Vectorizer *vectorizer, const Expr *expr)
                            (const Expr *[]){expr, vectorizer->lane, vectorizer->active}, 3);
     const Expr *args[3] = {0};
     for (int i = 0; i < expr->count; i++) {
-        bool is_uniform_choice = i == 0 && expr->count == 3 && !expr_uses(expr->args[0], vectorizer->lane);
+        bool is_uniform_choice = i == 0 && is_choice(expr) && !expr_uses(expr->args[0], vectorizer->lane);
         args[i] = is_uniform_choice ? expr->args[i] : vector_of(vectorizer, expr->args[i]);
     }
-    return vector_node(vectorizer, expr->kind, expr->type, args, expr->count);
+    Expr pattern = {.kind = expr->kind, .type = expr->type, .lanes = vectorizer->lanes, .value = expr->value};
+    return expr_intern(expr->pool, pattern, args, expr->count);
 }
 
 static const Expr *vector_of(Vectorizer *vectorizer, const Expr *expr)
@@ -98,7 +123,7 @@ static const Stmt *store_contiguous(Vectorizer *vectorizer, const Stmt *store, c
     if (store->buffer->lanes_combine && vectorizer->active != whole && store->value->kind != EXPR_CONSTANT) {
         const Expr *args[] = {active_mask(vectorizer), value,
                               expr_read_vector(store->buffer, start, vectorizer->lanes, whole)};
-        value = vector_node(vectorizer, EXPR_BLEND, DTYPE_F32, args, 3);
+        value = vector_node(vectorizer, EXPR_BLEND, value->type, args, 3);
     }
     return stmt_store(store->buffer, start, value, whole);
 }
@@ -110,7 +135,7 @@ static const Stmt *store_scattered(Vectorizer *vectorizer, const Stmt *store, co
     Buffer *lanes = NEW(arena, Buffer);
     *lanes = (Buffer){.name = "lanes",
                       .storage = STORAGE_REGISTERS,
-                      .type = DTYPE_F32,
+                      .type = value->type,
                       .count = all_lanes(vectorizer),
                       .lanes = vectorizer->lanes};
     const Stmt *compute =
@@ -120,6 +145,12 @@ static const Stmt *store_scattered(Vectorizer *vectorizer, const Stmt *store, co
     return stmt_allocate(
         lanes,
         STMT_SEQUENCE(arena, compute, stmt_for(LOOP_LANES, vectorizer->lane, vectorizer->active, each)));
+}
+
+/* Integers that are found lane by lane are best stored so too, and not widened and narrowed on the way. */
+static bool is_worth_integers(Vectorizer *vectorizer, const Expr *value)
+{
+    return vector_of(vectorizer, value)->kind != EXPR_PER_LANE;
 }
 
 static const Stmt *vectorize_body(Vectorizer vectorizer, const Stmt *body)
@@ -135,12 +166,15 @@ static const Stmt *vectorize_body(Vectorizer vectorizer, const Stmt *body)
         }
     } else if (body->kind == STMT_STORE) {
         const Expr *start = contiguous_start(&vectorizer, body->buffer, body->index), *value = body->value;
-        if (value->kind == EXPR_CAST && value->args[0]->type == DTYPE_F32)
+        if (value->kind == EXPR_CAST && !vectors_hold(value->type) && vectors_hold(value->args[0]->type))
             value = value->args[0];
-        if (start && value->type == DTYPE_F32)
+        bool is_in_memory = body->buffer->storage != STORAGE_REGISTERS;
+        bool is_vector = vectors_hold(value->type) &&
+                         (value->type == DTYPE_F32 || !is_in_memory || is_worth_integers(&vectorizer, value));
+        if (start && is_vector && value->type == dtype_widened(body->buffer->type))
             return store_contiguous(&vectorizer, body, start, value);
         bool is_plain_copy = value->kind == EXPR_READ && value->buffer->storage != STORAGE_REGISTERS;
-        if (value->type == DTYPE_F32 && !is_plain_copy && body->buffer->storage != STORAGE_REGISTERS)
+        if (is_vector && !is_plain_copy && is_in_memory)
             return store_scattered(&vectorizer, body, value);
     }
     return stmt_for(LOOP_LANES, vectorizer.lane, vectorizer.active, body);

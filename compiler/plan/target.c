@@ -14,6 +14,7 @@ Target target_for_isa(Isa isa)
 {
     return (Target){.isa = isa,
                     .vector_lanes = isas[isa].lanes,
+                    .instructions = 1 << INSTRUCTION_DOT_SHORTS,
                     .vector_registers = isas[isa].registers,
                     .threads = 8,
                     .l1_bytes = 32 * 1024,

@@ -11,6 +11,9 @@ typedef enum { TARGET_CPU, TARGET_CUDA, TARGET_OPENCL } TargetKind;
 
 typedef enum { ISA_GENERIC, ISA_NEON, ISA_AVX2, ISA_AVX512 } Isa;
 
+/* See instruction.h. */
+typedef enum { INSTRUCTION_DOT_BYTES, INSTRUCTION_DOT_SHORTS, INSTRUCTION_COUNT } InstructionId;
+
 typedef enum {
     GPU_HAS_F64 = 1 << 0,
     GPU_HAS_SHUFFLE = 1 << 1, /* the threads of a warp can read one another's registers */
@@ -31,7 +34,8 @@ typedef struct {
 
 typedef struct {
     TargetKind kind;
-    int32_t vector_lanes; /* f32 values in a vector register, or in a GPU's widest load */
+    int32_t vector_lanes;  /* f32 values in a vector register, or in a GPU's widest load */
+    uint32_t instructions; /* a bit for each InstructionId */
 
     /* A CPU's. A GPU has one thread here, and zero for the rest. */
     Isa isa;
@@ -50,6 +54,11 @@ Target target_for_opencl(void);
 static inline bool target_is_gpu(const Target *target)
 {
     return target->kind != TARGET_CPU;
+}
+
+static inline bool target_has_instruction(const Target *target, InstructionId id)
+{
+    return target->instructions >> id & 1;
 }
 
 /* Whether VENDOR_GEMM can take operands of this float type. cuBLASLt has no bf16 before sm_80. */

@@ -1,5 +1,6 @@
 /* Refuses given blocks that name no stage, or that hold what the target cannot do. */
 #include "compiler/graph/routine.h"
+#include "compiler/plan/instruction.h"
 #include "compiler/schedule/gemm.h"
 
 static Status check_binding(const StageSchedule *entry, const Directive *binding)
@@ -32,6 +33,20 @@ static Status check_call(const Target *target, const StageSchedule *entry, const
     return OK;
 }
 
+static Status check_instruction(const Schedule *schedule, const Directive *tensorize)
+{
+    const char *name = tensorize->names.items[tensorize->names.count - 1];
+    if (instruction_named(schedule->target, name))
+        return OK;
+    Text known = {.arena = schedule->graph->arena};
+    for (InstructionId id = 0; id < INSTRUCTION_COUNT; id++)
+        if (target_has_instruction(schedule->target, id))
+            text_format(&known, "%s%s", known.length ? ", " : "", instructions[id].name);
+    return source_error(tensorize->place, "this %s device has no instruction \"%s\" (it has %s)",
+                        target_kind_name(schedule->target->kind), name,
+                        known.length ? text_string(&known) : "none");
+}
+
 static Status check_directive(const Schedule *schedule, const StageSchedule *entry,
                               const Directive *directive)
 {
@@ -51,9 +66,7 @@ static Status check_directive(const Schedule *schedule, const StageSchedule *ent
             return source_error(directive->place,
                                 "a gpu runs loops in blocks and threads; use `bind %s to block.x`", first);
         break;
-    case DIRECTIVE_TENSORIZE:
-        return source_error(directive->place, "this %s device has no instruction to tensorize with",
-                            target_kind_name(schedule->target->kind));
+    case DIRECTIVE_TENSORIZE: return check_instruction(schedule, directive);
     case DIRECTIVE_CALL: return check_call(schedule->target, entry, directive);
     case DIRECTIVE_STAGE:
         if (!is_gpu && directive->in_shared)

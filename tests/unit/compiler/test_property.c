@@ -54,16 +54,19 @@ static Status choose_target(Random *random, Target *out_target)
         return OK;
     }
     const Backend *backend;
-    TRY(backend_parse_target("cpu", &backend, out_target));
+    enum { ALL_INSTRUCTIONS = (1 << INSTRUCTION_COUNT) - 1 };
+    Target native;
+    TRY(backend_parse_target("cpu", &backend, &native));
     if (random_percent(random, 45)) { /* the C compiler can do any width on any machine */
         *out_target = target_for_isa(ISA_GENERIC);
         out_target->vector_lanes = 4 << random_below(random, 3);
     } else {
         bool steps_down = random_percent(random, 40);
-        *out_target =
-            target_for_isa(out_target->isa == ISA_AVX512 && steps_down ? ISA_AVX2 : out_target->isa);
+        *out_target = target_for_isa(native.isa == ISA_AVX512 && steps_down ? ISA_AVX2 : native.isa);
     }
     out_target->threads = random_between(random, 1, 4);
+    if ((out_target->isa == ISA_GENERIC || out_target->isa == native.isa) && random_percent(random, 60))
+        out_target->instructions = out_target->isa == ISA_GENERIC ? ALL_INSTRUCTIONS : native.instructions;
     return OK;
 }
 
@@ -331,7 +334,8 @@ static void print_target(Text *text, const Target *target)
             target_kind_name(target->kind), limits->units, limits->warp, limits->block_threads,
             limits->shared_bytes, limits->thread_registers, limits->features);
     else
-        text_format(text, "%s with %d lanes", isa_name(target->isa), target->vector_lanes);
+        text_format(text, "%s with %d lanes, instructions %#x", isa_name(target->isa), target->vector_lanes,
+                    target->instructions);
 }
 
 static void print_case(Case *test)
