@@ -20,10 +20,11 @@ bool onnx_is_default_domain(const char *domain)
 }
 
 /* Whether a row's name is the operator's, after its domain and a dot unless that is the default. */
-static bool row_matches(const Operator *row, const Onnx__Node *node)
+static bool row_matches(const Operator *row, const Onnx__Node *node, bool is_default_domain)
 {
-    if (onnx_is_default_domain(node->domain))
-        return strcmp(row->name, node->op_type) == 0 && !strchr(row->name, '.');
+    if (is_default_domain)
+        return *row->name == *node->op_type && strcmp(row->name, node->op_type) == 0 &&
+               !strchr(row->name, '.');
     size_t length = strlen(node->domain);
     return strncmp(row->name, node->domain, length) == 0 && row->name[length] == '.' &&
            strcmp(row->name + length + 1, node->op_type) == 0;
@@ -31,9 +32,10 @@ static bool row_matches(const Operator *row, const Onnx__Node *node)
 
 const Operator *operator_row(const Onnx__Node *node)
 {
+    bool is_default_domain = onnx_is_default_domain(node->domain);
     for (const Family *family = operator_families; family->rows; family++)
         for (const Operator *row = family->rows; row->name; row++)
-            if (row_matches(row, node))
+            if (row_matches(row, node, is_default_domain))
                 return row;
     return NULL;
 }

@@ -1,8 +1,10 @@
 /* Discovery, the toolchain and the loader. */
 #include <stdlib.h>
 
+#include "backends/cpu/discover.h"
 #include "backends/cpu/library.h"
 #include "backends/cpu/toolchain.h"
+#include "common/file.h"
 #include "tests/unit/backends/plans.h"
 
 static void keep(void *binaries, int index, Bytes binary)
@@ -122,6 +124,53 @@ TEST(libraries_are_told_apart)
     assert_fails(library_open((Bytes){"junk", 4}, libraries), STATUS_INTERNAL, "cannot load");
 }
 
+enum { MANY = 24 };
+
+/* All have a helper of the same name, which gives the kernel's number. The `broken` one does not compile. */
+static Status compile_many(int broken, Bytes *out_binaries)
+{
+    Arena *arena = scratch_arena();
+    const PlanKernel *kernels[MANY];
+    for (int i = 0; i < MANY; i++) {
+        PlanKernel *kernel = NEW(arena, PlanKernel);
+        kernel->label = arena_format(arena, "number %d", i);
+        kernel->source =
+            arena_format(arena, "static __attribute__((noinline)) float helper(void) { return %d; }\n%s",
+                         100 + i, kernel_source(i == broken ? "y[i] = nonsense;" : "y[i] = helper();"));
+        kernels[i] = kernel;
+    }
+    Target target = target_for_isa(ISA_GENERIC);
+    return toolchain_compile(arena, &target, &(KernelBatch){kernels, MANY, keep, out_binaries});
+}
+
+TEST(kernels_share_a_compiler_run_but_not_a_binary)
+{
+    Bytes binaries[MANY] = {0}, runs;
+    const char *log = scratch_write("runs", "");
+    const char *script = arena_format(
+        scratch_arena(), "#!/bin/sh\ncase \"$*\" in *'-x c'*) echo >>%s;; esac\nexec cc \"$@\"", log);
+    const char *earlier = set_variable("CC", scratch_write("counting", script));
+    assert_ok(compile_many(-1, binaries));
+    set_variable("CC", earlier);
+    assert_ok(file_read(scratch_arena(), log, SIZE_MAX, &runs));
+    assert_in_range(runs.size, 1, 2 * cpu_usable_cores() < MANY ? MANY - 1 : MANY);
+    for (int i = 0; i < MANY; i++) {
+        KernelLibrary library;
+        float result = -1;
+        assert_ok(library_open(binaries[i], &library));
+        library.function((void *[]){&result}, NULL, 0, 1, NULL, NULL);
+        assert_true(result == (float)(100 + i));
+        library_close(&library);
+        assert_true(binaries[i].size < 2 * binaries[MANY - 1].size);
+    }
+}
+
+TEST(one_bad_kernel_among_many_is_named)
+{
+    Bytes binaries[MANY] = {0};
+    assert_fails(compile_many(1, binaries), STATUS_INTERNAL, "failed on the kernel for number 1:");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +181,8 @@ int main(void)
         SCRATCH_TEST(a_missing_or_broken_compiler_says_what_to_install),
         SCRATCH_TEST(bad_source_is_our_fault),
         SCRATCH_TEST(libraries_are_told_apart),
+        SCRATCH_TEST(kernels_share_a_compiler_run_but_not_a_binary),
+        SCRATCH_TEST(one_bad_kernel_among_many_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
