@@ -24,6 +24,9 @@
 #define AVX512_FLAGS AVX2_FLAGS " -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=512"
 #define FILE_ARGUMENTS "-o " JOB_OUTPUT " -x c -"
 
+/* Otherwise GCC may keep an epilogue's constants in registers, and spill a product's inner loop. */
+#define GCC_FLAGS "-fira-region=all"
+
 /* A bundle becomes an object, from which a link picks out one kernel, and only what that needs. */
 #define BUNDLE_FLAGS "-c -ffunction-sections -fdata-sections"
 #define PICK_FLAGS \
@@ -48,12 +51,17 @@ static const char *compile_arguments(const Target *target)
     }
 }
 
+static Status ask_version(Arena *arena, Words *out_command, Bytes *out_version)
+{
+    TRY(job_command(arena, "--version", out_command));
+    return job_run_simple(arena, out_command, NULL, out_version);
+}
+
 static Status identify(Arena *arena, const Target *target, Hash *out_identity)
 {
     Words command = {0};
-    Bytes version = {0};
-    TRY(job_command(arena, "--version", &command));
-    TRY(job_run_simple(arena, &command, NULL, &version));
+    Bytes version = {"", 0};
+    TRY(ask_version(arena, &command, &version));
 
     /* Two architectures may share a home folder, and their compilers a version. */
     struct utsname system;
@@ -62,7 +70,7 @@ static Status identify(Arena *arena, const Target *target, Hash *out_identity)
     for (int i = 1; i < command.count - 1; i++)
         identity = hash_extend_string(identity, command.items[i]);
     *out_identity = hash_extend_string(hash_extend_string(identity, compile_arguments(target)),
-                                       LIBRARY_FLAGS HAND_WRITTEN_FLAGS);
+                                       GCC_FLAGS LIBRARY_FLAGS HAND_WRITTEN_FLAGS);
     return OK;
 }
 
@@ -109,6 +117,7 @@ typedef struct {
     Arena *arena;
     const KernelBatch *batch;
     const Target *target;
+    bool is_gcc;
     Pieces waiting; /* the next is last */
     Step *steps;
     struct pollfd *endings;
@@ -124,7 +133,8 @@ static Status start_job(Build *build, const char *arguments, const char *input, 
 
 static const char *arguments_with(const Build *build, const char *kind, const char *flags)
 {
-    return arena_format(build->arena, "%s %s %s", compile_arguments(build->target), kind, flags);
+    return arena_format(build->arena, "%s %s %s %s", compile_arguments(build->target),
+                        build->is_gcc ? GCC_FLAGS : "", kind, flags);
 }
 
 static Status start_alone(Build *build, const Piece *piece, Job *job)
@@ -254,7 +264,11 @@ static void queue_kernels(Build *build)
 
 Status toolchain_compile(Arena *arena, const Target *target, const KernelBatch *batch)
 {
+    Words command = {0};
+    Bytes version = {"", 0};
+    TRY(ask_version(arena, &command, &version));
     Build build = {.arena = arena, .batch = batch, .target = target, .width = cpu_usable_cores()};
+    build.is_gcc = strstr(version.data, "Free Software Foundation");
     build.steps = NEW_ARRAY(arena, Step, build.width);
     build.endings = NEW_ARRAY(arena, struct pollfd, build.width);
     queue_kernels(&build);
