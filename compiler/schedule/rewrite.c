@@ -9,8 +9,8 @@ static const struct {
     const char *name;
     StageRewrite *apply;
 } rewrites[] = {
-    {"plain_operands", rewrite_plain_operands},
-    {"separate_groups", rewrite_separate_groups},
+    {"byte_operands", rewrite_byte_operands},   {"short_operands", rewrite_short_operands},
+    {"plain_operands", rewrite_plain_operands}, {"separate_groups", rewrite_separate_groups},
     {"separate_sum", rewrite_separate_sum},
 };
 

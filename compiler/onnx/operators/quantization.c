@@ -1,6 +1,5 @@
 /* Integers that stand for reals: real = (integer - zero point) * scale. Products of them are summed exactly,
  * in i32. */
-#include <float.h>
 #include <inttypes.h>
 
 #include "compiler/onnx/broadcast.h"
@@ -123,16 +122,31 @@ static Stage *extra_scalar(Node *node, int position, const char *role, DType typ
     return node_define(node, node_output(node, position, type, (Tuple){0}), value);
 }
 
+/* The greatest element, and the greatest negated one. Rows are searched apart, so that threads can share
+ * them, and for both ends while they are at hand. */
+static Stage *find_reach(Node *node, Stage *input)
+{
+    int outer = input->rank > 0 ? input->rank - 1 : 0;
+    Tuple rows = tuple_part(shape_of(input), 0, outer), ends = TUPLE(expr_index(node->pool, 2));
+    Stage *by_row = node_helper(node, "row_reach", dtype_widened(input->type), tuple_join(rows, ends));
+    Tuple vars = node_reduction_vars(node, tuple_from(shape_of(input), outer));
+    const Expr *element = read_at(input, tuple_join(tuple_part(axes_of(by_row), 0, outer), vars));
+    const Expr *sign = expr_cast(by_row->type, expr_add_by(expr_mul_by(by_row->axes[outer], -2), 1));
+    node_define(node, by_row, reduce_over(EXPR_MAX, expr_mul(element, sign), vars));
+
+    Reduction all = {shape_of(by_row), axes_between(0, outer), .keeps_axes = false};
+    return reduction_stage(node, &all, "reach", EXPR_MAX, by_row);
+}
+
 /* Spreads the u8 values over a range that holds all the elements, and zero. */
 static Status import_dynamic_quantize(Node *node)
 {
     Stage *input = node->inputs[0];
     Tuple scalar = {0};
-    Reduction all = {shape_of(input), axes_between(0, input->rank), .keeps_axes = false};
-    const Expr *zero = expr_real(node->pool, dtype_widened(node->type), 0);
-    const Expr *least =
-        expr_min(read_at(reduction_stage(node, &all, "least", EXPR_MIN, input), scalar), zero);
-    const Expr *most = expr_max(read_at(reduction_stage(node, &all, "most", EXPR_MAX, input), scalar), zero);
+    Stage *reach = find_reach(node, input);
+    const Expr *zero = expr_real(node->pool, reach->type, 0);
+    const Expr *most = expr_max(read_at(reach, TUPLE(expr_index(node->pool, 0))), zero);
+    const Expr *least = expr_sub(zero, expr_max(read_at(reach, TUPLE(expr_index(node->pool, 1))), zero));
     const Expr *step = expr_select(expr_equal(least, most), number_like(zero, 1),
                                    expr_div(expr_sub(most, least), number_like(zero, UINT8_MAX)));
     const Expr *scale = read_at(extra_scalar(node, 1, "scale", node->type, step), scalar);
@@ -156,49 +170,12 @@ static Status centre(Node *node, int position, int zero_position, Sharing sharin
     return OK;
 }
 
-/* A stack of matrices as f32, with the axis that is summed over cut into runs. The runs become the last axis
- * of the stack. */
-static Stage *cut_into_runs(Node *node, Stage *matrices, int summed, int64_t runs)
-{
-    int stack = matrices->rank - 2;
-    const Expr *depth = matrices->shape[summed], *length = expr_ceil_div_by(depth, runs);
-    Tuple shape =
-        tuple_inserting(tuple_with(shape_of(matrices), summed, length), stack, expr_index(node->pool, runs));
-    Stage *result = node_helper(node, "runs", DTYPE_F32, shape);
-    Tuple position = tuple_without(axes_of(result), stack);
-    position.at[summed] = expr_add(expr_mul(result->axes[stack], length), position.at[summed]);
-    const Expr *element = expr_cast(DTYPE_F32, read_at(matrices, position));
-    return node_define(node, result,
-                       expr_select(expr_less(position.at[summed], depth), element, number_like(element, 0)));
-}
-
-/* Products are far faster in f32, which holds a short sum of them exactly. `role` is as for `node_helper`. */
-static Status multiply_exactly(Node *node, Stage *left, Stage *right, const char *role, Stage **out_sums)
-{
-    enum { EXACT_RUN = (1 << FLT_MANT_DIG) / (UINT8_MAX * UINT8_MAX) };
-    const Expr *depth = left->rank > 1 ? left->shape[left->rank - 1] : NULL;
-    if (!depth || depth->kind != EXPR_CONSTANT || expr_is(depth, 0) || right->rank < 2 ||
-        right->shape[right->rank - 2] != depth || left->rank == MAX_RANK || right->rank == MAX_RANK)
-        return compose(node, out_sums, OPERANDS(left, right), "%s = MatMul", role ? role : "0");
-    int64_t runs = (depth->value.integer + EXACT_RUN - 1) / EXACT_RUN;
-    Stage *left_runs = cut_into_runs(node, left, left->rank - 1, runs), *partial = NULL;
-    Stage *right_runs = cut_into_runs(node, right, right->rank - 2, runs);
-    TRY(compose(node, &partial, OPERANDS(left_runs, right_runs), "partial = MatMul"));
-
-    int run_axis = partial->rank - 3;
-    Stage *sums = node_helper(node, role, DTYPE_I32, tuple_without(shape_of(partial), run_axis));
-    Tuple vars = node_reduction_vars(node, TUPLE(partial->shape[run_axis]));
-    const Expr *term = read_at(partial, tuple_inserting(axes_of(sums), run_axis, vars.at[0]));
-    *out_sums = node_define(node, sums, reduce_over(EXPR_ADD, expr_cast(DTYPE_I32, term), vars));
-    return OK;
-}
-
 static Status import_integer_product(Node *node)
 {
     Stage *left = NULL, *right = NULL;
     TRY(centre(node, 0, 2, BY_ROW, &left));
     TRY(centre(node, 1, 3, BY_COLUMN, &right));
-    return multiply_exactly(node, left, right, NULL, &node->outputs[0]);
+    return compose(node, &node->outputs[0], OPERANDS(left, right), "0 = MatMul");
 }
 
 static Status import_integer_convolution(Node *node)
@@ -232,7 +209,7 @@ static Status import_quantized_product(Node *node)
     Stage *left = NULL, *right = NULL, *sums = NULL;
     TRY(centre(node, LEFT, LEFT_ZERO, BY_ROW, &left));
     TRY(centre(node, RIGHT, RIGHT_ZERO, BY_COLUMN, &right));
-    TRY(multiply_exactly(node, left, right, "sums", &sums));
+    TRY(compose(node, &sums, OPERANDS(left, right), "sums = MatMul"));
     return requantize(node, sums, right->rank > 1 ? BY_ROW : BY_COLUMN, BY_COLUMN);
 }
 

@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "compiler/schedule/automatic/choice.h"
+#include "compiler/schedule/automatic/dot.h"
 #include "compiler/schedule/automatic/loops.h"
 #include "compiler/schedule/automatic/tile.h"
 
@@ -34,6 +35,8 @@ static const char *loop_of(const Writer *writer, const Expr *var)
  * turns. */
 static void write_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, DenseLoops *loops)
 {
+    if (write_dot_sums(schedule, writer, contraction, loops->columns, &loops->sums))
+        return;
     SumLoops order = contraction_sum_order(schedule, writer->entry->stage, contraction);
     Halves halves = {0};
     FOR_EACH (sum, order) {
@@ -160,7 +163,8 @@ static void write_order(Writer *writer, const DenseLoops *loops, bool is_paralle
     }
     if (loops->rows)
         write_directive(writer, DIRECTIVE_UNROLL, loops->rows, NULL);
-    write_directive(writer, DIRECTIVE_VECTORIZE, loops->columns, NULL);
+    if (!schedule_find(writer->entry, DIRECTIVE_TENSORIZE))
+        write_directive(writer, DIRECTIVE_VECTORIZE, loops->columns, NULL);
 }
 
 /* Packed panels come from afar the first time through. The blocks of the other operand are too far apart for

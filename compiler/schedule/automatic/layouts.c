@@ -2,6 +2,7 @@
  * its vector axis. Every other stage keeps the blocks of what it reads, so they stay in force from layer to
  * layer. */
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/dot.h"
 #include "compiler/schedule/automatic/loops.h"
 #include "compiler/schedule/automatic/tile.h"
 #include "compiler/schedule/automatic/writer.h"
@@ -145,6 +146,8 @@ void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry)
     SumLoops sums = contraction_sum_order(schedule, stage, &contraction);
     Tile tile = choose_tile(schedule, stage, &contraction);
     block_result(schedule, &writer, contraction.vector_axis);
+    if (write_dot_layouts(schedule, &writer, &contraction, tile.vectors * schedule->target->vector_lanes))
+        return;
     pack_operand(schedule, &writer, contraction.panel, var,
                  contraction.is_dense ? tile.vectors * schedule->target->vector_lanes : CHANNEL_BLOCK, sums);
     if (!contraction.is_dense)

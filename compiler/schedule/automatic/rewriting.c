@@ -4,6 +4,7 @@
 #include "compiler/graph/bounds.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/automatic/contraction.h"
+#include "compiler/schedule/automatic/dot.h"
 #include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/automatic/writer.h"
 
@@ -47,6 +48,8 @@ static void choose_plain_operands(Schedule *schedule, StageSchedule *entry)
 
 void choose_rewrites(Schedule *schedule, StageSchedule *entry)
 {
+    if (choose_dot_operands(schedule, entry))
+        return;
     const Stage *stage = entry->stage;
     if (!target_is_gpu(schedule->target)) {
         choose_plain_operands(schedule, entry);

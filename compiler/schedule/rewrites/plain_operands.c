@@ -31,8 +31,7 @@ static bool uses_only(const Expr *expr, const Expr *const *vars, int count)
     return true;
 }
 
-/* Gives the load that takes the operand's place, or the operand itself. */
-static const Expr *separate(Graph *graph, const Stage *reader, const Expr *operand, Stages *added)
+const Expr *separate_operand(Graph *graph, const Stage *reader, const Expr *operand, Stages *added)
 {
     Exprs loads = expr_find(operand, EXPR_LOAD);
     if (loads.count != 1 || operand->kind == EXPR_LOAD)
@@ -70,8 +69,8 @@ void rewrite_plain_operands(Graph *graph, Stage *stage, Stages *added)
     const Expr *reduction = stage_reduction(stage), *product = reduction ? reduction->args[0] : NULL;
     if (!product || product->kind != EXPR_MUL)
         return;
-    const Expr *first = separate(graph, stage, product->args[0], added);
-    const Expr *plain = expr_mul(first, separate(graph, stage, product->args[1], added));
+    const Expr *first = separate_operand(graph, stage, product->args[0], added);
+    const Expr *plain = expr_mul(first, separate_operand(graph, stage, product->args[1], added));
     stage->body =
         expr_replace(stage->body, reduction,
                      expr_reduce(reduction->combiner, plain, reduction->args + 1, reduction->count - 1));

@@ -7,9 +7,13 @@
  * does nothing, since a schedule must suit every size. */
 typedef void StageRewrite(Graph *graph, Stage *stage, Stages *added);
 
+StageRewrite rewrite_byte_operands, rewrite_short_operands;
 StageRewrite rewrite_plain_operands;
 StageRewrite rewrite_separate_groups;
 StageRewrite rewrite_separate_sum;
+
+/* One step of `plain_operands`. Gives the load that takes the operand's place, or the operand itself. */
+const Expr *separate_operand(Graph *graph, const Stage *reader, const Expr *operand, Stages *added);
 
 /* The size of the groups into which a stage's reduction divides one of its axes evenly, or 0. */
 int64_t find_grouped_axis(const Stage *stage, int *out_axis);

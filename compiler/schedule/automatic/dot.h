@@ -1,0 +1,17 @@
+/* Dense contractions of narrow integers, which an instruction sums several terms of at a time. They are tiled
+ * as any other, and each function here does nothing, and says so, if the stage is not one. */
+#pragma once
+
+#include "compiler/schedule/automatic/contraction.h"
+#include "compiler/schedule/automatic/writer.h"
+
+/* The rewrite that gives the operands the types of the target's best instruction. */
+bool choose_dot_operands(Schedule *schedule, StageSchedule *entry);
+
+/* Puts each step's terms side by side in both operands. The panel is `width` columns wide. */
+bool write_dot_layouts(Schedule *schedule, Writer *writer, const Contraction *contraction, int width);
+
+/* Splits the sum into steps and tensorizes them with `columns`. Gives the loops over steps, outermost first.
+ */
+bool write_dot_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, const char *columns,
+                    Names *out_sums);
