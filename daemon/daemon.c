@@ -81,9 +81,11 @@ static void prepare_process(void)
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
 
-    /* By default the pages of each large message would be mapped and faulted in afresh. */
+    /* By default the pages of each large message would be mapped and faulted in afresh. With one heap for all
+     * threads, `malloc_trim` can give them all back once we are idle. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+    mallopt(M_ARENA_MAX, 1);
 }
 
 /* The lock is on the folder itself, so that a read-only one can be locked too. The daemon serves even with no
@@ -149,7 +151,7 @@ static Status serve(Daemon *daemon)
         handle_signals(daemon);
         open_everything(daemon);
     }
-    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    rpc_server_run_loop(daemon->server);
     rpc_server_free(daemon->server);
     client_table_close(&daemon->clients);
     return failure;

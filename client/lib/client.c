@@ -1,12 +1,18 @@
 #include "client/lib/client.h"
 
-#include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
+#include <stdalign.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "client/lib/credentials.h"
 #include "client/lib/error.h"
+#include "common/clock.h"
+#include "common/spares.h"
+#include "proto/message.h"
+
+#define TOO_SOON_FOR_A_RESTART MILLISECOND
 
 struct ComputeClient {
     Arena arena; /* holds the client itself */
@@ -16,6 +22,8 @@ struct ComputeClient {
     grpc_channel *channel;
     void *methods[METHOD_COUNT]; /* registered once, which saves each call some work */
     Leases *leases;
+    grpc_completion_queue *_Atomic idle_queue; /* from an earlier call, or NULL */
+    _Atomic int64_t answered_at;
 };
 
 static const char *const METHOD_PATHS[] = {
@@ -88,13 +96,28 @@ Leases *client_leases(const ComputeClient *client)
     return client->leases;
 }
 
+static void replace_idle_queue(ComputeClient *client, grpc_completion_queue *queue)
+{
+    grpc_completion_queue *earlier = atomic_exchange(&client->idle_queue, queue);
+    if (earlier)
+        grpc_completion_queue_destroy(earlier);
+}
+
+static grpc_completion_queue *take_queue(ComputeClient *client)
+{
+    grpc_completion_queue *queue = atomic_exchange(&client->idle_queue, NULL);
+    return queue ? queue : grpc_completion_queue_create_for_pluck(NULL);
+}
+
 void compute_disconnect(ComputeClient *client)
 {
     if (!client)
         return;
     leases_close(client->leases);
     grpc_channel_destroy(client->channel);
+    replace_idle_queue(client, NULL);
     grpc_shutdown();
+    spares_trim();
     Arena arena = client->arena;
     arena_free(&arena);
 }
@@ -118,13 +141,11 @@ static grpc_op *add_operation(Exchange *exchange, grpc_op_type type)
     return operation;
 }
 
-static void add_message(Exchange *exchange, const ProtobufCMessage *message)
+static Status add_message(Exchange *exchange, const ProtobufCMessage *message)
 {
-    grpc_slice packed = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));
-    protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(packed));
-    exchange->sent = grpc_raw_byte_buffer_create(&packed, 1);
-    grpc_slice_unref(packed);
+    TRY(rpc_message_pack(message, "request", &exchange->sent));
     add_operation(exchange, GRPC_OP_SEND_MESSAGE)->data.send_message.send_message = exchange->sent;
+    return OK;
 }
 
 static void add_ending(Exchange *exchange)
@@ -160,24 +181,29 @@ static Status send_more(Exchange *exchange, MoreRequests more)
         TRY(more.next(more.context, &request));
         if (!request)
             break;
-        add_message(exchange, request);
+        TRY(add_message(exchange, request));
     }
     return OK;
+}
+
+static Status send_requests(Exchange *exchange, const Rpc *rpc, MoreRequests more)
+{
+    size_t stride = ((const ProtobufCMessage *)rpc->requests)->descriptor->sizeof_message;
+    for (size_t index = 0; index < rpc->request_count; index++) {
+        TRY(add_message(exchange, (const ProtobufCMessage *)((const char *)rpc->requests + index * stride)));
+        if (index + 1 < rpc->request_count && !run_batch(exchange))
+            break;
+    }
+    return more.next ? send_more(exchange, more) : OK;
 }
 
 /* The last request shares a batch with the ending, so a unary call is one write and one wait. */
 static Status run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc, MoreRequests more)
 {
-    size_t stride = ((const ProtobufCMessage *)rpc->requests)->descriptor->sizeof_message;
     grpc_op *opening = add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
     opening->data.send_initial_metadata.metadata = headers.items;
     opening->data.send_initial_metadata.count = headers.count;
-    for (size_t index = 0; index < rpc->request_count; index++) {
-        add_message(exchange, (const ProtobufCMessage *)((const char *)rpc->requests + index * stride));
-        if (index + 1 < rpc->request_count && !run_batch(exchange))
-            break;
-    }
-    Status failure = more.next ? send_more(exchange, more) : OK;
+    Status failure = send_requests(exchange, rpc, more);
     if (failure)
         grpc_call_cancel(exchange->call, NULL);
     add_ending(exchange);
@@ -203,85 +229,100 @@ static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
                           compute_client_address(client));
 }
 
-static void *allocate_in_arena(void *arena, size_t size)
+static size_t aligned_size(RpcSpan span)
 {
-    return arena_alloc(arena, size);
+    return (span.size + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
 }
 
-static void leave_in_arena(void *arena, void *data)
+static Status copy_raw(Arena *arena, RpcSpans spans, RawField *raw)
 {
-    (void)arena, (void)data;
-}
-
-static Status unpack_response(const Rpc *rpc, grpc_byte_buffer *received, Arena *arena, void **out_response)
-{
-    grpc_byte_buffer_reader reader;
-    *out_response = NULL;
-    if (received && grpc_byte_buffer_reader_init(&reader, received)) {
-        grpc_slice packed = grpc_byte_buffer_reader_readall(&reader);
-        ProtobufCAllocator allocator = {allocate_in_arena, leave_in_arena, arena};
-        *out_response = protobuf_c_message_unpack(rpc->response_type, &allocator, GRPC_SLICE_LENGTH(packed),
-                                                  GRPC_SLICE_START_PTR(packed));
-        grpc_slice_unref(packed);
-        grpc_byte_buffer_reader_destroy(&reader);
+    size_t total = 0;
+    FOR_EACH (span, spans)
+        total += aligned_size(*span);
+    char *place = raw->block = spare_take(total);
+    if (!place)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "there is no memory for a reply of %zu bytes", total);
+    FOR_EACH (span, spans) {
+        rpc_span_copy(*span, place);
+        LIST_PUSH(arena, raw->items, (Bytes){span->size ? place : NULL, span->size});
+        place += aligned_size(*span);
     }
-    return *out_response ? OK
-                         : status_error(STATUS_INTERNAL, "the reply is not a %s", rpc->response_type->name);
+    return OK;
 }
 
-static void exchange_free(Exchange *exchange)
+static Status unpack_response(const Rpc *rpc, const grpc_byte_buffer *received, RawField *raw, Arena *arena,
+                              void **out_response)
+{
+    RpcMessage message = {0};
+    if (received) {
+        const grpc_slice_buffer *slices = &received->data.raw.slice_buffer;
+        RpcSpan bytes = {.slice = slices->slices, .size = slices->length};
+        RpcMessageType type = {rpc->response_type, raw ? raw->number : 0};
+        status_free(rpc_message_unpack(arena, bytes, type, RPC_TRUSTED, &message));
+    }
+    *out_response = (void *)message.fields;
+    if (!message.fields)
+        return status_error(STATUS_INTERNAL, "the reply is not a %s", rpc->response_type->name);
+    return raw ? copy_raw(arena, message.raw, raw) : OK;
+}
+
+static void exchange_free(ComputeClient *client, Exchange *exchange)
 {
     grpc_byte_buffer_destroy(exchange->received);
     grpc_slice_unref(exchange->details);
     grpc_metadata_array_destroy(&exchange->headers);
     grpc_metadata_array_destroy(&exchange->trailers);
     grpc_call_unref(exchange->call);
-    grpc_completion_queue_destroy(exchange->queue);
+    replace_idle_queue(client, exchange->queue);
 }
 
 /* gRPC reads its sockets only while someone waits on a queue. Without this glance, the first call after a
  * daemon's restart would be written to the old connection, and fail. */
-static void notice_closed_connection(Exchange *exchange)
+static void notice_closed_connection(ComputeClient *client, Exchange *exchange)
 {
-    grpc_completion_queue_pluck(exchange->queue, exchange, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
+    if (clock_now() - atomic_load(&client->answered_at) > TOO_SOON_FOR_A_RESTART)
+        grpc_completion_queue_pluck(exchange->queue, exchange, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
 }
 
-static Status call(ComputeClient *client, const Rpc *rpc, MoreRequests more, int64_t time_limit, Arena *arena,
-                   void **out_response)
+static Status call(ComputeClient *client, const Rpc *rpc, MoreRequests more, int64_t time_limit,
+                   RawField *raw, Arena *arena, void **out_response)
 {
     gpr_timespec deadline =
         time_limit ? gpr_time_from_nanos(time_limit, GPR_TIMESPAN) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    size_t size = protobuf_c_message_get_packed_size(rpc->requests);
-    if (size > INT32_MAX)
-        return status_error(STATUS_RESOURCE_EXHAUSTED,
-                            "the request has %zu bytes, and gRPC carries under 2 GiB", size);
-    Exchange exchange = {.queue = grpc_completion_queue_create_for_pluck(NULL), .code = GRPC_STATUS_INTERNAL};
-    notice_closed_connection(&exchange);
+    Exchange exchange = {.queue = take_queue(client), .code = GRPC_STATUS_INTERNAL};
+    notice_closed_connection(client, &exchange);
     exchange.call =
         grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange.queue,
                                             client->methods[rpc->method], deadline, NULL);
     Status status = run_exchange(&exchange, client->headers, rpc, more);
     if (!status)
         status = exchange.code == GRPC_STATUS_OK
-                     ? unpack_response(rpc, exchange.received, arena, out_response)
+                     ? unpack_response(rpc, exchange.received, raw, arena, out_response)
                      : exchange_failure(client, &exchange);
-    exchange_free(&exchange);
+    atomic_store(&client->answered_at, status ? 0 : clock_now());
+    exchange_free(client, &exchange);
     return status;
 }
 
 Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response)
 {
-    return call(client, rpc, (MoreRequests){0}, 0, arena, out_response);
+    return call(client, rpc, (MoreRequests){0}, 0, NULL, arena, out_response);
+}
+
+Status client_call_raw(ComputeClient *client, const Rpc *rpc, RawField *raw, Arena *arena,
+                       void **out_response)
+{
+    return call(client, rpc, (MoreRequests){0}, 0, raw, arena, out_response);
 }
 
 Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
                           void **out_response)
 {
-    return call(client, rpc, (MoreRequests){0}, time_limit, arena, out_response);
+    return call(client, rpc, (MoreRequests){0}, time_limit, NULL, arena, out_response);
 }
 
 Status client_stream(ComputeClient *client, const Rpc *rpc, MoreRequests more, Arena *arena,
                      void **out_response)
 {
-    return call(client, rpc, more, 0, arena, out_response);
+    return call(client, rpc, more, 0, NULL, arena, out_response);
 }

@@ -5,7 +5,7 @@
 
 #include "client/compute.h"
 #include "client/lib/leases.h"
-#include "common/arena.h"
+#include "common/bytes.h"
 
 /* enumerator, service, name */
 #define METHODS(X)                                           \
@@ -49,7 +49,18 @@ typedef struct {
 /* The response lives in `arena`. */
 MUST_USE Status client_call(ComputeClient *client, const Rpc *rpc, Arena *arena, void **out_response);
 
-/* The same, but it gives up after that many nanoseconds. 0 is no limit. */
+/* The occurrences of a repeated `bytes` field of a response, each copied just once. */
+typedef struct {
+    uint32_t number;
+    LIST(Bytes) items;
+    void *block; /* holds their contents. It is for `spare_give_back`, even after a failure */
+} RawField;
+
+/* As `client_call`, but that field is left empty in the response. */
+MUST_USE Status client_call_raw(ComputeClient *client, const Rpc *rpc, RawField *raw, Arena *arena,
+                                void **out_response);
+
+/* As `client_call`, but it gives up after that many nanoseconds. 0 is no limit. */
 MUST_USE Status client_call_within(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Arena *arena,
                                    void **out_response);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/lib/error.h"
+#include "common/spares.h"
 
 ComputeResult *result_new(void)
 {
@@ -39,6 +40,7 @@ void compute_result_free(ComputeResult *result)
 {
     if (!result)
         return;
+    spare_give_back(result->block);
     Arena arena = result->arena;
     arena_free(&arena);
 }

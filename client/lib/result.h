@@ -15,6 +15,7 @@ typedef struct {
 
 struct ComputeResult {
     Arena arena; /* holds the result itself, and all that it points to */
+    void *block; /* but for a run's outputs, which lie in this spare */
     const char *device;
     int64_t launches;
     LIST(ResultNode) nodes;

@@ -8,6 +8,8 @@
 
 typedef Inference__ModelInferResponse Response;
 
+enum { RAW_OUTPUTS_FIELD = 6 };
+
 #define KIND(NAME) INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_##NAME##_PARAM
 
 /* NULL unless the response has one of that kind, whose name is `prefix` and then `rest`. */
@@ -24,7 +26,7 @@ static const Inference__InferParameter *find_parameter(const Response *response,
     return NULL;
 }
 
-static Status read_output(ComputeClient *client, const Response *response, size_t index,
+static Status read_output(ComputeClient *client, const Response *response, size_t index, Bytes contents,
                           ComputeTensor *output)
 {
     const Inference__ModelInferResponse__InferOutputTensor *header = response->outputs[index];
@@ -38,12 +40,11 @@ static Status read_output(ComputeClient *client, const Response *response, size_
         leases_add(client_leases(client), output->handle, lease->double_param);
         return OK;
     }
-    ProtobufCBinaryData contents = response->raw_output_contents[index];
-    output->value.data = contents.data;
-    if (tensor_bytes(&output->value) != (int64_t)contents.len)
+    output->value.data = (void *)contents.data;
+    if (tensor_bytes(&output->value) != (int64_t)contents.size)
         return status_error(STATUS_INTERNAL,
                             "output \"%s\" came with %zu bytes, which do not match its shape", header->name,
-                            contents.len);
+                            contents.size);
     return OK;
 }
 
@@ -59,11 +60,12 @@ static void read_placement(char *lines, ComputeResult *result)
     }
 }
 
-static Status read_response(ComputeClient *client, const Response *response, ComputeResult *result)
+static Status read_response(ComputeClient *client, const Response *response, const RawField *raw,
+                            ComputeResult *result)
 {
-    if (response->n_raw_output_contents != response->n_outputs)
+    if ((size_t)raw->items.count != response->n_outputs)
         return status_error(STATUS_INTERNAL, "the reply has %zu outputs, but data for %zu",
-                            response->n_outputs, response->n_raw_output_contents);
+                            response->n_outputs, (size_t)raw->items.count);
     const Inference__InferParameter *device = find_parameter(response, "device", "", KIND(STRING));
     const Inference__InferParameter *launches = find_parameter(response, "compute_launches", "", KIND(INT64));
     const Inference__InferParameter *placement =
@@ -77,7 +79,7 @@ static Status read_response(ComputeClient *client, const Response *response, Com
     result->output_count = response->n_outputs;
     result->outputs = NEW_ARRAY(&result->arena, ComputeTensor, response->n_outputs);
     for (size_t index = 0; index < response->n_outputs; index++)
-        TRY(read_output(client, response, index, &result->outputs[index]));
+        TRY(read_output(client, response, index, raw->items.items[index], &result->outputs[index]));
     return OK;
 }
 
@@ -86,9 +88,11 @@ static Status run(ComputeClient *client, const ComputeRequest *request, ComputeR
     Inference__ModelInferRequest *message = NULL;
     void *response = NULL;
     TRY(request_to_message(&result->arena, request, SEND_ALL_DATA, &message));
-    TRY(client_call(client, &(Rpc){METHOD_INFER, message, 1, &inference__model_infer_response__descriptor},
-                    &result->arena, &response));
-    return read_response(client, response, result);
+    Rpc rpc = {METHOD_INFER, message, 1, &inference__model_infer_response__descriptor};
+    RawField raw = {.number = RAW_OUTPUTS_FIELD};
+    Status status = client_call_raw(client, &rpc, &raw, &result->arena, &response);
+    result->block = raw.block;
+    return status ? status : read_response(client, response, &raw, result);
 }
 
 ComputeError *compute_run(ComputeClient *client, const ComputeRequest *request, ComputeResult **out_result)

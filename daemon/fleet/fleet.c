@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/spares.h"
 #include "daemon/fleet/station_runs.h"
 
 #define TIDY_AFTER (10 * SECOND)
@@ -12,6 +13,7 @@ static void tidy(void *context)
 {
     Fleet *fleet = context;
     region_pool_trim(&fleet->regions);
+    spares_trim();
     malloc_trim(0);
 }
 

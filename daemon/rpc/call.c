@@ -1,7 +1,6 @@
 /* The life of a call. Once admitted, it is read on gRPC's thread; it is handled on the loop; and it
  * is freed by whichever lets go of it last. */
 #include <grpc/byte_buffer.h>
-#include <limits.h>
 
 #include "common/clock.h"
 #include "daemon/owned.h"
@@ -9,6 +8,9 @@
 #include "daemon/rpc/utf8.h"
 
 #define WATCH_DELAY (10 * MILLISECOND)
+
+/* Copying more would keep gRPC's thread from the other connections for longer than a wake-up takes. */
+enum { SMALL_REQUEST = 64 << 10 };
 
 void call_retain(RpcCall *call)
 {
@@ -180,16 +182,12 @@ void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
         rpc_fail(call, rpc_cancelled());
         return;
     }
-    size_t size = protobuf_c_message_get_packed_size(response);
-    if (size > INT_MAX) {
-        rpc_fail(call, status_error(STATUS_RESOURCE_EXHAUSTED,
-                                    "the reply would be %zu bytes, and a message holds under 2 GiB", size));
+    grpc_byte_buffer *buffer = NULL;
+    Status failure = rpc_message_pack(response, "reply", &buffer);
+    if (failure) {
+        rpc_fail(call, failure);
         return;
     }
-    grpc_slice packed = grpc_slice_malloc(size);
-    protobuf_c_message_pack(response, GRPC_SLICE_START_PTR(packed));
-    grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(&packed, 1);
-    grpc_slice_unref(packed);
     end_call(call, STATUS_OK, "", buffer);
     grpc_byte_buffer_destroy(buffer); /* starting the batch took its slices */
 }
@@ -363,7 +361,9 @@ static void on_read(void *context, bool succeeded)
     RpcCall *call = context;
     transfer_end(&call->reading);
     call->read_failed = !succeeded;
-    inbox_post(&call->exchange->inbox, &call->message_item);
+    bool is_small = call->method->kind == RPC_WORK && call->message &&
+                    grpc_byte_buffer_length(call->message) <= SMALL_REQUEST;
+    (is_small ? inbox_hand_over : inbox_post)(&call->exchange->inbox, &call->message_item);
 }
 
 static void on_closed(void *context, bool succeeded)

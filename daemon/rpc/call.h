@@ -1,4 +1,4 @@
-/* One call, as its handler sees it. Everything here is for the loop's thread.
+/* One call, as its handler sees it. Everything here is for the loop.
  *
  * Each call is ended exactly once, by `rpc_reply` or `rpc_fail`, even if it was cancelled. The call and its
  * arena are gone after that. */
@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "daemon/rpc/message.h"
 #include "daemon/rpc/peer.h"
+#include "proto/message.h"
 
 typedef struct RpcCall RpcCall;
 

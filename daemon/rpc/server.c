@@ -88,6 +88,11 @@ void rpc_server_start(RpcServer *server)
     server->started = true;
 }
 
+void rpc_server_run_loop(RpcServer *server)
+{
+    inbox_run_loop(&server->exchange.inbox);
+}
+
 void rpc_server_drain(RpcServer *server, void (*on_drained)(void *context))
 {
     Exchange *exchange = &server->exchange;

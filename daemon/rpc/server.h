@@ -1,7 +1,8 @@
 /* A gRPC server whose handlers run on a libuv loop.
  *
  * gRPC's completion queue needs a thread of its own. That thread admits a call and reads its request, so the
- * loop is woken once for a unary call, when there is something to do. */
+ * loop is woken once at most for a unary call. If the loop is asleep, the thread handles a small request
+ * itself. */
 #pragma once
 
 #include <uv.h>
@@ -48,6 +49,9 @@ MUST_USE Status rpc_server_listen(RpcServer *server, const Listener *listener);
 void rpc_server_reload(RpcServer *server, const Listener *listeners);
 
 void rpc_server_start(RpcServer *server);
+
+/* Until the loop has nothing left to wait for. */
+void rpc_server_run_loop(RpcServer *server);
 
 /* Refuses every new call but probes, and closes idle streams. `on_drained` runs once, when all calls have
  * ended and been answered. */

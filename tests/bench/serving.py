@@ -110,8 +110,11 @@ def round_trip(rounds: int) -> Figures:
                 echo_server.terminate()
     result = Comparison.of([[float(word) for word in line.split()] for line in lines])
     high, middle, low = (1 / speed for speed in result.speed_quartiles)
-    yield "16-byte request from the C client", f"{result.subject * 1e6:.0f} us"
-    yield "  bare gRPC echo", f"{result.baseline * 1e6:.0f} us"
+    yield (
+        "16-byte request from the C client",
+        f"{result.subject * 1e6:.0f} us, {1 / result.subject:,.0f} a second",
+    )
+    yield "  bare gRPC echo", f"{result.baseline * 1e6:.0f} us, {1 / result.baseline:,.0f} a second"
     yield "  our time over the echo's", f"{middle:.2f}x (quartiles {low:.2f} to {high:.2f})"
 
 

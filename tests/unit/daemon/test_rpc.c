@@ -1,7 +1,7 @@
 /* Unpacking messages that arrive in pieces, and cleaning text for replies. */
-#include "daemon/rpc/message.h"
 #include "daemon/rpc/utf8.h"
 #include "proto/inference.pb-c.h"
+#include "proto/message.h"
 #include "tests/unit/compiler/checks.h"
 
 static const RpcMessageType infer_request = {&inference__model_infer_request__descriptor, 7};

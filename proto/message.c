@@ -1,7 +1,9 @@
-#include "daemon/rpc/message.h"
+#include "proto/message.h"
 
 #include <stdbool.h>
 #include <string.h>
+
+#include "common/spares.h"
 
 enum {
     MAX_RAW_FIELDS = 1 << 16,
@@ -140,12 +142,30 @@ Status rpc_message_unpack(Arena *arena, RpcSpan bytes, RpcMessageType type, size
         end += run->size;
     }
 
-    Budget budget = {.arena = arena,
-                     .bytes_left = smaller(size * MAX_EXPANSION, max_bytes) + STRUCTURE_BYTES};
+    Budget budget = {.arena = arena, .bytes_left = max_bytes};
+    if (max_bytes != RPC_TRUSTED)
+        budget.bytes_left = smaller(size * MAX_EXPANSION, max_bytes) + STRUCTURE_BYTES;
     ProtobufCAllocator allocator = {budget_allocate, budget_release, &budget};
     out_message->fields = protobuf_c_message_unpack(type.descriptor, &allocator, size, joined);
     if (budget.exceeded)
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "the request is too large once unpacked; send tensors as raw contents");
     return out_message->fields ? OK : malformed(type);
+}
+
+/* The slice ends where the message does, so nothing that an earlier one left in the block is sent. */
+Status rpc_message_pack(const ProtobufCMessage *message, const char *role, grpc_byte_buffer **out_buffer)
+{
+    size_t size = protobuf_c_message_get_packed_size(message);
+    if (size > INT32_MAX)
+        return status_error(STATUS_RESOURCE_EXHAUSTED,
+                            "the %s would be %zu bytes, and a message holds under 2 GiB", role, size);
+    uint8_t *block = spare_take(size);
+    if (!block)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "there is no memory for a %s of %zu bytes", role,
+                            size);
+    grpc_slice packed = grpc_slice_new(block, protobuf_c_message_pack(message, block), spare_give_back);
+    *out_buffer = grpc_raw_byte_buffer_create(&packed, 1);
+    grpc_slice_unref(packed);
+    return OK;
 }

@@ -1,6 +1,8 @@
-/* Unpacks a received message within a budget, leaving its large fields where gRPC put them. */
+/* Packs a message for gRPC, and unpacks a received one within a budget, leaving its large fields where gRPC
+ * put them. */
 #pragma once
 
+#include <grpc/byte_buffer.h>
 #include <grpc/slice.h>
 #include <protobuf-c/protobuf-c.h>
 
@@ -29,7 +31,13 @@ typedef struct {
 void rpc_span_take(RpcSpan *span, size_t size, void *destination);
 void rpc_span_copy(RpcSpan span, void *destination);
 
-/* The result lives in `arena`, and takes no more than about `max_bytes` of it. There is no bound on depth,
- * so `type` must not contain itself. */
+#define RPC_TRUSTED SIZE_MAX
+
+/* The result lives in `arena`, and takes no more than about `max_bytes` of it, unless that is RPC_TRUSTED.
+ * There is no bound on depth, so `type` must not contain itself. */
 MUST_USE Status rpc_message_unpack(Arena *arena, RpcSpan bytes, RpcMessageType type, size_t max_bytes,
                                    RpcMessage *out_message);
+
+/* Copies it once, into memory that is reused. `role` is "request" or "reply", for the error. */
+MUST_USE Status rpc_message_pack(const ProtobufCMessage *message, const char *role,
+                                 grpc_byte_buffer **out_buffer);
