@@ -1,13 +1,24 @@
 #include "common/hash.h"
 
-#include <openssl/sha.h>
+#include <openssl/evp.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
+static EVP_MD *algorithm;
+
+/* Otherwise OpenSSL looks it up for each hash, which takes longer than a short one does. */
+static void fetch_algorithm(void)
+{
+    algorithm = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 Hash hash_bytes(const void *data, size_t size)
 {
+    static pthread_once_t fetched = PTHREAD_ONCE_INIT;
+    pthread_once(&fetched, fetch_algorithm);
     Hash hash;
-    SHA256(data, size, hash.bytes);
+    EVP_Digest(data, size, hash.bytes, NULL, algorithm ? algorithm : EVP_sha256(), NULL);
     return hash;
 }
 

@@ -37,10 +37,10 @@ void *malloc(size_t size)
     return real_malloc(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
-    counts->allocated += count * size >= LARGE ? count * size : 0;
-    return real_calloc(count, size);
+    counts->allocated += nmemb * size >= LARGE ? nmemb * size : 0;
+    return real_calloc(nmemb, size);
 }
 
 void *memmove(void *to, const void *from, size_t size)
