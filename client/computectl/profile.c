@@ -44,9 +44,11 @@ static const char *format_rate(Arena *arena, double rate)
 static const char *format_limit(Arena *arena, const json_t *launch)
 {
     const char *bound = field_text(launch, "bound_by");
-    return *bound
-               ? arena_format(arena, "%3.0f%% of %s", 100 * field_number(launch, "fraction_of_limit"), bound)
-               : "   -";
+    bool in_cache = json_is_true(json_object_get(launch, "in_cache"));
+    if (!*bound)
+        return in_cache ? "     in cache" : "   -";
+    return arena_format(arena, "%3.0f%% of %s%s", 100 * field_number(launch, "fraction_of_limit"), bound,
+                        in_cache ? ", in cache" : "");
 }
 
 /* Only a function in parts or on several devices needs these said. */

@@ -7,6 +7,9 @@
 
 enum { KEPT_TURNS = 63 };
 
+/* A kernel that passes the memory's bandwidth by more than the measurement's error is not reading memory. */
+#define CACHED_FROM 1.1
+
 typedef Compute__V1__BenchResponse__Launch WireLaunch;
 
 /* Over one turn. */
@@ -104,12 +107,15 @@ void profile_end_turn(Profile *profile)
 /* The limit that binds is the one that would need longer for the work. */
 static void judge(WireLaunch *message, DeviceLimits limits)
 {
-    if (limits.gflops == 0 || (message->operations == 0 && message->bytes == 0))
+    if (limits.gflops == 0)
         return;
-    bool is_arithmetic = message->operations / limits.gflops > message->bytes / limits.gb_per_second;
-    message->bound_by = wire_text(is_arithmetic ? "arithmetic" : "memory");
-    message->fraction_of_limit =
-        is_arithmetic ? message->gflops / limits.gflops : message->gb_per_second / limits.gb_per_second;
+    double of_arithmetic = message->gflops / limits.gflops,
+           of_memory = message->gb_per_second / limits.gb_per_second;
+    message->in_cache = of_memory > CACHED_FROM;
+    bool is_memory = !message->in_cache && of_memory > of_arithmetic;
+    message->fraction_of_limit = is_memory ? of_memory : of_arithmetic;
+    if (message->fraction_of_limit > 0)
+        message->bound_by = wire_text(is_memory ? "memory" : "arithmetic");
 }
 
 static WireLaunch *describe_launch(ProfiledLaunch *launch, int turns)

@@ -48,7 +48,7 @@ def test_a_fused_kernel_has_its_nodes_and_their_work(daemon, rows):
 def test_a_lookup_counts_only_the_rows_that_it_reads(daemon):
     [launch] = profile(daemon, "lookup", "ids=i64[5]")["profile"]
     assert (launch["operations"], launch["bytes"]) == (0, 5 * 8 + 2 * 5 * 8 * 4)
-    assert launch["bound_by"] == "memory"
+    assert launch["bound_by"] == ("" if launch["in_cache"] else "memory")
 
 
 def test_the_nearer_limit_binds_and_limits_are_measured_once(daemon):
@@ -58,6 +58,9 @@ def test_the_nearer_limit_binds_and_limits_are_measured_once(daemon):
         "arithmetic": launch["gflops"] / limits["gflops"],
         "memory": launch["gb_per_second"] / limits["gb_per_second"],
     }
+    assert launch["in_cache"] == (fractions["memory"] > 1.1)
+    if launch["in_cache"]:
+        del fractions["memory"]
     assert launch["bound_by"] == max(fractions, key=fractions.get)
     assert launch["fraction_of_limit"] == pytest.approx(max(fractions.values()))
     assert profile(daemon, "layer", "x=f32[100,64]")["limits"] == [limits]
