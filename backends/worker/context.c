@@ -3,6 +3,11 @@
 /* A workspace that one large request left behind is given up once many have done without it. */
 enum { OVERSIZED_FACTOR = 4, OVERSIZED_FROM = 16 << 20, OVERSIZED_RUNS = 100 };
 
+/* Fresh pages of the host's cost more than a kernel takes to fill them. So its larger kept tensors are
+ * pooled, for as long as one part in HOST_POOL_SLACK of the pool is in use, and the rest is a small part of
+ * the limit. */
+enum { POOLED_ON_HOST_FROM = 128 << 10, HOST_POOL_SLACK = 5, HOST_IDLE_SHARE = 16 };
+
 static void release_workspaces(DeviceContext *context)
 {
     context_release(context, &context->workspace);
@@ -56,38 +61,61 @@ static Status admit(const DeviceContext *context, int64_t bytes)
                         mebibytes(context->memory_limit));
 }
 
+static void trim_host_pool(DeviceContext *context)
+{
+    MemoryPool *pool = &context->pool;
+    int64_t in_use = pool->held_bytes - pool->free_bytes;
+    if (in_use < pool->held_bytes / HOST_POOL_SLACK || pool->free_bytes > pool->limit / HOST_IDLE_SHARE)
+        memory_pool_trim(pool);
+}
+
 void context_release(DeviceContext *context, DeviceMemory *memory)
 {
     if (memory->piece)
         memory_pool_give_back(&context->pool, memory->piece);
     else if (memory->address.memory)
         context->backend->release(context->device, memory->address.memory, memory->bytes);
+    if (memory->piece && context->backend->shares_host_memory)
+        trim_host_pool(context);
     context->memory_used -= memory->bytes;
     *memory = (DeviceMemory){0};
 }
 
-/* The host's own memory is not pooled unless it must be, since the rest of the machine has a use for it. */
-static Status take(DeviceContext *context, DeviceMemory *memory)
+/* Most of the host's own memory is not pooled unless it must be, since the rest of the machine has a use for
+ * it. */
+static Status take(DeviceContext *context, bool is_kept, DeviceMemory *memory)
 {
     if (memory->bytes > context->largest_allocation)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "it allocates at most %.1f MiB at once",
                             mebibytes(context->largest_allocation));
-    if (context->backend->shares_host_memory && !context->pool.is_fixed)
+    bool is_worth_pooling = is_kept && memory->bytes >= POOLED_ON_HOST_FROM;
+    if (context->backend->shares_host_memory && !context->pool.is_fixed && !is_worth_pooling)
         return context->backend->allocate(context->device, memory->bytes, &memory->address.memory);
     return memory->bytes ? memory_pool_take(&context->pool, memory->bytes, &memory->piece, &memory->address)
                          : OK;
 }
 
-Status context_allocate(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory)
+static Status allocate(DeviceContext *context, int64_t bytes, bool is_kept, DeviceMemory *out_memory)
 {
     if (bytes > context->memory_limit - context->memory_used)
         release_workspaces(context);
     TRY(admit(context, bytes));
     DeviceMemory memory = {.bytes = bytes};
-    TRY(status_context(take(context, &memory), "cannot get %.1f MiB of device memory", mebibytes(bytes)));
+    TRY(status_context(take(context, is_kept, &memory), "cannot get %.1f MiB of device memory",
+                       mebibytes(bytes)));
     *out_memory = memory;
     context->memory_used += bytes;
     return OK;
+}
+
+Status context_allocate(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory)
+{
+    return allocate(context, bytes, false, out_memory);
+}
+
+Status context_allocate_kept(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory)
+{
+    return allocate(context, bytes, true, out_memory);
 }
 
 Status context_reserve(DeviceContext *context, int64_t bytes, int64_t tensor_bytes)

@@ -34,6 +34,9 @@ void context_close(DeviceContext *context);
 
 /* It may give up the workspace to make room. */
 MUST_USE Status context_allocate(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory);
+/* The same for a kept tensor. One that replaces another, as a decoder's cache does at each step, is likely to
+ * get that one's memory. */
+MUST_USE Status context_allocate_kept(DeviceContext *context, int64_t bytes, DeviceMemory *out_memory);
 void context_release(DeviceContext *context, DeviceMemory *memory);
 
 /* Makes the workspace at least this large, leaving room for `tensor_bytes` of inputs and outputs. Its

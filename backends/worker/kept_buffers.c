@@ -40,7 +40,7 @@ Status kept_buffers_create(KeptBuffers *buffers, KeptBuffer name)
     if (find_entry(buffers, name.id))
         return OK;
     DeviceMemory memory;
-    TRY(context_allocate(buffers->context, buffer_align(name.bytes), &memory));
+    TRY(context_allocate_kept(buffers->context, buffer_align(name.bytes), &memory));
     Entry *entry = malloc(sizeof *entry);
     if (entry) {
         *entry = (Entry){name.id, memory};

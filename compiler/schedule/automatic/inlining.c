@@ -101,7 +101,10 @@ static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *
     bool is_operand = is_summed(reader, stage) && find_contraction(schedule, reader, &contraction);
     if (form == FORM_PATCHED)
         return !is_operand || !contraction.is_dense;
-    return !is_operand && entry->readers.count == 1 && is_read_once(stage, reader);
+    /* A panel that one row reads once, as a decoder's query does its keys, would never repay its packing. */
+    bool may_be_inlined = !is_operand || (contraction.is_dense && contraction.panel->stage == stage &&
+                                          !stage->body->has_reduce);
+    return may_be_inlined && entry->readers.count == 1 && is_read_once(stage, reader);
 }
 
 /* A block that somebody wrote may name this stage as a tensor or as a place. */
