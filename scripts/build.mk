@@ -1,7 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-test setup-lint programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
-.PHONY: test-onnx test-exports soak soak-sanitize
+.PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
+.PHONY: test-onnx exports test-exports soak soak-sanitize
 .PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
@@ -18,6 +18,9 @@ setup-test: setup
 
 setup-lint: setup-test
 	@scripts/setup lint
+
+setup-bench: setup
+	@scripts/setup bench
 
 programs: setup
 	@echo "Building in $(BUILD)"
@@ -61,12 +64,14 @@ $(EXPORTS)/requirements-exports.txt: requirements-exports.txt
 	$(EXPORTS)/venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	cp $< $@
 
-test-exports: programs $(EXPORTS)/requirements-exports.txt
-	$(EXPORTS)/venv/bin/python tests/exports/export.py $(EXPORTS)
+exports: $(EXPORTS)/requirements-exports.txt
+	$(EXPORTS)/venv/bin/python tests/exports/export.py $(EXPORTS) $(NAMES)
+
+test-exports: programs exports
 	EXPORTS=$(EXPORTS) $(PYTHON) -m pytest -m exports $(ARGS)
 
-bench: programs
-	@$(PYTHON) -m bench.networks $(ARGS)
+bench: setup-bench programs
+	@EXPORTS=$(EXPORTS) $(PYTHON) -m bench.speed $(ARGS)
 
 bench-ops: programs
 	@$(PYTHON) -m bench.ops $(ARGS)

@@ -6,7 +6,7 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,14 +44,20 @@ class Comparison:
         return "{1:.2f}x (quartiles {0:.2f} to {2:.2f})".format(*self.speed_quartiles)
 
 
-def _take_turn(timer: Timer) -> float:
+def take_turn(timer: Timer) -> float:
     time.sleep(SETTLING_SECONDS)
     timer()  # brings its weights back into the caches
     return statistics.mean(timer() for _ in range(CALLS_PER_TURN))
 
 
 def compare(subject: Timer, baseline: Timer, rounds: int) -> Comparison:
-    return Comparison.of([(_take_turn(subject), _take_turn(baseline)) for _ in range(rounds)])
+    return Comparison.of([(take_turn(subject), take_turn(baseline)) for _ in range(rounds)])
+
+
+def alternate(subject: Timer, baselines: Mapping[str, Timer], rounds: int) -> dict[str, Comparison]:
+    """The same against several baselines. Each timer takes a whole turn."""
+    times = [(subject(), {name: turn() for name, turn in baselines.items()}) for _ in range(rounds)]
+    return {name: Comparison.of([(ours, theirs[name]) for ours, theirs in times]) for name in baselines}
 
 
 def seconds_for(work: Callable[[], object]) -> float:
@@ -60,24 +66,22 @@ def seconds_for(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def held_seconds(daemon: Daemon, model: str) -> float:
+    """For how long the model's requests have held a device so far."""
+    [record] = daemon.client.get_inference_statistics(model).model_stats
+    return float(record.inference_stats.compute_infer.ns) / 1e9
+
+
 def device_timer(daemon: Daemon, model: str, inputs: Arrays, **attributes: int) -> Timer:
     """Times real requests by how long they held the device, which leaves out the transport."""
     request = infer_request(model, inputs)
     for name, value in attributes.items():
         request.parameters[name].int64_param = value
 
-    def held() -> float:
-        return (
-            float(
-                daemon.client.get_inference_statistics(model).model_stats[0].inference_stats.compute_infer.ns
-            )
-            / 1e9
-        )
-
     def timer() -> float:
-        before = held()
+        before = held_seconds(daemon, model)
         daemon.stub.ModelInfer(request)
-        return held() - before
+        return held_seconds(daemon, model) - before
 
     return timer
 
@@ -89,14 +93,25 @@ def describe_machine() -> str:
     return f"{name[1] if name else platform.machine()}, {CORES} cores, {vectors}"
 
 
+def command_line(
+    target: str, description: str, parts: Collection[str], rounds: int
+) -> argparse.ArgumentParser:
+    """For `make TARGET ARGS=...`, which names parts of a benchmark."""
+
+    def part(name: str) -> str:
+        if name not in parts:
+            raise argparse.ArgumentTypeError(f"no part {name}; there are {', '.join(parts)}")
+        return name
+
+    parser = argparse.ArgumentParser(prog=f"make {target} ARGS=", description=description)
+    parser.add_argument("parts", nargs="*", type=part, help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--rounds", type=int, default=rounds, help="turns for each side")
+    return parser
+
+
 def parse_command_line(
     target: str, description: str, parts: Collection[str], rounds: int = 25
 ) -> tuple[list[str], int]:
-    """The parts of a benchmark that `make TARGET ARGS=...` asks for, and the number of rounds."""
-    parser = argparse.ArgumentParser(prog=f"make {target} ARGS=", description=description)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--rounds", type=int, default=rounds, help="pairs of turns")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(parts):
-        parser.error(f"no part {', '.join(unknown)}")
+    """The parts that are asked for, and the number of rounds."""
+    arguments = command_line(target, description, parts, rounds).parse_args()
     return arguments.parts or list(parts), arguments.rounds

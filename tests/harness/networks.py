@@ -107,12 +107,15 @@ class _Encoder:
         product = self.graph.node("MatMul", x, self.graph.weight(inputs, outputs, scale=inputs**-0.5))
         return self.graph.node("Add", product, self.graph.weight(outputs, scale=0.1))
 
-    def add_and_normalise(self, x: str, y: str) -> str:
+    def normalise(self, x: str) -> str:
         gain, bias = (
             self.graph.weight(self.WIDTH, scale=0.1, mean=1),
             self.graph.weight(self.WIDTH, scale=0.1),
         )
-        return self.graph.node("LayerNormalization", self.graph.node("Add", x, y), gain, bias, epsilon=1e-12)
+        return self.graph.node("LayerNormalization", x, gain, bias, epsilon=1e-12)
+
+    def add_and_normalise(self, x: str, y: str) -> str:
+        return self.normalise(self.graph.node("Add", x, y))
 
     def embed(self, ids: str) -> str:
         node, weight = self.graph.node, self.graph.weight
@@ -127,7 +130,7 @@ class _Encoder:
         kept = node("Cast", node("Unsqueeze", mask, self.integers(1, 2)), to=onnx.TensorProto.FLOAT)
         return node("Mul", node("Sub", self.scalar(1), kept), self.scalar(-10000))
 
-    def attend(self, x: str, penalty: str) -> str:
+    def attend(self, x: str, penalty: str | None = None) -> str:
         node, depth = self.graph.node, self.WIDTH // self.HEADS
 
         def heads(*order: int) -> str:
@@ -140,7 +143,8 @@ class _Encoder:
         scores = node(
             "Div", node("MatMul", heads(0, 2, 1, 3), heads(0, 2, 3, 1)), self.scalar(math.sqrt(depth))
         )
-        mixed = node("MatMul", node("Softmax", node("Add", scores, penalty), axis=-1), heads(0, 2, 1, 3))
+        masked = node("Add", scores, penalty) if penalty else scores
+        mixed = node("MatMul", node("Softmax", masked, axis=-1), heads(0, 2, 1, 3))
         return self.dense(
             node("Reshape", node("Transpose", mixed, perm=[0, 2, 1, 3]), self.integers(0, 0, self.WIDTH))
         )
@@ -161,6 +165,32 @@ def minilm(batch: int | str = 1, length: int | str = 128) -> onnx.ModelProto:
         x = encoder.add_and_normalise(encoder.feed_forward(x), x)
     encoder.graph.output("last_hidden_state", x, [batch, length, encoder.WIDTH])
     return encoder.graph.model()
+
+
+class _VisionEncoder(_Encoder):
+    """ViT-S/16 is as wide, but deeper, and has fewer heads."""
+
+    LAYERS, HEADS, PATCH = 12, 6, 16
+
+    def embed(self, image: str) -> str:
+        node, weight, channels = self.graph.node, self.graph.weight, IMAGE_SHAPE[1]
+        filters = weight(self.WIDTH, channels, self.PATCH, self.PATCH, scale=channels**-0.5 / self.PATCH)
+        patches = node("Conv", image, filters, weight(self.WIDTH, scale=0.1), strides=[self.PATCH] * 2)
+        tokens = node("Transpose", node("Reshape", patches, self.integers(0, 0, -1)), perm=[0, 2, 1])
+        positions = weight(1, (IMAGE_SHAPE[2] // self.PATCH) ** 2 + 1, self.WIDTH, scale=0.1)
+        return node("Add", node("Concat", weight(1, 1, self.WIDTH), tokens, axis=1), positions)
+
+
+def vit_small() -> onnx.ModelProto:
+    encoder = _VisionEncoder()
+    graph = encoder.graph
+    x = encoder.embed(graph.input("image", IMAGE_SHAPE))
+    for _ in range(encoder.LAYERS):
+        x = graph.node("Add", x, encoder.attend(encoder.normalise(x)))
+        x = graph.node("Add", x, encoder.feed_forward(encoder.normalise(x)))
+    first = graph.node("Gather", encoder.normalise(x), graph.constant(0, np.int64), axis=1)
+    graph.output("logits", encoder.dense(first, outputs=CLASSES), [IMAGE_SHAPE[0], CLASSES])
+    return graph.model()
 
 
 def image_inputs() -> dict[str, Array]:
