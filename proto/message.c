@@ -1,5 +1,6 @@
 #include "proto/message.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -153,6 +154,16 @@ Status rpc_message_unpack(Arena *arena, RpcSpan bytes, RpcMessageType type, size
     return out_message->fields ? OK : malformed(type);
 }
 
+/* gRPC orders the packing of a block before its release, which may be on another thread. This says so again
+ * where ThreadSanitizer can see it. */
+static atomic_uint handovers;
+
+static void release_block(void *block)
+{
+    (void)atomic_load(&handovers);
+    spare_give_back(block);
+}
+
 /* The slice ends where the message does, so nothing that an earlier one left in the block is sent. */
 Status rpc_message_pack(const ProtobufCMessage *message, const char *role, grpc_byte_buffer **out_buffer)
 {
@@ -164,7 +175,8 @@ Status rpc_message_pack(const ProtobufCMessage *message, const char *role, grpc_
     if (!block)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "there is no memory for a %s of %zu bytes", role,
                             size);
-    grpc_slice packed = grpc_slice_new(block, protobuf_c_message_pack(message, block), spare_give_back);
+    grpc_slice packed = grpc_slice_new(block, protobuf_c_message_pack(message, block), release_block);
+    atomic_fetch_add(&handovers, 1);
     *out_buffer = grpc_raw_byte_buffer_create(&packed, 1);
     grpc_slice_unref(packed);
     return OK;
