@@ -88,13 +88,22 @@ Status handle_get_tensor(void *context, RpcCall *call, const RpcMessage *request
     return OK;
 }
 
+static const char *handle_to_free(const Compute__V1__FreeTensorRequest *asked, size_t place)
+{
+    return place == 0 ? asked->handle : asked->more_handles[place - 1];
+}
+
 Status handle_free_tensor(void *context, RpcCall *call, const RpcMessage *request)
 {
     const Compute__V1__FreeTensorRequest *asked = request->fields;
-    KeptTensor *tensor = kept_find(table_of(context), tenant_of(call), asked->handle);
-    if (!tensor)
-        return kept_not_found(asked->handle);
-    kept_withdraw(tensor);
+    for (size_t i = 0; i <= asked->n_more_handles; i++)
+        if (!kept_find(table_of(context), tenant_of(call), handle_to_free(asked, i)))
+            return kept_not_found(handle_to_free(asked, i));
+    for (size_t i = 0; i <= asked->n_more_handles; i++) {
+        KeptTensor *tensor = kept_find(table_of(context), tenant_of(call), handle_to_free(asked, i));
+        if (tensor) /* unless it was named twice */
+            kept_withdraw(tensor);
+    }
     Compute__V1__FreeTensorResponse response = COMPUTE__V1__FREE_TENSOR_RESPONSE__INIT;
     rpc_reply(call, &response.base);
     return OK;

@@ -60,9 +60,8 @@ def keeping_the_cache(daemon: Daemon) -> Engine:
 
     def run(inputs: Any) -> Any:
         outputs = tensors.call("decoder", inputs, **keep)
-        for value in inputs.values():
-            if isinstance(value, str):
-                tensors.free(value)
+        if spent := [value for value in inputs.values() if isinstance(value, str)]:
+            tensors.free(*spent)
         return outputs
 
     return run

@@ -83,8 +83,8 @@ class KeptTensors:
         response = self.ask("GetTensor", handle=handle)
         return to_array(response.tensor, response.data)
 
-    def free(self, handle: str) -> None:
-        self.ask("FreeTensor", handle=handle)
+    def free(self, handle: str, *more: str) -> None:
+        self.ask("FreeTensor", handle=handle, more_handles=more)
 
     def listing(self) -> dict[str, Any]:
         return {tensor.handle: tensor for tensor in self.ask("ListTensors").tensors}

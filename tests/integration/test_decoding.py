@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import assert_agrees, eventually, parse_model, random_array
+from harness import assert_agrees, eventually, parse_model, random_array, rejected
 from harness.kept import KeptTensors
 
 STEP = parse_model(
@@ -63,3 +63,13 @@ def test_a_kept_cache_grows_in_recycled_memory_which_is_given_back(daemon):
     np.testing.assert_array_equal(tensors.get(handle), expected)
     tensors.free(handle)
     eventually(lambda: resident_mebibytes() < before + 4, 10)
+
+
+def test_a_whole_cache_is_freed_in_one_call_or_not_at_all(daemon):
+    tensors = KeptTensors(daemon)
+    first, second, third = (tensors.put(random_array(3)) for _ in range(3))
+    with rejected("NOT_FOUND", "absent"):
+        tensors.free(first, second, "absent")
+    assert tensors.listing().keys() == {first, second, third}
+    tensors.free(first, third, first)
+    assert tensors.listing().keys() == {second}

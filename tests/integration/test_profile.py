@@ -1,5 +1,6 @@
 """`bench --profile` and `--trace`: what is counted, and how it is judged."""
 
+import getpass
 import json
 
 import numpy as np
@@ -99,3 +100,11 @@ def test_pinned_nodes_are_judged_by_their_own_device(daemon):
     assert placed == [(["a"], "cpu:0"), (["b"], "cpu:1"), (["y"], "cpu:0")]
     assert report["runs"] == 3
     assert [limits["device"] for limits in report["limits"] if limits["gflops"]] == ["cpu:0", "cpu:1"]
+
+
+def test_a_quota_too_small_for_the_limits_still_gives_the_times(serve):
+    daemon = serve({"chain.onnx": CHAIN}, clients={"me": {"users": [getpass.getuser()], "memory": "64KiB"}})
+    report = profile(daemon, "chain", "x=f32[8]")
+    [launch] = report["profile"]
+    assert launch["median_ms"] > 0 and launch["bound_by"] == ""
+    assert "limits could not be measured" in report["why_no_limits"]
