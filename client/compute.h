@@ -173,6 +173,29 @@ COMPUTE_CHECKED ComputeError *compute_explain(ComputeClient *client, const Compu
 COMPUTE_CHECKED ComputeError *compute_bench(ComputeClient *client, const ComputeRequest *request,
                                             uint32_t runs, unsigned flags, char **out_json);
 
+/* Hears a TuneResponse a few times a second, on the thread that called `compute_tune`. Returning false stops
+ * the search, which keeps what it has won. */
+typedef bool ComputeTuneProgress(const char *json, void *context);
+
+/* Searches for faster schedules, and saves them as records. A budget of 0 means 60 s. `progress` may be NULL.
+ */
+COMPUTE_CHECKED ComputeError *compute_tune(ComputeClient *client, const ComputeRequest *request,
+                                           double budget_seconds, ComputeTuneProgress *progress,
+                                           void *context, char **out_json);
+
+/* `owner` is NULL for the caller's own records, which if it is an admin serve everyone. An admin may name a
+ * client. */
+COMPUTE_CHECKED ComputeError *compute_list_records(ComputeClient *client, char **out_json);
+COMPUTE_CHECKED ComputeError *compute_remove_records(ComputeClient *client, const char *owner,
+                                                     const char *const *ids, size_t id_count,
+                                                     char **out_json);
+COMPUTE_CHECKED ComputeError *compute_clear_records(ComputeClient *client, const char *owner,
+                                                    char **out_json);
+COMPUTE_CHECKED ComputeError *compute_export_records(ComputeClient *client, const char *owner,
+                                                     char **out_text);
+COMPUTE_CHECKED ComputeError *compute_import_records(ComputeClient *client, const void *data, size_t size,
+                                                     char **out_json);
+
 /* Uploads the bytes of a file called NAME.onnx or NAME.op. `only` picks one op, or is NULL for all. */
 COMPUTE_CHECKED ComputeError *compute_load(ComputeClient *client, const char *file_name, const void *data,
                                            size_t size, const char *only, unsigned flags, char **out_json);

@@ -117,12 +117,14 @@ Status file_copy_open(int from, const char *name, size_t size, int to)
     return OK;
 }
 
-static Status publish_through(char *draft, const char *path, Bytes bytes)
+static Status publish_through(char *draft, const char *path, Bytes bytes, bool syncs)
 {
     int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return status_from_errno(errno, "cannot write %s", path);
     Status status = file_write_open(file, path, bytes);
+    if (!status && syncs && fsync(file) != 0)
+        status = status_from_errno(errno, "cannot write %s", path);
     if (close(file) != 0 && !status)
         status = status_from_errno(errno, "cannot write %s", path);
     if (!status && rename(draft, path) != 0)
@@ -132,13 +134,23 @@ static Status publish_through(char *draft, const char *path, Bytes bytes)
     return status;
 }
 
-Status file_publish(const char *path, Bytes bytes)
+static Status publish(const char *path, Bytes bytes, bool syncs)
 {
     Arena arena = {0};
     char *draft = arena_format(&arena, "%s/" FILE_DRAFT_PREFIX "XXXXXX", file_folder(&arena, path));
-    Status status = publish_through(draft, path, bytes);
+    Status status = publish_through(draft, path, bytes, syncs);
     arena_free(&arena);
     return status;
+}
+
+Status file_publish(const char *path, Bytes bytes)
+{
+    return publish(path, bytes, false);
+}
+
+Status file_publish_durably(const char *path, Bytes bytes)
+{
+    return publish(path, bytes, true);
 }
 
 static bool is_folder(const char *path)

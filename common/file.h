@@ -23,6 +23,9 @@ MUST_USE Status file_copy_open(int from, const char *name, size_t size, int to);
 MUST_USE Status file_publish(const char *path, Bytes bytes);
 #define FILE_DRAFT_PREFIX ".draft-" /* of that hidden file, which a killed process leaves behind */
 
+/* The same, and a power cut leaves the old file or the new. */
+MUST_USE Status file_publish_durably(const char *path, Bytes bytes);
+
 /* Like `mkdir -p`. */
 MUST_USE Status file_make_folders(const char *path, unsigned mode);
 

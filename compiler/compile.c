@@ -12,6 +12,7 @@
 #include "compiler/schedule/passes.h"
 #include "compiler/segment/blocks.h"
 #include "compiler/segment/cut.h"
+#include "compiler/tuning/trace.h"
 
 /* The whole function, up to where it is cut. */
 typedef struct {
@@ -136,6 +137,10 @@ static Status schedule_stages(SegmentJob *job)
                                .given = job->given,
                                .is_automatic = !job->request->no_automatic_schedule,
                                .op_by_op = job->request->op_by_op};
+    job->schedule.tuned =
+        tuned_for_target(job->arena, job->request->tuned, tuned_target_name(job->arena, job->target));
+    if (job->schedule.tuned.count || job->request->surveys)
+        job->schedule.survey = NEW(job->arena, Topics);
     TRY(rewrite_stages(&job->schedule));
     TRY(inline_stages(&job->schedule));
     TRY(arrange_storage(&job->schedule));
@@ -189,6 +194,8 @@ static Status plan_segments(Compilation *job, Program *program)
         SegmentJob segment = start_segment(job, pieces[i].graph, site);
         TRY(schedule_stages(&segment));
         TRY(write_kernels(&segment));
+        if (job->request->surveys)
+            program->survey = trace_launches(&segment.schedule, segment.plan);
         program_add_segment(job->arena, program, (Segment){site, segment.plan, .slots = pieces[i].slots});
     }
     return OK;
@@ -251,6 +258,8 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
         job = start_segment(&whole, whole.graph, 0);
         TRY(schedule_stages(&job));
     }
+    if (stage == EXPLAIN_SCHEDULE && job.schedule.survey)
+        trace_records(&job.schedule);
     if (stage >= EXPLAIN_SOURCE)
         TRY(write_kernels(&job));
     if (stage == EXPLAIN_SCHEDULE || stage == EXPLAIN_LOOPS)

@@ -5,6 +5,7 @@
 #include "compiler/function.h"
 #include "compiler/plan/target.h"
 #include "compiler/segment/pins.h"
+#include "compiler/tuning/record.h"
 
 typedef struct {
     FunctionCall call;
@@ -16,6 +17,10 @@ typedef struct {
     bool op_by_op;                    /* nothing is fused across ONNX nodes or statements */
     bool no_automatic_schedule;       /* a stage with no block runs as plain loops */
     bool fixes_sizes;                 /* the plan serves only these inputs' shapes */
+
+    TunedRecords tuned; /* for any targets */
+    Hash tuned_key;     /* their `tuned_hash` */
+    bool surveys;       /* the program is to have its survey; only with no pins */
 } CompileRequest;
 
 typedef enum { EXPLAIN_GRAPH, EXPLAIN_SCHEDULE, EXPLAIN_LOOPS, EXPLAIN_SOURCE } ExplainStage;

@@ -126,6 +126,7 @@ static void open_everything(Daemon *daemon)
     plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
     registry_open(&daemon->registry, &daemon->loop, &daemon->plans, &daemon->clients,
                   daemon->config.state_dir);
+    book_open(&daemon->book, &daemon->loop, daemon->config.state_dir);
     reloader_open(&daemon->reloader, daemon);
     rpc_server_start(daemon->server);
 }
@@ -153,6 +154,7 @@ static Status serve(Daemon *daemon)
     }
     rpc_server_run_loop(daemon->server);
     rpc_server_free(daemon->server);
+    book_close(&daemon->book);
     client_table_close(&daemon->clients);
     return failure;
 }

@@ -5,6 +5,7 @@
 #include "daemon/functions/registry.h"
 #include "daemon/reload.h"
 #include "daemon/rpc/server.h"
+#include "daemon/tuning/book.h"
 
 enum { DAEMON_SIGNAL_COUNT = 3 };
 
@@ -20,6 +21,7 @@ typedef struct Daemon {
     ClientTable clients;
     PlanCache plans;
     Registry registry;
+    Book book;
     Reloader reloader;
 
     int64_t started_at;

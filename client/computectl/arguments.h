@@ -11,6 +11,7 @@
     X(RUNS, "-n", "--runs", "COUNT", "how many runs to time (default 400)")                                  \
     X(PROFILE, NULL, "--profile", NULL, "show each kernel's time, and how near it is to the limits")         \
     X(TRACE, NULL, "--trace", "FILE", "write the profile to FILE, for Perfetto")                             \
+    X(BUDGET, NULL, "--budget", "TIME", "how long to search, such as 30s or 10m (default 60s)")              \
     X(STAGE, NULL, "--stage", "STAGE", "graph, schedule (the default), loops or source")                     \
     X(TARGET, NULL, "--target", "TARGET", "what to plan for, such as cpu:avx2, cuda:sm_90 or opencl")        \
     X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \
@@ -23,7 +24,7 @@
     X(SOFT_PLACEMENT, NULL, "--soft-placement", NULL, "use another device if that one cannot take it")       \
     X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
     X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \
-    X(CLIENT, NULL, "--client", "NAME", "all of this client's requests")                                     \
+    X(CLIENT, NULL, "--client", "NAME", "this client's, and not your own")                                   \
     X(ADDRESS, NULL, "--address", "ADDRESS", "unix:PATH, HOST:PORT or tls://HOST:PORT; or COMPUTED_ADDRESS") \
     X(TOKEN, NULL, "--token", "TOKEN", "who you are; or COMPUTED_TOKEN, which `ps` does not show")           \
     X(CA, NULL, "--ca", "FILE", "who may sign the daemon's certificate")                                     \

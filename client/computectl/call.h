@@ -1,4 +1,4 @@
-/* The request that `run`, `bench` and `explain` all make out of `F INPUT...` and their options. */
+/* The request that `run`, `bench`, `explain` and `tune` all make out of `F INPUT...` and their options. */
 #pragma once
 
 #include "client/computectl/session.h"

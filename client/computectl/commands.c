@@ -26,6 +26,15 @@ static const Command COMMANDS[] = {
      "print what the compiler makes of a function",
      "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' > tiles.op\n"
      "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' --schedule tiles.op --stage loops\n"},
+    {"tune", command_tune, "F INPUT...", 1, INT_MAX,
+     (CALL_OPTIONS & ~(OPTION_BIT(NO_AUTO_SCHEDULE) | OPTION_BIT(PRIORITY))) | OPTION_BIT(BUDGET),
+     "search for faster schedules, and keep the winners",
+     "  computectl tune resnet50 'x=f32[1,3,224,224]' --budget 10m\n"},
+    {"records", command_records, "list|remove ID...|clear|export [FILE]|import FILE", 1, INT_MAX,
+     OPTION_BIT(CLIENT), "list, remove, export or import what `tune` has kept",
+     "  computectl records list\n"
+     "  computectl records export tuned.json\n"
+     "  computectl --address tls://other:8001 records import tuned.json\n"},
     {"conv2d", command_conv2d, "N HI WI CIN COUT KH KW PADL PADR PADT PADB SH SW DH DW [DEVICE]",
      CONVOLUTION_OPERAND_COUNT, CONVOLUTION_OPERAND_COUNT + 1, 0,
      "time and check an f16 convolution in NC1HWC0",

@@ -23,6 +23,8 @@ void command_print_help(Arena *arena, const Command *command);
 Status command_run(Session *session);
 Status command_bench(Session *session);
 Status command_explain(Session *session);
+Status command_tune(Session *session);
+Status command_records(Session *session);
 Status command_conv2d(Session *session);
 
 Status command_models(Session *session);

@@ -22,6 +22,12 @@
     X(LIST_TENSORS, "compute.v1.Compute", "ListTensors")     \
     X(EXPLAIN, "compute.v1.Compute", "Explain")              \
     X(BENCH, "compute.v1.Compute", "Bench")                  \
+    X(TUNE, "compute.v1.Compute", "Tune")                    \
+    X(WATCH_TUNE, "compute.v1.Compute", "WatchTune")         \
+    X(LIST_RECORDS, "compute.v1.Compute", "ListRecords")     \
+    X(REMOVE_RECORDS, "compute.v1.Compute", "RemoveRecords") \
+    X(EXPORT_RECORDS, "compute.v1.Compute", "ExportRecords") \
+    X(IMPORT_RECORDS, "compute.v1.Compute", "ImportRecords") \
     X(GET_CALLER, "compute.v1.Compute", "GetCaller")         \
     X(LIST_CLIENTS, "compute.v1.Compute", "ListClients")     \
     X(LIST_QUEUE, "compute.v1.Compute", "ListQueue")         \

@@ -1,8 +1,9 @@
 /* The calls of compute.v1, which answer in JSON or plain text. */
+#include "client/lib/reports.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lib/client.h"
 #include "client/lib/error.h"
 #include "client/lib/message_json.h"
 #include "client/lib/request.h"
@@ -25,8 +26,13 @@ static Status check_allocated(const char *text)
     return text ? OK : status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
 }
 
-/* Frees `arena`. */
-static ComputeError *give_report(Arena *arena, Status status, const void *response, char **out_json)
+Status report_copy_text(ProtobufCBinaryData text, char **out_text)
+{
+    *out_text = strndup(text.len ? (const char *)text.data : "", text.len);
+    return check_allocated(*out_text);
+}
+
+ComputeError *report_give(Arena *arena, Status status, const void *response, char **out_json)
 {
     if (out_json)
         *out_json = NULL;
@@ -47,11 +53,11 @@ static ComputeError *finish_report(ComputeClient *client, Arena *arena, Status s
     void *response = NULL;
     if (!status)
         status = client_call(client, rpc, arena, &response);
-    return give_report(arena, status, response, out_json);
+    return report_give(arena, status, response, out_json);
 }
 
-static ComputeError *report(ComputeClient *client, Method method, const void *request,
-                            const ProtobufCMessageDescriptor *response_type, char **out_json)
+ComputeError *report_fetch(ComputeClient *client, Method method, const void *request,
+                           const ProtobufCMessageDescriptor *response_type, char **out_json)
 {
     return finish_report(client, &(Arena){0}, OK, &(Rpc){method, request, 1, response_type}, out_json);
 }
@@ -87,9 +93,7 @@ static Status explain(Arena *arena, ComputeClient *client, const ComputeRequest 
     void *response = NULL;
     TRY(client_call(client, &(Rpc){METHOD_EXPLAIN, &message, 1, &compute__v1__explain_response__descriptor},
                     arena, &response));
-    ProtobufCBinaryData text = ((Compute__V1__ExplainResponse *)response)->text;
-    *out_text = strndup(text.len ? (const char *)text.data : "", text.len);
-    return check_allocated(*out_text);
+    return report_copy_text(((Compute__V1__ExplainResponse *)response)->text, out_text);
 }
 
 ComputeError *compute_explain(ComputeClient *client, const ComputeRequest *request, const char *stage,
@@ -134,7 +138,7 @@ ComputeError *compute_load(ComputeClient *client, const char *file_name, const v
     if (!status)
         status = upload_send(&arena, client, upload_heading(file_name, only, flags), (Bytes){data, size},
                              NULL, &response);
-    return give_report(&arena, status, response, out_json);
+    return report_give(&arena, status, response, out_json);
 }
 
 ComputeError *compute_load_file(ComputeClient *client, const char *path, const char *only, unsigned flags,
@@ -149,110 +153,110 @@ ComputeError *compute_load_file(ComputeClient *client, const char *path, const c
     if (!status)
         status = upload_send(&arena, client, upload_heading(basename(path), only, flags), file,
                              file_folder(&arena, path), &response);
-    return give_report(&arena, status, response, out_json);
+    return report_give(&arena, status, response, out_json);
 }
 
 ComputeError *compute_unload(ComputeClient *client, const char *function)
 {
     Compute__V1__UnloadRequest message = COMPUTE__V1__UNLOAD_REQUEST__INIT;
     message.name = (char *)function;
-    return report(client, METHOD_UNLOAD, &message, &compute__v1__unload_response__descriptor, NULL);
+    return report_fetch(client, METHOD_UNLOAD, &message, &compute__v1__unload_response__descriptor, NULL);
 }
 
 ComputeError *compute_list_functions(ComputeClient *client, const char *function, char **out_json)
 {
     Compute__V1__ListFunctionsRequest message = COMPUTE__V1__LIST_FUNCTIONS_REQUEST__INIT;
     message.name = (char *)function;
-    return report(client, METHOD_LIST_FUNCTIONS, &message, &compute__v1__list_functions_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_LIST_FUNCTIONS, &message,
+                        &compute__v1__list_functions_response__descriptor, out_json);
 }
 
 ComputeError *compute_list_devices(ComputeClient *client, char **out_json)
 {
     Compute__V1__ListDevicesRequest message = COMPUTE__V1__LIST_DEVICES_REQUEST__INIT;
-    return report(client, METHOD_LIST_DEVICES, &message, &compute__v1__list_devices_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_LIST_DEVICES, &message,
+                        &compute__v1__list_devices_response__descriptor, out_json);
 }
 
 ComputeError *compute_list_tensors(ComputeClient *client, char **out_json)
 {
     Compute__V1__ListTensorsRequest message = COMPUTE__V1__LIST_TENSORS_REQUEST__INIT;
-    return report(client, METHOD_LIST_TENSORS, &message, &compute__v1__list_tensors_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_LIST_TENSORS, &message,
+                        &compute__v1__list_tensors_response__descriptor, out_json);
 }
 
 ComputeError *compute_get_status(ComputeClient *client, char **out_json)
 {
     Compute__V1__GetStatusRequest message = COMPUTE__V1__GET_STATUS_REQUEST__INIT;
-    return report(client, METHOD_GET_STATUS, &message, &compute__v1__get_status_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_GET_STATUS, &message, &compute__v1__get_status_response__descriptor,
+                        out_json);
 }
 
 ComputeError *compute_get_caller(ComputeClient *client, char **out_json)
 {
     Compute__V1__GetCallerRequest message = COMPUTE__V1__GET_CALLER_REQUEST__INIT;
-    return report(client, METHOD_GET_CALLER, &message, &compute__v1__get_caller_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_GET_CALLER, &message, &compute__v1__get_caller_response__descriptor,
+                        out_json);
 }
 
 ComputeError *compute_list_clients(ComputeClient *client, char **out_json)
 {
     Compute__V1__ListClientsRequest message = COMPUTE__V1__LIST_CLIENTS_REQUEST__INIT;
-    return report(client, METHOD_LIST_CLIENTS, &message, &compute__v1__list_clients_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_LIST_CLIENTS, &message,
+                        &compute__v1__list_clients_response__descriptor, out_json);
 }
 
 ComputeError *compute_list_queue(ComputeClient *client, char **out_json)
 {
     Compute__V1__ListQueueRequest message = COMPUTE__V1__LIST_QUEUE_REQUEST__INIT;
-    return report(client, METHOD_LIST_QUEUE, &message, &compute__v1__list_queue_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_LIST_QUEUE, &message, &compute__v1__list_queue_response__descriptor,
+                        out_json);
 }
 
 ComputeError *compute_cancel(ComputeClient *client, uint64_t id, char **out_json)
 {
     Compute__V1__CancelRequest message = COMPUTE__V1__CANCEL_REQUEST__INIT;
     message.id = id;
-    return report(client, METHOD_CANCEL, &message, &compute__v1__cancel_response__descriptor, out_json);
+    return report_fetch(client, METHOD_CANCEL, &message, &compute__v1__cancel_response__descriptor, out_json);
 }
 
 ComputeError *compute_cancel_client(ComputeClient *client, const char *name, char **out_json)
 {
     Compute__V1__CancelRequest message = COMPUTE__V1__CANCEL_REQUEST__INIT;
     message.client = (char *)name;
-    return report(client, METHOD_CANCEL, &message, &compute__v1__cancel_response__descriptor, out_json);
+    return report_fetch(client, METHOD_CANCEL, &message, &compute__v1__cancel_response__descriptor, out_json);
 }
 
 ComputeError *compute_drain(ComputeClient *client, const char *device, char **out_json)
 {
     Compute__V1__DrainRequest message = COMPUTE__V1__DRAIN_REQUEST__INIT;
     message.device = (char *)device;
-    return report(client, METHOD_DRAIN, &message, &compute__v1__drain_response__descriptor, out_json);
+    return report_fetch(client, METHOD_DRAIN, &message, &compute__v1__drain_response__descriptor, out_json);
 }
 
 ComputeError *compute_resume(ComputeClient *client, const char *device, char **out_json)
 {
     Compute__V1__ResumeRequest message = COMPUTE__V1__RESUME_REQUEST__INIT;
     message.device = (char *)device;
-    return report(client, METHOD_RESUME, &message, &compute__v1__resume_response__descriptor, out_json);
+    return report_fetch(client, METHOD_RESUME, &message, &compute__v1__resume_response__descriptor, out_json);
 }
 
 ComputeError *compute_list_cache(ComputeClient *client, char **out_json)
 {
     Compute__V1__ListCacheRequest message = COMPUTE__V1__LIST_CACHE_REQUEST__INIT;
-    return report(client, METHOD_LIST_CACHE, &message, &compute__v1__list_cache_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_LIST_CACHE, &message, &compute__v1__list_cache_response__descriptor,
+                        out_json);
 }
 
 ComputeError *compute_clear_cache(ComputeClient *client, char **out_json)
 {
     Compute__V1__ClearCacheRequest message = COMPUTE__V1__CLEAR_CACHE_REQUEST__INIT;
-    return report(client, METHOD_CLEAR_CACHE, &message, &compute__v1__clear_cache_response__descriptor,
-                  out_json);
+    return report_fetch(client, METHOD_CLEAR_CACHE, &message, &compute__v1__clear_cache_response__descriptor,
+                        out_json);
 }
 
 ComputeError *compute_reload(ComputeClient *client)
 {
     Compute__V1__ReloadRequest message = COMPUTE__V1__RELOAD_REQUEST__INIT;
-    return report(client, METHOD_RELOAD, &message, &compute__v1__reload_response__descriptor, NULL);
+    return report_fetch(client, METHOD_RELOAD, &message, &compute__v1__reload_response__descriptor, NULL);
 }

@@ -91,6 +91,7 @@ typedef struct {
     const char *stage;
     SourcePlace place;
     LIST(Directive) directives;
+    const char *origin; /* lines of comment, for a block with no place that is not simply automatic */
 } ScheduleBlock;
 
 typedef LIST(ScheduleBlock) ScheduleBlocks;

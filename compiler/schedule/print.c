@@ -91,10 +91,11 @@ static void print_operands(Text *text, const Directive *directive)
     }
 }
 
-static void print_origin(Text *text, SourcePlace place)
+static void print_origin(Text *text, const ScheduleBlock *block)
 {
+    SourcePlace place = block->place;
     if (!place.file) {
-        text_format(text, "# automatic\n");
+        text_format(text, "%s", block->origin ? block->origin : "# automatic\n");
         return;
     }
     /* A line break in the file's name would end the comment. */
@@ -104,7 +105,7 @@ static void print_origin(Text *text, SourcePlace place)
 
 void schedule_block_print(Text *text, const char *function, const char *target, const ScheduleBlock *block)
 {
-    print_origin(text, block->place);
+    print_origin(text, block);
     print_name(text, "schedule ", function);
     print_name(text, ".", block->stage);
     text_format(text, " on %s {\n", target);

@@ -34,7 +34,7 @@ typedef struct {
     ScheduleBlocks given; /* the first for a stage wins */
     bool is_automatic, op_by_op;
     TunedRecords tuned;
-    Survey *survey; /* where choices are noted; if NULL, `tuned` is not consulted either */
+    Topics *survey; /* where choices are noted; if NULL, `tuned` is not consulted either */
 
     LIST(StageSchedule *) stages; /* by id */
 } Schedule;

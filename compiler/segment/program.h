@@ -10,6 +10,7 @@
 #include "common/bytes.h"
 #include "compiler/plan/plan.h"
 #include "compiler/segment/part.h"
+#include "compiler/tuning/survey.h"
 
 enum { MAX_SITES = 64, MAX_SEGMENTS = 1024 };
 
@@ -37,6 +38,7 @@ typedef struct {
     int input_count, output_count, slot_count, size_count;
     PlacedNodes nodes;
     Part part;
+    Topics survey; /* empty unless it was asked for */
 } Program;
 
 void program_add_segment(Arena *arena, Program *program, Segment segment);

@@ -1,12 +1,11 @@
-/* What tuning learns, as the compiler sees it. A record holds no directives, which name a stage's neighbours
- * and so suit one graph only. It holds answers to the automatic scheduler's questions, from which the
- * scheduler writes directives that agree with whatever surrounds the stage. */
+/* What tuning learns. A record holds no directives, which name a stage's neighbours and so suit one graph
+ * only. It holds answers to the automatic scheduler's questions, from which the scheduler writes directives
+ * that agree with whatever surrounds the stage. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "common/arena.h"
+#include "common/hash.h"
+#include "compiler/plan/target.h"
 
 /* What a stage computes, whatever it and its model are called. */
 typedef struct {
@@ -19,18 +18,31 @@ typedef struct {
 } Pick;
 
 typedef LIST(Pick) Picks;
+typedef LIST(uint64_t) CallKeys;
 
 typedef struct {
+    const char *target; /* from `tuned_target_name` */
     Subject subject;
     Picks picks;
-    const char *name; /* for `explain` */
+
+    /* The compiler has no use for these. */
+    double speedup; /* of the kernels that the picks changed */
+    CallKeys calls; /* the shapes of the inputs that it was tuned on */
 } TunedRecord;
 
-/* For one target. The first for a subject wins. */
+/* The first for a target and a subject wins. */
 typedef LIST(TunedRecord) TunedRecords;
 
 bool subject_equal(Subject a, Subject b);
 
-/* NULL if there is none. */
+/* Devices of one name can share records. */
+const char *tuned_target_name(Arena *arena, const Target *target);
+
+/* A short name for its target and subject, the same on every machine. */
+const char *tuned_id(Arena *arena, const TunedRecord *record);
+
+TunedRecords tuned_for_target(Arena *arena, TunedRecords records, const char *target);
+
+/* Among the records of one target. These give NULL if there is none. */
 const TunedRecord *tuned_find(TunedRecords records, Subject subject);
 const char *picks_find(Picks picks, const char *decision);

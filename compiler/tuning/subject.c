@@ -33,7 +33,7 @@ static const char *word_for(const Expr *expr)
  * with an arbitrary number for each variable. The values of float constants do not bear on speed. */
 static uint64_t hash_node(const Expr *expr, Exprs vars, const ExprMap *done)
 {
-    if (expr->kind == EXPR_CONSTANT || expr->kind == EXPR_DIM)
+    if (expr->kind == EXPR_CONSTANT)
         return dtype_is_float(expr->type) ? mix_word(0, "real") : (uint64_t)expr->value.integer;
     if (expr->kind == EXPR_VAR)
         return mix(mix_word(0, "loop"), (uint64_t)expr_position(vars.items, vars.count, expr));
@@ -72,11 +72,23 @@ static void print_tensor(Text *text, DType type, const Stage *stage)
     text_format(text, "]");
 }
 
-Subject subject_of(Schedule *schedule, const Stage *stage)
+static bool has_known_sizes(const Expr *core, Exprs vars, Exprs loads)
+{
+    bool is_known = expr_find(core, EXPR_DIM).count == 0;
+    FOR_EACH (var, vars)
+        is_known &= (*var)->extent->kind == EXPR_CONSTANT;
+    FOR_EACH (load, loads)
+        is_known &= stage_count((*load)->stage, core->pool)->kind == EXPR_CONSTANT;
+    return is_known;
+}
+
+bool subject_of(Schedule *schedule, const Stage *stage, Subject *out_subject)
 {
     enum { OPERANDS_SHOWN = 4 };
     const Expr *core = stage->body->has_reduce ? stage_reduction(stage) : stage->body;
     Exprs vars = schedule_loop_vars(stage), loads = expr_find(core, EXPR_LOAD);
+    if (!has_known_sizes(core, vars, loads))
+        return false;
     Text shape = {.arena = schedule->graph->arena};
     print_tensor(&shape, core->type, stage);
     for (int i = stage->rank; i < vars.count; i++)
@@ -88,5 +100,6 @@ Subject subject_of(Schedule *schedule, const Stage *stage)
                     schedule_of(schedule, operand)->is_prepared ? "const " : "");
         print_tensor(&shape, operand->type, operand);
     }
-    return (Subject){hash_expression(shape.arena, core, vars), text_string(&shape)};
+    *out_subject = (Subject){hash_expression(shape.arena, core, vars), text_string(&shape)};
+    return true;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-Topic *survey_find(Survey survey, Subject subject)
+Topic *survey_find(Topics survey, Subject subject)
 {
     FOR_EACH (topic, survey)
         if (subject_equal((*topic)->subject, subject))

@@ -7,12 +7,12 @@
 
 typedef struct {
     const char *value;
-    double cost; /* only its order among a decision's options matters */
-} Option;
+    double cost; /* only its order among a decision's offers matters */
+} Alternative;
 
 typedef struct {
     const char *name;
-    LIST(Option) options;
+    LIST(Alternative) offers;
     const char *taken;
 } Decision;
 
@@ -21,10 +21,11 @@ typedef struct {
     Subject subject;
     LIST(Decision *) decisions;
     Names stages;
+    LIST(int) launches; /* of the plan: those that compute them */
 } Topic;
 
-typedef LIST(Topic *) Survey;
+typedef LIST(Topic *) Topics;
 
 /* NULL if there is none. */
-Topic *survey_find(Survey survey, Subject subject);
+Topic *survey_find(Topics survey, Subject subject);
 Decision *topic_find(const Topic *topic, const char *decision);

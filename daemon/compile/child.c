@@ -54,6 +54,39 @@ static Status explain(Arena *arena, const CompileTask *task, TaskResult *result)
     return OK;
 }
 
+static Status compile(Arena *arena, const CompileTask *task, TaskResult *result)
+{
+    return task->kind == TASK_PLAN ? build(arena, task, result) : explain(arena, task, result);
+}
+
+static void report_records_passed_over(Arena *arena, const CompileTask *task, Status cause,
+                                       TaskResult *result)
+{
+    const char *reason = status_message(cause);
+    Text text = {.arena = arena};
+    text_format(&text, "# The tuned records are passed over: %.*s\n", (int)strcspn(reason, "\r\n"), reason);
+    if (task->kind == TASK_PLAN) {
+        log_warning("%s compiles only without the tuned records: %s", task->request.call.name, reason);
+    } else if (task->stage == EXPLAIN_SCHEDULE) {
+        text_append(&text, result->output.data, result->output.size);
+        result->output = bytes_of_text(&text);
+    }
+}
+
+/* No record may fail a request. A tuning, though, must hear that its candidate failed. */
+static Status compile_with_or_without_records(Arena *arena, CompileTask *task, TaskResult *result)
+{
+    Status cause = compile(arena, task, result);
+    if (!cause || task->request.tuned.count == 0 || task->request.surveys)
+        return cause;
+    task->request.tuned = (TunedRecords){0};
+    Status failure = compile(arena, task, result);
+    if (!failure)
+        report_records_passed_over(arena, task, cause, result);
+    status_free(cause);
+    return failure;
+}
+
 /* RLIMIT_DATA leaves out the mapped model and libraries. It does count our stack, which is mostly untouched,
  * so the allowance comes on top of what is mapped already. The toolchain inherits the limit. */
 static Status limit_memory(Arena *arena, int64_t allowance)
@@ -86,7 +119,7 @@ static Status perform(Arena *arena, CompileTask *task, TaskResult *result)
         result->source = task->source;
         return task_describe(arena, &task->request.call, &result->output);
     }
-    return task->kind == TASK_PLAN ? build(arena, task, result) : explain(arena, task, result);
+    return compile_with_or_without_records(arena, task, result);
 }
 
 static Status serve_task(TaskResult *result)

@@ -1,6 +1,7 @@
 #include "daemon/compile/program_bytes.h"
 
 #include "backends/executable.h"
+#include "compiler/tuning/encode.h"
 
 static void put_part(Text *out, const Part *part)
 {
@@ -44,6 +45,7 @@ Bytes program_encode(Arena *arena, const Program *program)
         FOR_EACH (slot, segment->slots)
             bytes_put_integer(&out, *slot);
     }
+    survey_put(&out, program->survey);
     return bytes_of_text(&out);
 }
 
@@ -75,6 +77,8 @@ Status program_decode(Arena *arena, Bytes bytes, Program **out_program)
     }
     for (int left = bytes_get_count(&reader); left > 0; left--)
         TRY(read_segment(arena, &reader, program));
+    if (program->segments.count > 0)
+        program->survey = survey_get(arena, &reader, program->segments.items[0].plan->launches.count);
     if (!bytes_finished(&reader) || program->segments.count == 0)
         return status_error(STATUS_INTERNAL, "a program was garbled on its way from a compile process");
     return OK;

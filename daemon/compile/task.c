@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "compiler/tuning/encode.h"
+
 /* Both ends are the same program, so plain data with no padding or pointers can go as it is. */
 static void put_plain(Text *out, const void *data, size_t size)
 {
@@ -149,6 +151,8 @@ void task_encode_variant(Text *out, const CompileTask *task)
     bytes_put_integer(out, request->op_by_op);
     bytes_put_integer(out, request->no_automatic_schedule);
     bytes_put_integer(out, request->fixes_sizes);
+    bytes_put_integer(out, request->surveys);
+    bytes_put_hash(out, request->tuned_key);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
     bytes_put_integer(out, (int64_t)request->call.batched);
     bytes_put_integer(out, request->call.input_count);
@@ -179,6 +183,8 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     request->op_by_op = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
     request->fixes_sizes = bytes_get_integer(reader);
+    request->surveys = bytes_get_integer(reader);
+    request->tuned_key = bytes_get_hash(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);
     request->call.batched = (InputSet)bytes_get_integer(reader);
     request->call.input_count = bytes_get_count(reader);
@@ -214,6 +220,7 @@ void task_encode(Text *out, const CompileTask *task)
     bytes_put_string(out, call->file.name);
     bytes_put_string(out, call->name);
     put_callees(out, call->callees);
+    tuned_put(out, task->request.tuned);
     bytes_put_string(out, task->request.schedule.name);
     bytes_put_integer(out, task->kind);
     bytes_put_string(out, task->path);
@@ -242,6 +249,7 @@ Status task_decode(Arena *arena, Bytes bytes, CompileTask *out_task)
     call->file.name = bytes_get_string(&reader);
     call->name = bytes_get_string(&reader);
     call->callees = get_callees(arena, &reader);
+    out_task->request.tuned = tuned_get(arena, &reader);
     out_task->request.schedule.name = bytes_get_string(&reader);
     out_task->kind = bytes_get_index(&reader, TASK_EXPLAIN + 1);
     out_task->path = bytes_get_string(&reader);

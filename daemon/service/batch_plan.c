@@ -29,6 +29,7 @@ static PlanQuery query_for(Arena *arena, const Members *members, int64_t rows)
                        .client = alone->client,
                        .priority = alone->priority,
                        .on_unprepared = on_unprepared};
+    query.task.request.fixes_sizes = false; /* as a tuned shape has it */
     query.task.request.call.batched = members->batched;
     query.task.request.call.inputs = batch_inputs(arena, members, rows);
     return query;

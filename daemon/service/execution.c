@@ -51,6 +51,7 @@ static void end(Execution *original, Status failure, const ProtobufCMessage *res
     if (execution.query.plan)
         plan_cache_release(&execution.daemon->plans, execution.query.plan);
     function_release(execution.invocation.function);
+    record_set_release(execution.records);
     if (execution.on_ended)
         execution.on_ended(original, failure);
 }
@@ -65,14 +66,21 @@ void execution_reply(Execution *execution, const ProtobufCMessage *response)
     end(execution, OK, response);
 }
 
+void execution_fail(Execution *execution, Status failure)
+{
+    end(execution, failure, NULL);
+}
+
 static void end_if_failed(Execution *execution, Status failure)
 {
-    if (failure)
+    if (failure && execution->on_failed)
+        execution->on_failed(execution, failure);
+    else if (failure)
         end(execution, failure, NULL);
 }
 
 /* Between turns of the loop, an execution is always waiting for either a plan or a run. */
-static void interrupt(Execution *execution, Status reason)
+void execution_interrupt(Execution *execution, Status reason)
 {
     if (execution->query.awaited) {
         plan_cache_withdraw(&execution->daemon->plans, &execution->query);
@@ -86,7 +94,7 @@ static void interrupt(Execution *execution, Status reason)
 
 static void on_cancel(void *owner)
 {
-    interrupt(owner, rpc_cancelled());
+    execution_interrupt(owner, rpc_cancelled());
 }
 
 static Status timed_out(void)
@@ -155,12 +163,27 @@ static bool moves_after_run(Execution *execution, Status failure)
 static void acquire_plan(Execution *execution, Arena *arena, CompileTask task);
 
 /* On the same devices. The execution may have ended by the time this returns. */
+static void change_plan(Execution *execution, CompileTask task)
+{
+    if (execution->query.plan)
+        plan_cache_release(&execution->daemon->plans, execution->query.plan);
+    arena_free(&execution->part_arena);
+    acquire_plan(execution, &execution->part_arena, task);
+}
+
+/* Its sizes come from data, so they are never fixed. */
 static void ask_for_part(Execution *execution)
 {
-    plan_cache_release(&execution->daemon->plans, execution->query.plan);
-    arena_free(&execution->part_arena);
+    CompileTask task = execution->query.task;
+    task.request.fixes_sizes = false;
     execution->earlier_parts.ended_at = clock_now();
-    acquire_plan(execution, &execution->part_arena, execution->query.task);
+    change_plan(execution, task);
+}
+
+void execution_run_task(Execution *execution, CompileTask task, int repeats)
+{
+    execution->repeats = repeats;
+    change_plan(execution, task);
 }
 
 static Status finish_part(Execution *execution, const WorkerReply *reply)
@@ -296,6 +319,8 @@ static Status ask_for_plan(Execution *execution)
     CompileTask task;
     TRY(sites_choose(arena, &daemon->fleet, invocation, execution->avoided_by_pins, &execution->sites,
                      &task));
+    task.request.surveys = task.request.fixes_sizes = execution->surveys;
+    record_set_apply(execution->records, &invocation->function->signature, &task.request);
     acquire_plan(execution, arena, task);
     return OK;
 }
@@ -306,6 +331,7 @@ static Status begin(Execution *execution)
     TRY(execution_check_awaited(execution));
     if (invocation->home)
         TRY(cargo_hold_kept_inputs(execution));
+    execution->records = record_set_retain(book_view(&execution->daemon->book, invocation->caller->client));
     rpc_call_set_owner(execution->call, execution, on_cancel);
     reservation_start(&execution->daemon->fleet, &execution->reservation, &invocation->placement);
     if (invocation->timeout) {

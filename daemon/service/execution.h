@@ -6,7 +6,7 @@
 #include "daemon/service/carried.h"
 #include "daemon/service/sites.h"
 
-/* It lives in its call's arena. Its owner sets the first three fields, and may set the next five. */
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next seven. */
 struct Execution {
     Daemon *daemon;
     RpcCall *call;
@@ -18,8 +18,12 @@ struct Execution {
     void (*on_segment_ran)(Execution *execution, const WorkerReply *reply);
     /* If set, the execution leaves its call open when it ends, and gives this the failure, if any. */
     void (*on_ended)(Execution *execution, Status failure);
+    /* If set, a failure does not end the execution. This takes it, and must run the execution or end it. */
+    void (*on_failed)(Execution *execution, Status failure);
+    bool surveys; /* its plans are for exactly its sizes, and have surveys */
 
     Invocation invocation;
+    RecordSet *records; /* its client's, as it began */
     Reservation reservation;
     Sites sites;
     DeviceSet avoided_by_pins;
@@ -75,6 +79,12 @@ MUST_USE Status execution_check_awaited(const Execution *execution);
  * or segments runs just once more. */
 void execution_repeat(Execution *execution, int repeats);
 
+/* The same, by the plan for another task, which must have the same call and target. */
+void execution_run_task(Execution *execution, CompileTask task, int repeats);
+
+/* Fails it with `reason`, now or once its run has stopped. It must be waiting for a plan or a run. */
+void execution_interrupt(Execution *execution, Status reason);
+
 /* From `on_ran`, gives the client the outputs that it asked to keep. Otherwise they go when it ends. */
 void execution_keep_outputs(Execution *execution);
 
@@ -83,6 +93,9 @@ int64_t execution_launches(const Execution *execution);
 
 /* Ends it. The response may point to its outputs. */
 void execution_reply(Execution *execution, const ProtobufCMessage *response);
+
+/* Ends it, whether or not it has an `on_failed`. */
+void execution_fail(Execution *execution, Status failure);
 
 /* Ends one that has an `on_ended`. */
 void execution_end(Execution *execution);

@@ -94,6 +94,8 @@ Status handle_explain(void *context, RpcCall *call, const RpcMessage *request)
                             "`explain` works on one device; leave --place (" PLACE_PARAMETER ") out");
     TRY(make_task(&daemon->fleet, &invocation, explain->target, &task));
     TRY(read_stage(explain->stage, &task.stage));
+    record_set_apply(book_view(&daemon->book, invocation.caller->client), &invocation.function->signature,
+                     &task.request);
     task.kind = TASK_EXPLAIN;
     task.builds_kernels = explain->compile;
 

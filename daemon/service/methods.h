@@ -9,6 +9,10 @@ extern const int service_method_count;
 /* infer.c, bench.c and explain.c */
 RpcHandler handle_model_infer, handle_bench, handle_explain;
 
+/* tune.c and records.c */
+RpcHandler handle_tune, handle_watch_tune;
+RpcHandler handle_list_records, handle_remove_records, handle_export_records, handle_import_records;
+
 /* models.c and listing.c */
 RpcHandler handle_model_ready, handle_model_metadata, handle_model_config, handle_model_statistics;
 RpcHandler handle_repository_index, handle_list_functions;

@@ -15,7 +15,7 @@ source=$(cat)
 [ -z "$source" ] && exec cc "$@"
 echo $$ $PPID >> "$here/calls"
 while [ -e "$here/hold" ]; do sleep 0.02; done
-printf '%s\\n' "$source" | cat - "$here/extra.c" | cc "$@"
+printf '%s\\n' "$source" | sed -f "$here/edit.sed" | cat - "$here/extra.c" | cc "$@"
 """
 
 
@@ -29,12 +29,22 @@ class Toolchain:
         self.path.chmod(0o755)
         self.environment = {"CC": str(self.path)}
         (folder / "calls").touch()
+        (folder / "edit.sed").touch()
         self.run_when_loaded("")
 
     def run_when_loaded(self, statements: str) -> None:
         """Kernels compiled from now on run these in the worker that loads them."""
         hook = f"__attribute__((constructor)) static void when_loaded(void) {{ {statements} }}\n"
         (self._folder / "extra.c").write_text(hook)
+
+    @contextmanager
+    def editing(self, script: str) -> Iterator[None]:
+        """Inside, each source goes through this sed script."""
+        (self._folder / "edit.sed").write_text(script)
+        try:
+            yield
+        finally:
+            (self._folder / "edit.sed").write_text("")
 
     @contextmanager
     def paused(self) -> Iterator[None]:

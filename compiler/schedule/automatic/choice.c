@@ -5,10 +5,9 @@
 
 #include "compiler/tuning/subject.h"
 
-static Topic *note_topic(Schedule *schedule, const Stage *stage)
+static Topic *note_topic(Schedule *schedule, const Stage *stage, Subject subject)
 {
     Arena *arena = schedule->graph->arena;
-    Subject subject = subject_of(schedule, stage);
     Topic *topic = survey_find(*schedule->survey, subject);
     if (!topic) {
         topic = NEW(arena, Topic);
@@ -23,9 +22,10 @@ static Topic *note_topic(Schedule *schedule, const Stage *stage)
 Choice choice_start(Schedule *schedule, const Stage *stage, const char *decision)
 {
     Choice choice = {.arena = schedule->graph->arena, .least = INFINITY};
-    if (!schedule->survey)
+    Subject subject;
+    if (!schedule->survey || !subject_of(schedule, stage, &subject))
         return choice;
-    Topic *topic = note_topic(schedule, stage);
+    Topic *topic = note_topic(schedule, stage, subject);
     choice.noted = topic_find(topic, decision);
     if (!choice.noted) {
         choice.noted = NEW(choice.arena, Decision);
@@ -45,7 +45,7 @@ bool choice_offer(Choice *choice, double cost, const char *format, ...)
         va_start(arguments, format);
         text_vformat(&value, format, arguments);
         va_end(arguments);
-        LIST_PUSH(choice->arena, choice->noted->options, (Option){text_string(&value), cost});
+        LIST_PUSH(choice->arena, choice->noted->offers, (Alternative){text_string(&value), cost});
         if (choice->wanted && strcmp(choice->wanted, text_string(&value)) == 0)
             cost = -INFINITY;
     }
