@@ -67,15 +67,16 @@ def start_tuning(member, *arguments):
     )
 
 
-def test_version_1_is_read_applied_and_written_back(team):
+def test_version_1_is_read_applied_and_written_back(team, target):
     admin = team[0]
     typed = b"\xef\xbb\xbf" + VERSION_1.read_bytes().replace(b"\n", b"\r\n")
     assert admin.query("records", "import", admin.daemon.write("typed.json", typed)) == {"records": 1}
     assert admin.computectl("records", "export").stdout == VERSION_1.read_text()
-    printed = admin.computectl("explain", *CALL, "--target", "cpu:avx2").stdout
-    assert f"# from tuned record {admin.query('records', 'list')[0]['id']}: tile 1x1/1" in printed
-    assert "split j by 8 " in printed
-    assert "tuned" not in origins(admin, *CALL, "--target", "cpu:neon")
+    assert admin.query("records", "list")[0]["id"] == "53d2fe4eeb33"
+    give_record(admin, target)
+    printed = admin.computectl("explain", *CALL).stdout
+    assert ": tile 1x1/1\nschedule matmul.c" in printed and "split i by 1 " in printed
+    assert "tuned" not in origins(admin, *CALL, "--target", "cuda:sm_90")
 
 
 def test_an_interrupted_tuning_keeps_its_winner_through_a_restart(team, target):
