@@ -173,16 +173,21 @@ bool write_dot_sums(Schedule *schedule, Writer *writer, const Contraction *contr
     for (int place = stage->rank; place < writer->vars.count; place++)
         if (place != steps)
             LIST_PUSH(writer->arena, *out_sums, writer->loops.items[place]);
-    Halves halves = {.inner = writer->loops.items[steps]};
+    /* The terms come off first, so that a short last block is tested for by whole steps. */
+    Halves halves =
+        write_split(writer, DIRECTIVE_SPLIT, writer->loops.items[steps], instruction->depth, "step", "term");
+    const char *step = halves.outer;
     SumLoops order = contraction_sum_order(schedule, stage, contraction);
     FOR_EACH (loop, order) {
-        if (loop->var != writer->vars.items[steps] || loop->kind != TERM_QUOTIENT)
+        if (loop->var != writer->vars.items[steps] || loop->kind != TERM_QUOTIENT ||
+            loop->factor <= instruction->depth)
             continue;
-        halves = write_split(writer, DIRECTIVE_SPLIT, halves.inner, loop->factor, "block", "in");
-        LIST_PUSH(writer->arena, *out_sums, halves.outer);
+        Halves blocks =
+            write_split(writer, DIRECTIVE_SPLIT, step, loop->factor / instruction->depth, "block", "in");
+        LIST_PUSH(writer->arena, *out_sums, blocks.outer);
+        step = blocks.inner;
     }
-    halves = write_split(writer, DIRECTIVE_SPLIT, halves.inner, instruction->depth, "step", "term");
-    LIST_PUSH(writer->arena, *out_sums, halves.outer);
+    LIST_PUSH(writer->arena, *out_sums, step);
     write_directive(writer, DIRECTIVE_TENSORIZE, columns, halves.inner, instruction->name, NULL);
     return true;
 }

@@ -92,28 +92,58 @@ static Operand convert(const Rewriter *rewriter, const Quantized *factor, DType 
                      expr_add_by(factor->zero, offset)};
 }
 
-/* `sum - factor * sum(term)`, where the second sum is a stage over the axes that it needs. */
+/* A load of a new stage that holds a sum, and has an axis for each of `axes` that the sum needs. */
+static const Expr *store_total(const Rewriter *rewriter, const Expr *sum, const Expr *const *axes, int count,
+                               const char *suffix)
+{
+    Graph *graph = rewriter->graph;
+    const Expr *kept[MAX_RANK], *shape[MAX_RANK];
+    int rank = 0;
+    for (int axis = 0; axis < count; axis++) {
+        kept[rank] = axes[axis];
+        shape[rank] = axes[axis]->extent;
+        rank += expr_uses(sum, axes[axis]) || shape[rank]->range.low == 0;
+    }
+    const char *name = arena_format(graph->arena, "%s.%s", rewriter->stage->name, suffix);
+    Stage *total = graph_declare(graph, name, DTYPE_I32, rank, shape, NULL);
+    total->node = rewriter->stage->node;
+    total->body = expr_substitute(sum, kept, total->axes, rank);
+    LIST_PUSH(graph->arena, *rewriter->added, total);
+    return expr_load(total, kept);
+}
+
+/* The sum of one operand's terms. Windows overlap, so each place's channels are first added up once. */
+static const Expr *sum_of(const Rewriter *rewriter, const Expr *term)
+{
+    const Expr *sum = rewriter->sum, *load = term->kind == EXPR_CAST ? term->args[0] : term;
+    int axis = load->kind == EXPR_LOAD ? expr_position(load->args, load->count, rewriter->var) : -1;
+    if (axis < 0 || sum->count == 2 || reads_only_constants(load) || !load->is_total ||
+        axis_in_words(load, rewriter->var, 1) != axis)
+        return expr_reduce(EXPR_ADD, term, sum->args + 1, sum->count - 1);
+    Stage *source = load->stage;
+    const Expr *position[MAX_RANK];
+    for (int i = 0; i < source->rank; i++)
+        position[i] = i == axis ? rewriter->var : source->axes[i];
+    const Expr *channel = expr_load(source, position);
+    const Expr *channels = expr_reduce(EXPR_ADD, expr_cast(DTYPE_I32, channel), &rewriter->var, 1);
+    const Expr *place = store_total(rewriter, channels, source->axes, source->rank, "channels");
+    Exprs taps = {0};
+    for (int i = 1; i < sum->count; i++)
+        if (sum->args[i] != rewriter->var)
+            LIST_PUSH(rewriter->graph->arena, taps, sum->args[i]);
+    return expr_reduce(EXPR_ADD, expr_substitute(place, source->axes, load->args, source->rank), taps.items,
+                       taps.count);
+}
+
+/* `sum - factor * sum(term)` */
 static const Expr *take_away(const Rewriter *rewriter, const Expr *sum, const Expr *factor, const Expr *term,
                              const char *suffix)
 {
     if (expr_is(factor, 0))
         return sum;
-    Graph *graph = rewriter->graph;
     const Stage *stage = rewriter->stage;
-    const Expr *axes[MAX_RANK], *shape[MAX_RANK];
-    int rank = 0;
-    for (int axis = 0; axis < stage->rank; axis++) {
-        axes[rank] = stage->axes[axis];
-        shape[rank] = stage->shape[axis];
-        rank += expr_uses(term, stage->axes[axis]) || shape[rank]->range.low == 0;
-    }
-    Stage *total = graph_declare(graph, arena_format(graph->arena, "%s.%s", stage->name, suffix), DTYPE_I32,
-                                 rank, shape, NULL);
-    total->node = stage->node;
-    total->body = expr_reduce(EXPR_ADD, expr_substitute(term, axes, total->axes, rank),
-                              rewriter->sum->args + 1, rewriter->sum->count - 1);
-    LIST_PUSH(graph->arena, *rewriter->added, total);
-    return expr_sub(sum, expr_mul(factor, expr_load(total, axes)));
+    return expr_sub(sum, expr_mul(factor, store_total(rewriter, sum_of(rewriter, term), stage->axes,
+                                                      stage->rank, suffix)));
 }
 
 static const Expr *sum_centred(const Rewriter *rewriter, Operand first, Operand second)

@@ -145,6 +145,10 @@ static Tensor random_input(Arena *arena, Random *random, const OpTensor *input, 
     int high = input->holds_indices  ? (int)input_size(sizes, input->limit) - 1
                : kind == NUMBER_BOOL ? 1
                                      : LARGEST_DATUM;
+    if (input->fills_type) { /* the cast wraps */
+        low = 0;
+        high = (1 << 8 * dtype_size(tensor.type)) - 1;
+    }
     tensor.data = arena_alloc(arena, (size_t)tensor_bytes(&tensor));
     for (int64_t i = 0; i < tensor_count(&tensor); i++) {
         Scalar value = {.integer = random_between(random, low, high)};

@@ -22,9 +22,11 @@ typedef struct {
     RandomOp *op;
     DType type;
     const char *type_name; /* that type's own, or a variable's */
+    Text *body;
     bool has_rest, is_inexact;
-    bool names_sizes; /* sizes that derive from others are lets */
-    int taps;         /* an attribute's value, and so another way to write that size */
+    bool is_quantized; /* its products' operands are */
+    bool names_sizes;  /* sizes that derive from others are lets */
+    int taps;          /* an attribute's value, and so another way to write that size */
     OpTensors defined;
     LIST(OpIndex) indices; /* those in scope */
     int names_made;
@@ -59,6 +61,9 @@ OpValue random_reduction_over(OpWriter *writer, const char *ranges, int count, d
 const char *random_condition(OpWriter *writer, int depth);
 /* An exact value, converted to any type, which it also gives. */
 OpValue random_conversion(OpWriter *writer, int depth, DType *out_type);
+
+/* random_quantized.c. Appends a statement that converts a new input, and gives that statement's name. */
+const char *write_quantized_operand(OpWriter *writer, const Extent *shape, int rank);
 
 /* random_product.c. These append an op's statements, and give the declarations of its outputs. */
 const char *write_matmuls(OpWriter *writer, Text *body);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "compiler/plan/instruction.h"
+
 /* Far below the compiler's limit, to keep the C compiler quick. */
 enum { MOST_UNROLLED = 16 };
 
@@ -101,6 +103,40 @@ static void vectorize(Nest *nest)
     }
 }
 
+static const Instruction *find_instruction(const Target *target, const Expr *sum)
+{
+    const Expr *product = sum && sum->combiner == EXPR_ADD && sum->type == DTYPE_I32 ? sum->args[0] : NULL;
+    if (!product || product->kind != EXPR_MUL || product->args[0]->kind != EXPR_CAST ||
+        product->args[1]->kind != EXPR_CAST)
+        return NULL;
+    return instruction_for(target, product->args[0]->args[0]->type, product->args[1]->args[0]->type);
+}
+
+/* The inner loop is left out of the nest's list, since nothing else may name it. */
+static const char *split_terms(Nest *nest, RandomLoop *loop, int depth)
+{
+    const char *steps = new_name(nest), *terms = new_name(nest);
+    block_add(nest->arena, nest->block, DIRECTIVE_SPLIT, loop->name, steps, terms, NULL)->factor = depth;
+    *loop = (RandomLoop){steps, loop->role,
+                         .extent = loop->extent == ANY_SIZE ? ANY_SIZE : (loop->extent + depth - 1) / depth};
+    return terms;
+}
+
+/* Turns the `vectorize` that was just written, if one was, into a `tensorize`. */
+static void tensorize(Nest *nest, const Instruction *instruction)
+{
+    ScheduleBlock *block = nest->block;
+    if (!block->directives.count ||
+        block->directives.items[block->directives.count - 1].kind != DIRECTIVE_VECTORIZE)
+        return;
+    const char *lanes = block->directives.items[--block->directives.count].names.items[0];
+    RandomLoop *loop = &nest->loops.items[nest->loops.count - 1];
+    while (loop->role != RUNS_OVER_TERMS)
+        loop--;
+    const char *terms = split_terms(nest, loop, instruction->depth);
+    block_add(nest->arena, block, DIRECTIVE_TENSORIZE, lanes, terms, instruction->name, NULL);
+}
+
 static void bind(Nest *nest, const RandomLoop *loop, const char *level, int axis)
 {
     block_add(nest->arena, nest->block, DIRECTIVE_BIND, loop->name,
@@ -175,6 +211,8 @@ RandomLoops random_loops(Random *random, const Target *target, const Stage *stag
         RANDOM_PICK(random, changes)(&nest);
     if (random_percent(random, is_gpu ? 35 : 75))
         vectorize(&nest);
+    if (find_instruction(target, reduction))
+        tensorize(&nest, find_instruction(target, reduction));
     if (is_gpu && (!is_guest || (standing == STANDS_IN_BLOCK && random_percent(random, 60))))
         bind_loops(&nest, !is_guest);
     mark_the_rest(&nest, !is_guest && !is_gpu);

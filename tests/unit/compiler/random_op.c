@@ -130,15 +130,19 @@ RandomOp random_op(Arena *arena, Random *random)
     do
         writer.type = random_percent(random, 65) ? DTYPE_F32 : (DType)random_below(random, DTYPE_COUNT);
     while (writer.type == DTYPE_BOOL);
-    writer.type_name = random_percent(random, 30) ? "T" : dtype_name(writer.type);
-    writer.has_rest = random_percent(random, 12);
+    int form = random_below(random, 10);
+    op.is_dense = form < 2;
+    writer.is_quantized = op.is_dense && random_percent(random, 40);
+    if (writer.is_quantized)
+        writer.type = random_percent(random, 65) ? DTYPE_I32 : DTYPE_F32;
+    writer.type_name = !writer.is_quantized && random_percent(random, 30) ? "T" : dtype_name(writer.type);
+    writer.has_rest = !writer.is_quantized && random_percent(random, 12);
     writer.names_sizes = random_percent(random, 30);
     const char *attributes = choose_attributes(&writer);
 
     Text body = {.arena = arena};
+    writer.body = &body;
     write_size_lets(&writer, &body);
-    int form = random_below(random, 10);
-    op.is_dense = form < 2;
     const char *outputs = (form == 0   ? write_matmuls
                            : form == 1 ? write_convolutions
                                        : write_statements)(&writer, &body);

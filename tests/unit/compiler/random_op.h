@@ -37,6 +37,7 @@ typedef struct {
     int rank;
     Extent shape[MOST_OP_RANK];
     double bound, error; /* on the size of its values, and on their rounding error */
+    bool fills_type;     /* an input of narrow integers whose values are not small */
     bool is_read;
     bool is_weight;     /* an input that a model holds as a constant */
     bool holds_indices; /* its values are below `limit` */

@@ -16,6 +16,8 @@ static Extent number(int value)
 
 static const char *operand(OpWriter *writer, const Extent *shape, int rank)
 {
+    if (writer->is_quantized)
+        return write_quantized_operand(writer, shape, rank);
     OpTensor *input = add_input(writer, writer->type);
     for (; input->rank < rank; input->rank++)
         input->shape[input->rank] = shape[input->rank];

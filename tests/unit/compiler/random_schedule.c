@@ -192,6 +192,15 @@ static Directive *add_copy(Scheduler *scheduler, Choices *choices, const Stage *
     return copy;
 }
 
+/* A gathered copy is widened, so an instruction would no longer suit it. */
+static bool is_tensorized(const ScheduleBlock *block)
+{
+    FOR_EACH (directive, block->directives)
+        if (directive->kind == DIRECTIVE_TENSORIZE)
+            return true;
+    return false;
+}
+
 static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Stage *operand)
 {
     Random *random = scheduler->random;
@@ -211,7 +220,8 @@ static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Sta
     }
     Directive *first = add_copy(scheduler, choices, operand, depth,
                                 is_gpu && is_cooperative(choices) && random_percent(random, 70));
-    first->gathered = is_factor(choices->stage, operand) && random_percent(random, 50);
+    first->gathered =
+        is_factor(choices->stage, operand) && !is_tensorized(&choices->block) && random_percent(random, 50);
     if (random_percent(random, 25))
         add_copy(scheduler, choices, operand, random_between(random, depth, count - 1), false);
 }

@@ -39,7 +39,7 @@ typedef struct {
 
 /* How often the cases reached what only some of them can. */
 static struct {
-    int64_t reuses, prepared, faults, oversized, barriers;
+    int64_t reuses, prepared, faults, oversized, barriers, dots;
 } seen;
 
 /* Outside the test's frame, so that it can still be shown after a kernel has crashed. */
@@ -302,6 +302,8 @@ static Status run_case(Case *test)
     seen.prepared += plan->prepare.count > 0;
     FOR_EACH (kernel, plan->kernels)
         seen.barriers += strstr(kernel->source, "barrier(") || strstr(kernel->source, "__syncthreads(");
+    FOR_EACH (kernel, plan->kernels)
+        seen.dots += strstr(kernel->source, "= dot_") != NULL;
     TRY(load_plan(test, plan));
     int64_t *sizes = NEW_ARRAY(&test->arena, int64_t, plan->sizes.count);
     if (!plan_bind(plan, test->request.call.inputs, sizes))
@@ -407,6 +409,7 @@ TEST(kernels_agree_with_the_interpreter)
         assert_true(seen.reuses > cases); /* plans are meant to be general */
         assert_true(gpu.device || seen.prepared > cases / 50);
         assert_true(!gpu.device || seen.barriers > cases / 4);
+        assert_true(gpu.device || seen.dots > cases / 200);
         assert_true(seen.faults > cases / 50);
         assert_true(seen.oversized <= cases / (gpu.device ? 10 : 100));
     }
