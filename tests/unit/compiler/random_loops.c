@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compiler/plan/instruction.h"
+#include "compiler/schedule/schedule.h"
 
 /* Far below the compiler's limit, to keep the C compiler quick. */
 enum { MOST_UNROLLED = 16 };
@@ -13,6 +14,7 @@ typedef struct {
     const Target *target;
     ScheduleBlock *block;
     RandomLoops loops;
+    Names first_names; /* of the stage's own loops, which are distinct where its variables' are not */
     int names_made;
     bool has_partials;
 } Nest;
@@ -192,7 +194,8 @@ static void add_loop(Nest *nest, const Expr *var, RunsOver role, bool keeps_exte
 {
     int64_t extent =
         keeps_extent && var->extent->kind == EXPR_CONSTANT ? var->extent->value.integer : ANY_SIZE;
-    LIST_PUSH(nest->arena, nest->loops, (RandomLoop){var->name, role, .extent = extent});
+    LIST_PUSH(nest->arena, nest->loops,
+              (RandomLoop){nest->first_names.items[nest->loops.count], role, .extent = extent});
 }
 
 RandomLoops random_loops(Random *random, const Target *target, const Stage *stage, Standing standing,
@@ -202,6 +205,7 @@ RandomLoops random_loops(Random *random, const Target *target, const Stage *stag
     Nest nest = {.arena = expr_arena(stage->body), .random = random, .target = target, .block = block};
     bool is_guest = standing != STANDS_AT_ROOT, is_gpu = target_is_gpu(target);
     const Expr *reduction = stage_reduction(stage);
+    nest.first_names = schedule_loop_names(nest.arena, stage);
     for (int axis = 0; axis < stage->rank; axis++) /* a guest covers only what one turn of its host reads */
         add_loop(&nest, stage->axes[axis], RUNS_OVER_POINTS, !is_guest);
     for (int i = 1; reduction && i < reduction->count; i++)
