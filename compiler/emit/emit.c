@@ -202,8 +202,9 @@ static void print_stmt(Printer *printer, const Stmt *stmt)
     case STMT_BARRIER: printer_line(printer, "%s;", printer->dialect->gpu->barrier); break;
     case STMT_TOGETHER: print_stmt(printer, stmt->body); break;
     case STMT_PREFETCH:
-        printer_line(printer, "__builtin_prefetch(&%s);",
-                     printer_element(printer, stmt->buffer, stmt->index, 1));
+        printer_line(printer, "__builtin_prefetch(&%s%s);",
+                     printer_element(printer, stmt->buffer, stmt->index, 1),
+                     stmt->is_distant ? ", 0, 2" : "");
         break;
     }
 }

@@ -1,5 +1,7 @@
 #include "compiler/graph/expr.h"
 
+#include <math.h>
+
 #include "compiler/graph/bounds.h"
 #include "compiler/graph/index.h"
 #include "compiler/graph/intern.h"
@@ -84,9 +86,18 @@ static const Expr *settled(const Expr *expr)
     return expr->kind == EXPR_VAR && expr->range.high == 0 ? expr_index(expr->pool, 0) : expr;
 }
 
+/* These functions are approximate anyway, so their argument need not wait for an exact quotient. */
+static const Expr *without_division(ExprKind kind, const Expr *a)
+{
+    if ((kind != EXPR_ERF && kind != EXPR_TANH) || a->kind != EXPR_DIV || a->args[1]->kind != EXPR_CONSTANT ||
+        !isnormal((float)a->args[1]->value.real) || !isnormal((float)(1 / a->args[1]->value.real)))
+        return a;
+    return expr_mul(a->args[0], expr_real(a->pool, a->type, 1 / a->args[1]->value.real));
+}
+
 const Expr *expr_unary(ExprKind kind, const Expr *a)
 {
-    a = settled(a);
+    a = without_division(kind, settled(a));
     if (a->kind == EXPR_CONSTANT)
         return expr_constant(a->pool, a->type, scalar_apply(kind, a->type, a->value, a->value));
     if (a->is_index && kind == EXPR_NEG)

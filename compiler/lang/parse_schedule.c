@@ -122,6 +122,7 @@ static void add_operands(Parser *parser, Directive *directive)
     case DIRECTIVE_PREFETCH:
         add_name(parser, directive, "at");
         add_factor(parser, directive);
+        directive->spread = parser_accept(parser, "spread");
         break;
     case DIRECTIVE_TENSORIZE:
         add_further_names(parser, directive);

@@ -86,9 +86,10 @@ const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, con
         (Stmt){.kind = STMT_STORE, .buffer = buffer, .index = index, .value = value, .active = active});
 }
 
-const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index)
+const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index, bool is_distant)
 {
-    return make(index, (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index});
+    return make(index,
+                (Stmt){.kind = STMT_PREFETCH, .buffer = buffer, .index = index, .is_distant = is_distant});
 }
 
 const Stmt *stmt_poll(Arena *arena)
@@ -166,7 +167,7 @@ static const Stmt *rebuild(Arena *arena, const Stmt *stmt, StmtTransform *transf
     case STMT_LET: return stmt_let(stmt->var, stmt->value, body);
     case STMT_ALLOCATE: return stmt_allocate(stmt->buffer, body);
     case STMT_STORE: return stmt_store(stmt->buffer, stmt->index, stmt->value, stmt->active);
-    case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index);
+    case STMT_PREFETCH: return stmt_prefetch(stmt->buffer, stmt->index, stmt->is_distant);
     case STMT_POLL: return stmt_poll(arena);
     case STMT_BARRIER: return stmt_barrier(arena);
     case STMT_TOGETHER: return stmt_together(body);

@@ -63,6 +63,7 @@ struct Stmt {
     const Stmt *body, *otherwise;
     Stmts children;
     Arena *arena;
+    bool is_distant;    /* a PREFETCH of what is not needed soon enough for the first-level cache */
     bool is_collective; /* it is, or holds, a BARRIER or a TOGETHER */
 };
 
@@ -111,7 +112,7 @@ const Stmt *stmt_let(const Expr *var, const Expr *value, const Stmt *body);
 const Stmt *stmt_if(const Expr *condition, const Stmt *body, const Stmt *otherwise);
 const Stmt *stmt_allocate(Buffer *buffer, const Stmt *body);
 const Stmt *stmt_store(Buffer *buffer, const Expr *index, const Expr *value, const Expr *active);
-const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index);
+const Stmt *stmt_prefetch(Buffer *buffer, const Expr *index, bool is_distant);
 const Stmt *stmt_poll(Arena *arena);
 const Stmt *stmt_barrier(Arena *arena);
 const Stmt *stmt_together(const Stmt *body);

@@ -33,7 +33,7 @@ int source_column(SourcePlace place);
     X(COMPUTE_ROOT, "compute_root")                                                              \
     X(LAYOUT, "layout")       /* 0 as terms */                                                   \
     X(STAGE, "stage")         /* 0 at 1 in local|shared [double_buffered] [packed] [gathered] */ \
-    X(PREFETCH, "prefetch")   /* 0 at 1 by factor */                                             \
+    X(PREFETCH, "prefetch")   /* 0 at 1 by factor [spread] */                                    \
     X(TENSORIZE, "tensorize") /* 0, 1, ... with last */                                          \
     X(REWRITE, "rewrite")     /* 0 */                                                            \
     X(CALL, "call")           /* 0 */
@@ -59,7 +59,7 @@ typedef struct {
     Names names;
     int64_t factor; /* from 1 to MAX_FACTOR */
     LIST(LayoutTerm) terms;
-    bool in_shared, double_buffered, packed, gathered;
+    bool in_shared, double_buffered, packed, gathered, spread;
 } Directive;
 
 /* Whether its first name is that of a stage, and not of a loop. */

@@ -85,7 +85,7 @@ static void print_operands(Text *text, const Directive *directive)
     case DIRECTIVE_PREFETCH:
         print_name(text, " ", names[0]);
         print_name(text, " at ", names[1]);
-        text_format(text, " by %" PRId64, directive->factor);
+        text_format(text, " by %" PRId64 "%s", directive->factor, directive->spread ? " spread" : "");
         break;
     default: print_names(text, names, count); break;
     }

@@ -11,7 +11,8 @@ static const struct {
 } rewrites[] = {
     {"byte_operands", rewrite_byte_operands},   {"short_operands", rewrite_short_operands},
     {"plain_operands", rewrite_plain_operands}, {"separate_groups", rewrite_separate_groups},
-    {"separate_sum", rewrite_separate_sum},
+    {"separate_sum", rewrite_separate_sum},     {"winograd2", rewrite_winograd2},
+    {"winograd4", rewrite_winograd4},
 };
 
 static Status apply_rewrite(Graph *graph, Stage *stage, const Directive *directive, Stages *order)

@@ -36,6 +36,9 @@ typedef struct {
     TunedRecords tuned;
     Topics *survey; /* where choices are noted; if NULL, `tuned` is not consulted either */
 
+    double spare_weight_bytes; /* by which automatic rewrites may still enlarge the weights */
+    bool has_weighed;
+
     LIST(StageSchedule *) stages; /* by id */
 } Schedule;
 

@@ -45,7 +45,8 @@ static Status import_softmax(Node *node)
     TRY(add_exponentials(node, &parts));
     Stage *result = node_output(node, 0, node->type, parts.rows.shape);
     const Expr *total = reduction_read(&parts.rows, parts.total, axes_of(result));
-    node_define(node, result, expr_div(read_at(parts.exponentials, axes_of(result)), total));
+    const Expr *share = expr_div(expr_real(node->pool, total->type, 1), total); /* one division for a row */
+    node_define(node, result, expr_mul(read_at(parts.exponentials, axes_of(result)), share));
     return OK;
 }
 

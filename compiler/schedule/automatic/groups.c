@@ -3,6 +3,7 @@
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/automatic/loops.h"
+#include "compiler/schedule/automatic/transform.h"
 
 static bool is_member(const Group *group, const Stage *stage)
 {
@@ -17,12 +18,13 @@ static bool can_be_grouped(Schedule *schedule, Stage *stage, int shared_axes)
     const StageSchedule *entry = schedule_of(schedule, stage);
     Layout dense = layout_row_major(stage->rank);
     Contraction contraction;
+    Transform transform;
     return stage->kind == STAGE_COMPUTED && entry->is_automatic && !entry->is_copy && !entry->is_prepared &&
            stage->rank >= shared_axes && layout_equal(&entry->layout, &dense) &&
            !schedule_host(schedule, entry, NULL) &&
            (target_is_gpu(schedule->target)
                 ? !schedule_find(entry, DIRECTIVE_BIND) && !schedule_find(entry, DIRECTIVE_CALL)
-                : !find_contraction(schedule, stage, &contraction));
+                : !find_contraction(schedule, stage, &contraction) && !find_transform(stage, &transform));
 }
 
 /* Whether only the group reads the stage, and each row of it only for the same row. */

@@ -3,6 +3,7 @@
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/gpu.h"
+#include "compiler/schedule/automatic/transform.h"
 #include "compiler/schedule/automatic/writer.h"
 
 enum { MOST_FUSED_NODES = 400 };
@@ -79,6 +80,20 @@ static bool suits_gpu_reader(const StageSchedule *entry, Form form, const Stage 
            is_read_once(stage, reader);
 }
 
+/* A kernel is shaped around one reduction or one transform, which must keep its axes. */
+static bool spoils_transform(const Stage *stage, const Stage *reader)
+{
+    Transform transform;
+    bool is_shaped = reader->body->has_reduce || find_transform(reader, &transform);
+    if (!find_transform(stage, &transform))
+        return is_shaped && stage->body->has_reduce;
+    Exprs loads = expr_loads_of(reader->body, stage);
+    FOR_EACH (load, loads)
+        for (int axis = 0; axis < stage->rank; axis++)
+            is_shaped |= (*load)->args[axis]->count > 0;
+    return is_shaped;
+}
+
 static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *reader)
 {
     const Stage *stage = entry->stage;
@@ -99,12 +114,14 @@ static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *
         return suits_gpu_reader(entry, form, reader);
     Contraction contraction;
     bool is_operand = is_summed(reader, stage) && find_contraction(schedule, reader, &contraction);
+    Transform transform;
     if (form == FORM_PATCHED)
-        return !is_operand || !contraction.is_dense;
+        return is_operand ? !contraction.is_dense : copies == 1 || !find_transform(reader, &transform);
     /* A panel that one row reads once, as a decoder's query does its keys, would never repay its packing. */
     bool may_be_inlined = !is_operand || (contraction.is_dense && contraction.panel->stage == stage &&
                                           !stage->body->has_reduce);
-    return may_be_inlined && entry->readers.count == 1 && is_read_once(stage, reader);
+    return may_be_inlined && entry->readers.count == 1 && is_read_once(stage, reader) &&
+           !spoils_transform(stage, reader);
 }
 
 /* A block that somebody wrote may name this stage as a tensor or as a place. */

@@ -5,6 +5,7 @@
 #include "compiler/schedule/automatic/dot.h"
 #include "compiler/schedule/automatic/loops.h"
 #include "compiler/schedule/automatic/tile.h"
+#include "compiler/schedule/automatic/transform.h"
 #include "compiler/schedule/automatic/writer.h"
 
 static bool stays_whole_in_blocks(const Schedule *schedule, const Expr *index, const Expr *var, int64_t block)
@@ -137,6 +138,12 @@ void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry)
     const Stage *stage = entry->stage;
     Writer writer = writer_start(schedule, entry);
     Contraction contraction;
+    Transform transform;
+    if (!entry->is_prepared && find_transform(stage, &transform)) {
+        write_transform_layouts(schedule, &writer, &transform);
+        block_result(schedule, &writer, transform.vector_axis);
+        return;
+    }
     if (!find_contraction(schedule, stage, &contraction)) {
         int axis = inherited_axis(schedule, stage);
         block_result(schedule, &writer, axis >= 0 ? axis : convolved_axis(schedule, entry));

@@ -5,8 +5,25 @@
 
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/automatic.h"
+#include "compiler/schedule/automatic/bands.h"
 #include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/automatic/groups.h"
+#include "compiler/schedule/automatic/transform.h"
+
+bool is_free_to_place(const Schedule *schedule, const StageSchedule *entry)
+{
+    return entry->stage->kind == STAGE_COMPUTED && entry->is_automatic && !entry->is_copy &&
+           !entry->is_prepared && !schedule_host(schedule, entry, NULL) &&
+           !graph_why_whole(schedule->graph, entry->stage);
+}
+
+Writer start_guest(Schedule *schedule, StageSchedule *entry, const Stage *host, const char *loop)
+{
+    Writer writer = writer_start(schedule, entry);
+    write_directive(&writer, DIRECTIVE_COMPUTE_AT, host->name, loop, NULL);
+    writer.has_tasks = false;
+    return writer;
+}
 
 static void write_host(Schedule *schedule, Writer *writer, int shared_axes, bool is_parallel)
 {
@@ -31,8 +48,8 @@ static void write_cpu_group(Schedule *schedule, const Group *group, int shared_a
         work += estimate_work(*member);
     write_host(schedule, &writer, shared_axes, work >= WORK_FOR_THREADS);
     for (int i = 1; i < group->members.count; i++) {
-        Writer guest = writer_start(schedule, schedule_of(schedule, group->members.items[i]));
-        write_directive(&guest, DIRECTIVE_COMPUTE_AT, root->name, writer.loops.items[shared_axes - 1], NULL);
+        Writer guest = start_guest(schedule, schedule_of(schedule, group->members.items[i]), root,
+                                   writer.loops.items[shared_axes - 1]);
         write_streaming_loops(schedule, &guest, shared_axes);
     }
 }
@@ -50,8 +67,7 @@ static void write_gpu_group(Schedule *schedule, const Group *group, int shared_a
     write_bind(&writer, row, "block.x");
     write_gpu_row(&writer, shared_axes, threads);
     for (int i = 1; i < group->members.count; i++) {
-        Writer guest = writer_start(schedule, schedule_of(schedule, group->members.items[i]));
-        write_directive(&guest, DIRECTIVE_COMPUTE_AT, root->name, row, NULL);
+        Writer guest = start_guest(schedule, schedule_of(schedule, group->members.items[i]), root, row);
         write_gpu_row(&guest, shared_axes, threads);
     }
 }
@@ -109,12 +125,17 @@ static void write_loops(Schedule *schedule, int place)
     Writer writer = writer_start(schedule, entry);
     int named_loops = count_named_loops(schedule, &writer);
     Contraction contraction;
+    Transform transform;
     if (named_loops > entry->stage->rank || (!named_loops && write_as_group(schedule, place)))
         return;
     if (named_loops)
         write_host(schedule, &writer, named_loops, !schedule_host(schedule, entry, NULL));
     else if (target_is_gpu(schedule->target))
         write_gpu_streaming(schedule, &writer, true);
+    else if (write_as_bands(schedule, &writer))
+        return;
+    else if (!entry->is_prepared && find_transform(entry->stage, &transform))
+        write_transform_loops(schedule, &writer, &transform);
     else if (find_contraction(schedule, entry->stage, &contraction) && contraction.is_dense)
         write_dense_loops(schedule, &writer, &contraction);
     else

@@ -6,6 +6,12 @@
 
 void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry);
 
+/* Whether a rule may compute the stage within the loops of its readers. */
+bool is_free_to_place(const Schedule *schedule, const StageSchedule *entry);
+
+/* Places a stage in a loop of `host`, and starts on the stage's own loops. */
+Writer start_guest(Schedule *schedule, StageSchedule *entry, const Stage *host, const char *loop);
+
 /* Register tiles, in blocks that suit the caches. */
 void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *contraction);
 

@@ -6,6 +6,7 @@
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/dot.h"
 #include "compiler/schedule/automatic/gpu.h"
+#include "compiler/schedule/automatic/winograd.h"
 #include "compiler/schedule/automatic/writer.h"
 
 enum { USES_THAT_PAY_FOR_A_COPY = 4 };
@@ -52,7 +53,8 @@ void choose_rewrites(Schedule *schedule, StageSchedule *entry)
         return;
     const Stage *stage = entry->stage;
     if (!target_is_gpu(schedule->target)) {
-        choose_plain_operands(schedule, entry);
+        if (!choose_winograd(schedule, entry))
+            choose_plain_operands(schedule, entry);
         return;
     }
     Writer writer = writer_start(schedule, entry);

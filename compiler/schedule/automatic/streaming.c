@@ -5,6 +5,7 @@
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/loops.h"
+#include "compiler/schedule/automatic/tile.h"
 
 enum { PARTIAL_VECTORS = 4, LONGEST_UNROLLED_WINDOW = 7, WORK_PER_TASK = 1 << 11 };
 
@@ -25,7 +26,7 @@ typedef struct {
 
 static Walk walk_of(const Stream *stream, int axis)
 {
-    return (Walk){stream->writer->loops.items[axis], estimate(stream->stage->shape[axis]), axis};
+    return (Walk){stream->writer->loops.items[axis], stream->writer->extents[axis], axis};
 }
 
 static void follow_storage(Stream *stream, int shared_axes)
@@ -34,7 +35,7 @@ static void follow_storage(Stream *stream, int shared_axes)
     Halves halves[MAX_RANK] = {0};
     for (const StorageTerm *term = layout->terms; term < layout->terms + layout->count; term++) {
         Walk walk = walk_of(stream, term->axis);
-        if (term->axis < shared_axes || stream->stage->axes[term->axis]->range.high == 0)
+        if (term->axis < shared_axes || walk.extent == 1)
             continue;
         if (term->kind != TERM_WHOLE) {
             Halves *split = &halves[term->axis];
@@ -120,12 +121,6 @@ static const char *split_last(Stream *stream, int64_t factor, const char *outer,
     return halves.inner;
 }
 
-/* The most rows, up to `most`, that leave no short last tile. */
-static int even_rows(double extent, int most)
-{
-    return (int)ceil(extent / ceil(extent / most));
-}
-
 /* A reduction across vectors of the result keeps half the registers busy with neighbouring points. */
 static void tile_reduction(Stream *stream)
 {
@@ -208,7 +203,7 @@ static void write_order(Stream *stream, int task_loops)
 void write_streaming_loops(Schedule *schedule, Writer *writer, int shared_axes)
 {
     Stream stream = {.schedule = schedule, .writer = writer, .stage = writer->entry->stage};
-    bool has_own_tasks = !shared_axes && !schedule_host(schedule, writer->entry, NULL);
+    bool has_own_tasks = writer->has_tasks && !shared_axes && !schedule_host(schedule, writer->entry, NULL);
     follow_storage(&stream, shared_axes);
     int sum = find_contiguous_sum(&stream);
     if (has_own_tasks && is_flat(&stream))

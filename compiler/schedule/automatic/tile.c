@@ -9,11 +9,15 @@
 #include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/writer.h"
 
+/* Even where there are ports to spare, the tile with fewer loads is the faster. */
+#define CYCLES_LOST_TO_A_LOAD 0.3
+#define COST_OF_SCATTERED_ROWS 1.08
+
 enum {
     MULTIPLY_LATENCY = 4,
     L2_BYTES_PER_CYCLE = 22,
     MOST_VECTORS = 8,
-    MOST_ROWS = 14,
+
     /* Rows that are not a constant distance apart each take an integer register, and rows that are a multiple
      * of CONFLICTING_STEP apart crowd into one or two sets of the cache. */
     MOST_SCATTERED_ROWS = 7,
@@ -29,12 +33,10 @@ typedef struct {
 static double step_cycles(const Problem *problem, double rows, double vectors)
 {
     double bytes = vectors * problem->target->vector_lanes * 4;
-    double cycles = fmax(fmax(rows * vectors, rows + vectors) / 2, MULTIPLY_LATENCY + 0.4);
+    double cycles = fmax(fmax(rows * vectors, 1.5 * (rows + vectors)) / 2, MULTIPLY_LATENCY + 0.4);
     if (bytes * problem->depth > problem->target->l1_bytes)
         cycles = fmax(cycles, bytes / L2_BYTES_PER_CYCLE);
-    if (bytes * problem->depth > problem->target->l2_bytes * 0.7)
-        cycles *= 1.15;
-    return rows && vectors ? cycles + (rows + vectors) * 0.04 : 0;
+    return rows && vectors ? cycles + (rows + vectors) * CYCLES_LOST_TO_A_LOAD : 0;
 }
 
 static double total_cycles(const Problem *problem, int rows, int vectors)
@@ -82,6 +84,28 @@ static double ragged_cost(const Stage *stage, const Tile *tile)
     return varies ? 1 + HALF_TILE / run : 1;
 }
 
+/* A tile holds whole blocks of channels, and in a grouped convolution it stays within one group. Nor does it
+ * straddle the panels of an operand that the stage reads only a part of at a time, as with attention's heads.
+ */
+static bool suits_columns(Schedule *schedule, const Stage *stage, const Contraction *contraction, int vectors)
+{
+    int width = vectors * schedule->target->vector_lanes;
+    const Expr *var = stage->axes[contraction->vector_axis];
+    const Expr *column = contraction->panel->args[axis_stepped_by(contraction->panel, var)];
+    int64_t step = 0;
+    if (vectors == 1)
+        return true;
+    if (!lane_step(schedule_address(schedule, contraction->other), var, width, &step) || step)
+        return false;
+    return (vectors & (vectors - 1)) == 0 || (width % CHANNEL_BLOCK == 0 && column == var);
+}
+
+/* Beside the sums, a row of the panel and one broadcast value are in registers. */
+static int rows_that_fit(const Target *target, int vectors)
+{
+    return (target->vector_registers - 1) / vectors - 1;
+}
+
 static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction,
                               Tile tile)
 {
@@ -101,11 +125,14 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
         bool is_regular = rows_are_regular(schedule, stage, contraction->other, &tile, &step);
         double most_rows =
             fmin(problem.rows, is_regular && step % CONFLICTING_STEP ? MOST_ROWS : MOST_SCATTERED_ROWS);
-        for (tile.vectors = 1; tile.vectors <= MOST_VECTORS; tile.vectors *= 2) {
-            int most = (target->vector_registers - 1) / tile.vectors - 1;
+        for (tile.vectors = 1; tile.vectors <= MOST_VECTORS; tile.vectors++) {
+            if (!suits_columns(schedule, stage, contraction, tile.vectors))
+                continue;
+            int most = rows_that_fit(target, tile.vectors);
             for (tile.rows = (int)fmin(most, most_rows); tile.rows >= 1; tile.rows--) {
                 double cycles = total_cycles(&problem, tile.rows, tile.vectors) *
-                                (is_regular ? 1 - 1e-3 * tile.fused : 1.03) * ragged_cost(stage, &tile);
+                                (is_regular ? 1 - 1e-3 * tile.fused : COST_OF_SCATTERED_ROWS) *
+                                ragged_cost(stage, &tile);
                 if (choice_offer(&choice, cycles, "%dx%d/%d", tile.rows, tile.vectors, tile.fused))
                     best = tile;
             }
@@ -121,15 +148,17 @@ Tile choose_tile(Schedule *schedule, const Stage *stage, const Contraction *cont
         if (contraction->is_row[axis] && stage->axes[axis]->range.high > 0)
             tile.row_axes[tile.row_axis_count++] = axis;
     tile.fused = tile.row_axis_count > 0;
-    if (contraction->is_dense) {
-        tile = choose_dense_tile(schedule, stage, contraction, tile);
-        /* In a grouped convolution, a tile stays within one group. */
-        int64_t step = 0;
-        const Expr *address = schedule_address(schedule, contraction->other),
-                   *var = stage->axes[contraction->vector_axis];
-        while (tile.vectors > 1 &&
-               (!lane_step(address, var, tile.vectors * schedule->target->vector_lanes, &step) || step))
-            tile.vectors /= 2;
-    }
+    return contraction->is_dense ? choose_dense_tile(schedule, stage, contraction, tile) : tile;
+}
+
+int even_rows(double extent, int most)
+{
+    return (int)ceil(extent / ceil(extent / most));
+}
+
+Tile tile_for_band(const Target *target, Tile tile, double run)
+{
+    tile.fused = tile.row_axis_count > 0;
+    tile.rows = even_rows(run, (int)fmin(rows_that_fit(target, tile.vectors), MOST_ROWS));
     return tile;
 }

@@ -3,6 +3,8 @@
 
 #include "compiler/schedule/automatic/contraction.h"
 
+enum { MOST_ROWS = 14 };
+
 typedef struct {
     int vectors, rows;
     int row_axes[MAX_RANK], row_axis_count; /* those longer than 1, outermost first */
@@ -10,6 +12,12 @@ typedef struct {
 } Tile;
 
 Tile choose_tile(Schedule *schedule, const Stage *stage, const Contraction *contraction);
+
+/* The same vectors, with rows for a band that is `run` long on the last row axis. */
+Tile tile_for_band(const Target *target, Tile tile, double run);
+
+/* The most rows, up to `most`, that leave no short last tile. */
+int even_rows(double extent, int most);
 
 /* Channels to a block. It is the same for every processor, and a whole number of vectors on each. */
 enum { CHANNEL_BLOCK = 16 };

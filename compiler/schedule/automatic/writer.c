@@ -45,8 +45,13 @@ void names_append(Arena *arena, Names *names, Names more)
 Writer writer_start(Schedule *schedule, StageSchedule *entry)
 {
     Arena *arena = schedule->graph->arena;
-    Writer writer = {
-        arena, entry, schedule_loop_vars(entry->stage), schedule_loop_names(arena, entry->stage), {0}};
+    Writer writer = {.arena = arena,
+                     .entry = entry,
+                     .vars = schedule_loop_vars(entry->stage),
+                     .loops = schedule_loop_names(arena, entry->stage),
+                     .has_tasks = true};
+    for (int axis = 0; axis < entry->stage->rank; axis++)
+        writer.extents[axis] = estimate(entry->stage->shape[axis]);
     names_append(arena, &writer.taken, writer.loops);
     return writer;
 }

@@ -16,6 +16,10 @@ typedef struct {
     Exprs vars;  /* the stage's axes, then its reduction's variables */
     Names loops; /* their loops */
     Names taken;
+
+    /* The points along each axis that these loops cover: fewer than all, within another loop. */
+    double extents[MAX_RANK];
+    bool has_tasks; /* the parallel loops are for this rule to choose */
 } Writer;
 
 typedef struct {

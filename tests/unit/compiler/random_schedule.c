@@ -213,9 +213,10 @@ static void choose_for_operand(Scheduler *scheduler, Choices *choices, const Sta
     scheduler->choices[operand->id].needs_root = true;
     int depth = random_below(random, count);
     if (random_percent(random, is_gpu ? 10 : 30)) {
-        block_add(scheduler->arena, &choices->block, DIRECTIVE_PREFETCH, operand->name,
-                  choices->loops.items[depth].name, NULL)
-            ->factor = random_between(random, 1, 8);
+        Directive *prefetch = block_add(scheduler->arena, &choices->block, DIRECTIVE_PREFETCH, operand->name,
+                                        choices->loops.items[depth].name, NULL);
+        prefetch->factor = random_between(random, 1, 8);
+        prefetch->spread = prefetch->factor % 2;
         return;
     }
     Directive *first = add_copy(scheduler, choices, operand, depth,

@@ -209,6 +209,24 @@ static const Tensor *without_weights(Case *test, const Tensor *inputs)
     return kept.items;
 }
 
+/* The ops' sums are of small whole numbers, and exact in any order. Winograd's larger tiles divide them, so
+ * there a result may be a little off, or round the other way in 16 bits. A wrong term is off by at least 1.
+ */
+static double winograd_error(Case *test, const Tensor *wanted)
+{
+    Text schedule = {.arena = &test->arena};
+    if (test->op.is_dense)
+        status_free(explain_function(&test->arena, &test->request, EXPLAIN_SCHEDULE, &schedule));
+    if (!strstr(text_string(&schedule), "rewrite winograd4"))
+        return 0;
+    double largest = 0, last_bit = wanted->type == DTYPE_F16    ? 0x1p-11
+                                   : wanted->type == DTYPE_BF16 ? 0x1p-8
+                                                                : 0;
+    for (int64_t i = 0; i < tensor_count(wanted); i++)
+        largest = fmax(largest, fabs(scalar_read(wanted->type, wanted->data, i).real));
+    return 1e-3 + largest * last_bit;
+}
+
 static Status run_and_compare(Case *test, const Tensor *inputs, const int64_t *sizes, const Tensor *wanted)
 {
     Tensor *got = NEW_ARRAY(&test->arena, Tensor, test->op.outputs.count);
@@ -216,7 +234,8 @@ static Status run_and_compare(Case *test, const Tensor *inputs, const int64_t *s
     TRY(gpu.device ? device_runner_run(&test->arena, &test->random, &test->device_runner, inputs, sizes, got)
                    : plan_runner_run(&test->arena, &test->random, &test->runner, inputs, sizes, got));
     for (int i = 0; i < test->op.outputs.count; i++)
-        TRY(compare(&got[i], &wanted[i], test->op.outputs.items[i]->error));
+        TRY(compare(&got[i], &wanted[i],
+                    test->op.outputs.items[i]->error + winograd_error(test, &wanted[i])));
     return OK;
 }
 
