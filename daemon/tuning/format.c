@@ -114,7 +114,7 @@ static Status read_record(Arena *arena, json_t *object, TunedRecord *record)
 static Status read_file(Arena *arena, const json_t *file, TunedRecords *records)
 {
     const char *format = json_string_value(json_object_get(file, "format"));
-    json_int_t version = json_integer_value(json_object_get(file, "version"));
+    double version = json_number_value(json_object_get(file, "version"));
     const json_t *list = json_object_get(file, "records");
     if (!format || strcmp(format, FORMAT_NAME) != 0 || version < 1)
         return status_error(
@@ -122,8 +122,7 @@ static Status read_file(Arena *arena, const json_t *file, TunedRecords *records)
             "expected a file from `computectl records export`, with its \"format\" and \"version\"");
     if (version > VERSION)
         return status_error(STATUS_FAILED_PRECONDITION,
-                            "the records are of version %" JSON_INTEGER_FORMAT
-                            ", and this daemon reads up to %d; upgrade it",
+                            "the records are of version %g, and this daemon reads up to %d; upgrade it",
                             version, VERSION);
     if (!json_is_array(list))
         return status_error(STATUS_INVALID_ARGUMENT, "\"records\" must be a list");
