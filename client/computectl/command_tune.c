@@ -80,7 +80,7 @@ static void print_summary(const json_t *report)
                          : !strcmp(state, "stopped") ? "stopped"
                                                      : "out of time";
     if (!*field_text(report, "device")) {
-        printf("%s before the first run ended; give it a larger --budget\n", ending);
+        printf("%s before anything was tried\n", ending);
         return;
     }
     printf(

@@ -244,11 +244,18 @@ static Status check_may_go_on(const Tuning *tuning)
     return OK;
 }
 
+/* A drain or a shutdown waits for the work that was accepted, and should not wait for a whole budget. */
+static bool is_in_the_way(const Execution *execution)
+{
+    const Daemon *daemon = execution->daemon;
+    return daemon->stopping || station_is_draining(daemon->fleet.stations[execution->run.job.device]);
+}
+
 static void on_ran(Execution *execution, const WorkerReply *reply)
 {
     Tuning *tuning = (Tuning *)execution;
     Status failure = check_may_go_on(tuning);
-    if (failure || tuning->outcome || execution->daemon->stopping) {
+    if (failure || tuning->outcome || is_in_the_way(execution)) {
         finish(tuning, "stopped", failure);
         return;
     }

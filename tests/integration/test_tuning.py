@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -184,6 +185,19 @@ def test_a_stored_file_of_a_later_version_is_kept_aside(team):
     assert (folder / "shared.json").read_text() == VERSION_1.read_text()
 
 
+def test_a_drain_ends_it(team, compiler):
+    admin = team[0]
+    with ThreadPoolExecutor() as pool:
+        with compiler.paused():
+            tuning = pool.submit(admin.query, "tune", "matmul", "a=f32[9,33]", "b=f32[33,70]")
+            compiler.await_call()
+            drain = pool.submit(admin.computectl, "drain", "cpu:0")
+            eventually(lambda: admin.query("devices")[0]["state"] == "draining")
+        drain.result()
+    admin.computectl("resume", "cpu:0")
+    assert tuning.result()["state"] == "stopped"
+
+
 def test_refusals(team):
     admin = team[0]
     assert "--budget needs" in admin.computectl("tune", *CALL, "--budget", "soon", expect=2).stderr
@@ -201,3 +215,6 @@ def test_a_gpus_candidates_are_all_right(serve_on_gpu, stand_in):
     assert report["target"].startswith(BACKENDS[stand_in]) and report["state"] == "finished"
     assert report["candidates"] > 0 == report["failed"] == report["wrong"]
     assert_near(daemon.infer("matmul", INPUTS)["c"], INPUTS["a"] @ INPUTS["b"])
+    for call in ["row_sum", "a=f32[37,300]"], ["row_sum", "a=f32[3,5000]"]:
+        report = daemon.query("tune", *call)
+        assert report["candidates"] > 0 == report["failed"] == report["wrong"]

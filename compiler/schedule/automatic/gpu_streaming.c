@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compiler/graph/walk.h"
+#include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/gpu.h"
 
@@ -94,9 +95,10 @@ static void write_elementwise(Schedule *schedule, Writer *writer)
     const Stage *stage = writer->entry->stage;
     const Expr *count = stage_count(stage, stage->pool);
     bool is_small = count->kind == EXPR_CONSTANT && count->value.integer < WORTH_VECTORS;
-    int lanes = is_small || stage->body->has_reduce || dtype_size(stage->type) > 4
-                    ? 1
-                    : schedule->target->vector_lanes;
+    bool may_widen = !stage->body->has_reduce && dtype_size(stage->type) <= 4;
+    int lanes = may_widen && choose_whether(schedule, stage, "vectors", !is_small)
+                    ? schedule->target->vector_lanes
+                    : 1;
     const char *element = write_fuse_range(writer, 0, stage->rank, "element");
     if (!element)
         return;
@@ -173,7 +175,9 @@ static void write_row_sums(Schedule *schedule, Writer *writer, bool may_take_two
     const Target *target = schedule->target;
     const Expr *terms = count_terms(writer);
     double length = classify(schedule->graph, terms, LONG_ROW);
-    int threads = length >= LONG_ROW ? gpu_block_threads(target) : warp_of(target),
+    int threads = choose_whether(schedule, writer->entry->stage, "block_per_row", length >= LONG_ROW)
+                      ? gpu_block_threads(target)
+                      : warp_of(target),
         rows = height_beside(target, threads);
     bool is_ragged =
         terms->kind == EXPR_CONSTANT && (terms->value.integer % target->vector_lanes || length < 2 * threads);

@@ -141,6 +141,7 @@ static void tile_reduction(Stream *stream)
     Walk row = stream->outer.items[stream->outer.count - 1];
     if (row.axis == last.axis || row.extent < 2)
         return;
+    most = (int)choose_number(stream->schedule, stream->stage, "window_rows", most, 2, most);
     LIST_PUSH(writer->arena, stream->tile, split_last(stream, even_rows(row.extent, most), "tile", "row"));
     const Expr *window = writer->vars.items[writer->vars.count - 1];
     if (window->extent->kind == EXPR_CONSTANT && window->range.high < LONGEST_UNROLLED_WINDOW) {
@@ -149,13 +150,22 @@ static void tile_reduction(Stream *stream)
     }
 }
 
+/* Near the line, it depends on which cache the operands were left in. */
+static bool is_worth_threads(const Stream *stream, double work)
+{
+    enum { NEAR = 8 };
+    bool usual = work >= WORK_FOR_THREADS,
+         is_near = work * NEAR >= WORK_FOR_THREADS && work <= NEAR * WORK_FOR_THREADS;
+    return is_near ? choose_whether(stream->schedule, stream->stage, "threads", usual) : usual;
+}
+
 /* Returns how many of the outer loops to run in parallel. A loop whose turns are slight is first split into
  * tasks. */
 static int choose_tasks(Stream *stream)
 {
     double work = estimate_work(stream->stage), tasks = 1, threads = stream->schedule->target->threads;
     bool is_fixed = stage_count(stream->stage, stream->stage->pool)->kind == EXPR_CONSTANT;
-    if (threads == 1 || (is_fixed && work < WORK_FOR_THREADS))
+    if (threads == 1 || (is_fixed && !is_worth_threads(stream, work)))
         return 0;
     for (int i = 0; i < stream->outer.count; i++) {
         Walk walk = stream->outer.items[i];
