@@ -91,7 +91,7 @@ static Status read_calls(Arena *arena, const json_t *array, CallKeys *calls)
     if (array && (!json_is_array(array) || json_array_size(array) > MOST_CALLS))
         return status_error(STATUS_INVALID_ARGUMENT, "\"calls\" must be a list of at most %d", MOST_CALLS);
     for (size_t i = 0; i < json_array_size(array); i++) {
-        uint64_t call;
+        uint64_t call = 0;
         TRY(read_key(json_array_get(array, i), "a call", &call));
         LIST_PUSH(arena, *calls, call);
     }

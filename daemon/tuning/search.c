@@ -3,12 +3,12 @@
 #include <string.h>
 
 /* A NULL `decision` counts them all. */
-static int count_tries(const Search *search, const Topic *topic, const Decision *decision)
+static int count_tries(const Search *search, const Topic *topic, const char *decision)
 {
     int tries = 0;
     FOR_EACH (move, search->moves)
         tries += subject_equal(move->subject, topic->subject) &&
-                 (!decision || strcmp(move->pick.decision, decision->name) == 0);
+                 (!decision || strcmp(move->pick.decision, decision) == 0);
     return tries;
 }
 
@@ -37,7 +37,7 @@ static bool find_move(const Search *search, const Topic *topic, Move *out_move)
 {
     int fewest = MOST_TRIES_OF_DECISION;
     FOR_EACH (decision, topic->decisions) {
-        int tries = count_tries(search, topic, *decision);
+        int tries = count_tries(search, topic, (*decision)->name);
         const Alternative *offer = tries < fewest ? next_offer(search, topic, *decision) : NULL;
         if (offer) {
             fewest = tries;
