@@ -231,3 +231,13 @@ def test_vectors_saturate_and_wrap_as_single_values_do(daemon):
         wanted = np.clip(np.trunc(np.nan_to_num(x.astype(float))), limits.min, limits.max)
         np.testing.assert_array_equal(outputs[name], wanted, name)
     np.testing.assert_array_equal(outputs["wrapped"], outputs["e"].astype(np.int8) * outputs["a"])
+
+
+def test_deep_sum_is_not_cut_into_single_steps(daemon):
+    model = parse_model(
+        "(uint8[64,8192] a) => (int32[64,64] y) { y = MatMulInteger(a, b) }", {"b": codes("int8", 8192, 64)}
+    )
+    path = daemon.write("model.onnx", model)
+    schedule = daemon.computectl("explain", path, "a=u8[64,8192]", "--stage", "schedule").stdout
+    assert "tensorize" in schedule
+    assert "_step by 1 " not in schedule

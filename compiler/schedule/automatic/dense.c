@@ -27,7 +27,7 @@ typedef struct {
     const char *column_tiles, *rows, *columns;
     const char *sum_blocks; /* steps from one block of the broadcast operand to the next, if it has them */
     const char *depth_blocks, *next_panel;
-    double first_sum_turns, block_rows;
+    double first_sum_turns, terms_per_step, block_rows;
 } DenseLoops;
 
 static const char *loop_of(const Writer *writer, const Expr *var)
@@ -42,7 +42,12 @@ static const char *loop_of(const Writer *writer, const Expr *var)
  * turns. */
 static void write_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, DenseLoops *loops)
 {
-    if (write_dot_sums(schedule, writer, contraction, loops->columns, &loops->sums))
+    DotSums dot = {.terms = 1};
+    bool is_dot = write_dot_sums(schedule, writer, contraction, loops->columns, &dot);
+    loops->sums = dot.loops;
+    loops->first_sum_turns = dot.first_turns;
+    loops->terms_per_step = dot.terms;
+    if (is_dot)
         return;
     SumLoops order = contraction_sum_order(schedule, writer->entry->stage, contraction);
     Halves halves = {0};
@@ -70,7 +75,7 @@ static void write_depth_blocks(Schedule *schedule, Writer *writer, const Tile *t
     const Stage *stage = writer->entry->stage;
     const Target *target = schedule->target;
     double step_bytes = (double)tile->vectors * target->vector_lanes * sizeof(float);
-    double depth = estimate_work(stage) / fmax(estimate_count(stage), 1);
+    double depth = estimate_work(stage) / fmax(estimate_count(stage), 1) / loops->terms_per_step;
     if (!writer->has_tasks || loops->block_rows <= tile->rows || depth < 2 * STEPS_FOR_MANY_ROWS ||
         loops->block_rows * step_bytes > MOST_PARTIAL_BYTES)
         return;

@@ -162,32 +162,40 @@ static int find_steps(Schedule *schedule, const Writer *writer, const Contractio
     return -1;
 }
 
+static void add_loop(const Writer *writer, DotSums *sums, const char *name, double turns)
+{
+    sums->first_turns = sums->loops.count ? sums->first_turns : turns;
+    LIST_PUSH(writer->arena, sums->loops, name);
+}
+
 bool write_dot_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, const char *columns,
-                    Names *out_sums)
+                    DotSums *out_sums)
 {
     const Stage *stage = writer->entry->stage;
     const Instruction *instruction = find_instruction(schedule, stage, contraction);
     int steps = instruction ? find_steps(schedule, writer, contraction, instruction->depth) : -1;
     if (steps < 0)
         return false;
+    *out_sums = (DotSums){.terms = instruction->depth};
     for (int place = stage->rank; place < writer->vars.count; place++)
         if (place != steps)
-            LIST_PUSH(writer->arena, *out_sums, writer->loops.items[place]);
+            add_loop(writer, out_sums, writer->loops.items[place],
+                     estimate(writer->vars.items[place]->extent));
     /* The terms come off first, so that a short last block is tested for by whole steps. */
+    const Expr *var = writer->vars.items[steps];
     Halves halves =
         write_split(writer, DIRECTIVE_SPLIT, writer->loops.items[steps], instruction->depth, "step", "term");
     const char *step = halves.outer;
     SumLoops order = contraction_sum_order(schedule, stage, contraction);
     FOR_EACH (loop, order) {
-        if (loop->var != writer->vars.items[steps] || loop->kind != TERM_QUOTIENT ||
-            loop->factor <= instruction->depth)
+        if (loop->var != var || loop->kind != TERM_QUOTIENT || loop->factor <= instruction->depth)
             continue;
         Halves blocks =
             write_split(writer, DIRECTIVE_SPLIT, step, loop->factor / instruction->depth, "block", "in");
-        LIST_PUSH(writer->arena, *out_sums, blocks.outer);
+        add_loop(writer, out_sums, blocks.outer, estimate(expr_ceil_div_by(var->extent, loop->factor)));
         step = blocks.inner;
     }
-    LIST_PUSH(writer->arena, *out_sums, step);
+    add_loop(writer, out_sums, step, estimate(var->extent) / instruction->depth);
     write_directive(writer, DIRECTIVE_TENSORIZE, columns, halves.inner, instruction->name, NULL);
     return true;
 }

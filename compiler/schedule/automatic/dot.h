@@ -11,7 +11,12 @@ bool choose_dot_operands(Schedule *schedule, StageSchedule *entry);
 /* Puts each step's terms side by side in both operands. The panel is `width` columns wide. */
 bool write_dot_layouts(Schedule *schedule, Writer *writer, const Contraction *contraction, int width);
 
-/* Splits the sum into steps and tensorizes them with `columns`. Gives the loops over steps, outermost first.
- */
+typedef struct {
+    Names loops;        /* over steps, outermost first */
+    double first_turns; /* of the first of them */
+    int terms;          /* in a step */
+} DotSums;
+
+/* Splits the sum into steps, and tensorizes their terms with `columns`. */
 bool write_dot_sums(Schedule *schedule, Writer *writer, const Contraction *contraction, const char *columns,
-                    Names *out_sums);
+                    DotSums *out_sums);

@@ -132,10 +132,10 @@ static void tensorize(Nest *nest, const Instruction *instruction)
         block->directives.items[block->directives.count - 1].kind != DIRECTIVE_VECTORIZE)
         return;
     const char *lanes = block->directives.items[--block->directives.count].names.items[0];
-    RandomLoop *loop = &nest->loops.items[nest->loops.count - 1];
-    while (loop->role != RUNS_OVER_TERMS)
-        loop--;
-    const char *terms = split_terms(nest, loop, instruction->depth);
+    const char *terms = NULL;
+    for (int place = nest->loops.count - 1; place >= 0 && !terms; place--)
+        if (nest->loops.items[place].role == RUNS_OVER_TERMS)
+            terms = split_terms(nest, &nest->loops.items[place], instruction->depth);
     block_add(nest->arena, block, DIRECTIVE_TENSORIZE, lanes, terms, instruction->name, NULL);
 }
 
