@@ -40,9 +40,11 @@ const char *write_quantized_operand(OpWriter *writer, const Extent *shape, int r
         text_format(&indices, "%sa%d", comma, codes->rank);
     }
     const char *value = WRITE(writer, "%s(%s[%s])", writer->type_name, codes->name, text_string(&indices));
-    value = centred(writer, codes, value);
-    if (writer->type == DTYPE_F32 && random_percent(writer->random, 70))
-        value = WRITE(writer, "%s * %s", value, read_parameter(writer, codes, DTYPE_F32));
+    const char *steps = centred(writer, codes, value);
+    /* Floats are scaled, exactly, to be no larger than other data, which the bounds on rounding assume. */
+    bool is_scaled = writer->type == DTYPE_F32 && (steps != value || random_percent(writer->random, 50));
+    value =
+        is_scaled ? WRITE(writer, "%s * (%s / 8)", steps, read_parameter(writer, codes, DTYPE_F32)) : steps;
     text_format(writer->body, "  real_%s[%s] = %s\n", codes->name, text_string(&ranges), value);
     return WRITE(writer, "real_%s", codes->name);
 }
