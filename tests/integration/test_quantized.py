@@ -131,10 +131,10 @@ def test_channels_that_end_within_a_block_are_all_tensorized(daemon):
 
 def test_dequantised_operands_are_multiplied_as_integers(daemon):
     model = parse_model(
-        """(int8[1,16,5,6] x) => (float[1,16,5,6] y) {
+        """(int8[1,16,5,6] x) => (float[1,16,3,6] y) {
           real = DequantizeLinear(x, x_scale, x_zero)
           filters = DequantizeLinear<axis=0>(w, w_scale, w_zero)
-          y = Conv<pads=[1,1,1,1]>(real, filters) }""",
+          y = Conv<pads=[1,1,1,1], strides=[2,1]>(real, filters) }""",
         {"x_scale": scales(), "x_zero": np.int8(-9)}
         | {"w": codes("int8", 16, 16, 3, 3), "w_scale": scales(16), "w_zero": np.zeros(16, np.int8)},
     )

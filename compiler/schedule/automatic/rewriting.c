@@ -49,11 +49,13 @@ static void choose_plain_operands(Schedule *schedule, StageSchedule *entry)
 
 void choose_rewrites(Schedule *schedule, StageSchedule *entry)
 {
-    if (choose_dot_operands(schedule, entry))
+    /* Products of bytes save more than Winograd does, and products of shorts save less. */
+    bool has_bytes = target_has_instruction(schedule->target, INSTRUCTION_DOT_BYTES);
+    if (has_bytes && choose_dot_operands(schedule, entry))
         return;
     const Stage *stage = entry->stage;
     if (!target_is_gpu(schedule->target)) {
-        if (!choose_winograd(schedule, entry))
+        if (!choose_winograd(schedule, entry) && (has_bytes || !choose_dot_operands(schedule, entry)))
             choose_plain_operands(schedule, entry);
         return;
     }
