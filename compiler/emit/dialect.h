@@ -19,7 +19,6 @@ typedef struct {
 typedef struct {
     int64_t threads[3];
     int64_t register_words; /* of a thread's arrays, at their most */
-    bool has_sizes;         /* some are passed to it, and its addresses then take more registers */
 } KernelNeeds;
 
 /* How a GPU's language spells what C lacks. */

@@ -46,14 +46,13 @@ static const Routine routines[] = {
 // clang-format on
 
 /* Left alone, ptxas gives a large register tile just over half of a multiprocessor's registers, and then no
- * second block can run while the first waits at a barrier. Holding it to half spills only where sizes vary.
- */
+ * second block can run while the first waits at a barrier. Held to half, it still does not spill. */
 static void print_head(Text *text, const KernelNeeds *needs)
 {
     enum { UNIT_REGISTERS = 65536, WORKING_REGISTERS = 40 };
     int64_t all = needs->threads[0] * needs->threads[1] * needs->threads[2], share = UNIT_REGISTERS / 2 / all;
-    bool just_fits_twice = !needs->has_sizes && needs->register_words + WORKING_REGISTERS <= share &&
-                           2 * needs->register_words > share;
+    bool just_fits_twice =
+        needs->register_words + WORKING_REGISTERS <= share && 2 * needs->register_words > share;
     text_format(text, "extern \"C\" __global__ void __launch_bounds__(%" PRId64 "%s) " GPU_KERNEL_SYMBOL, all,
                 just_fits_twice ? ", 2" : "");
 }

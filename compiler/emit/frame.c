@@ -90,8 +90,7 @@ const char *printer_gpu_frame(Printer *printer, const Kernel *kernel, const char
     }
     declare_indices(printer, &kernel->blocks, gpu->block_index);
     declare_indices(printer, &kernel->threads, gpu->thread_index);
-    KernelNeeds needs = {.register_words = count_register_words(kernel->body),
-                         .has_sizes = printer->source.dims.count};
+    KernelNeeds needs = {.register_words = count_register_words(kernel->body)};
     for (int axis = 0; axis < 3; axis++)
         needs.threads[axis] = kernel->threads.count[axis]->value.integer;
     gpu->print_head(&head, &needs);

@@ -56,7 +56,8 @@ const Stmt *builder_guests(KernelBuilder *builder, const Placed *host, int depth
     return body;
 }
 
-/* One barrier a turn is enough: it frees the half that the turn read, and publishes the other. */
+/* One barrier a turn is enough: it frees the half that the turn read, and publishes the other. The last
+ * turn fills that half with stale registers, since a test there would cost registers in every turn. */
 const Stmt *builder_loop(KernelBuilder *builder, const Placed *host, int depth, const Stmt *body)
 {
     Arena *arena = builder->arena;
@@ -82,7 +83,7 @@ const Stmt *builder_loop(KernelBuilder *builder, const Placed *host, int depth, 
     const Stmt *first =
         stmt_if(expr_less(zero, turns), stmt_replace(STMT_SEQUENCE(arena, fetch, put), loop.var, zero), NULL);
     fetch = stmt_if(has_next, stmt_replace(fetch, loop.var, next), NULL);
-    put = stmt_if(has_next, stmt_replace(put, loop.var, next), NULL);
+    put = stmt_replace(put, loop.var, expr_mod_by(next, 2));
     body = STMT_SEQUENCE(arena, stmt_together(fetch), body, stmt_together(put), stmt_barrier(arena));
     body = STMT_SEQUENCE(arena, stmt_together(first), stmt_barrier(arena),
                          stmt_for(loop.mode, loop.var, turns, body));

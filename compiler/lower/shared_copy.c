@@ -1,7 +1,9 @@
 /* `stage ... in shared`: the block's threads take the elements of the box in turn, in the order that suits
  * the source. What lies outside the tensor is stored as zero. */
 #include "compiler/graph/bounds.h"
+#include "compiler/graph/index.h"
 #include "compiler/lower/builder.h"
+#include "compiler/lower/lower.h"
 
 enum { MOST_HELD_ELEMENTS = 16, BANKS = 32, WIDE_LOAD = 4 };
 
@@ -70,38 +72,89 @@ static const Expr *locate(KernelBuilder *builder, const Placed *copy, const Expr
     return elements;
 }
 
-static const Expr *element_or_zero(KernelBuilder *builder, const Stage *stage, const Expr *const *indices)
+/* What one thread copies: in each turn, a few elements that are neighbours along the coalescing axis. */
+typedef struct {
+    const Expr *turn, *lane;
+    const Expr *indices[MAX_RANK];
+    const Expr *is_needed, *is_inside; /* the box, and the tensor */
+    const Expr *value;
+} Share;
+
+static Share share_of(KernelBuilder *builder, const Placed *copy, int lanes)
 {
-    const Expr *is_inside = expr_bool(stage->pool, true);
+    const Stage *stage = copy->entry->stage;
+    ExprPool *pool = stage->pool;
+    Share share = {.lane = lanes > 1 ? expr_var("lane", expr_index(pool, lanes)) : expr_index(pool, 0)};
+    const Expr *pieces = expr_div_by(locate(builder, copy, expr_index(pool, 0), share.indices), lanes);
+    int64_t threads = builder_thread_count(builder);
+    share.turn = expr_var("turn", expr_ceil_div_by(pieces, threads));
+    const Expr *piece = expr_add(expr_mul_by(share.turn, threads), builder_thread_number(builder));
+    locate(builder, copy, expr_add(expr_mul_by(piece, lanes), share.lane), share.indices);
+    share.is_needed = expr_less(piece, pieces);
+    share.is_inside = expr_bool(pool, true);
     for (int axis = 0; axis < stage->rank; axis++)
-        is_inside = expr_and(is_inside, expr_in_range(indices[axis], stage->shape[axis]));
-    const Expr *zero = expr_cast(stage->type, expr_index(stage->pool, 0));
-    return expr_select(is_inside, builder_reads(builder, stage_body_at(stage, indices)), zero);
+        share.is_inside = expr_and(share.is_inside, expr_in_range(share.indices[axis], stage->shape[axis]));
+    share.value = builder_reads(builder, stage_body_at(stage, share.indices));
+    return share;
+}
+
+static const Expr *as_multiple(const Expr *expr, void *lanes)
+{
+    return expr->kind == EXPR_DIM ? expr_mul_by(expr, *(int *)lanes) : expr;
+}
+
+/* Whether a thread's lanes are one load, at least when the sizes that vary are multiples of their number. */
+static bool is_one_load(KernelBuilder *builder, const Placed *copy, int lanes)
+{
+    const Expr *row = copy->layout.count ? copy->region.extent[coalescing_axis(builder, copy)] : NULL;
+    if (!row || row->kind != EXPR_CONSTANT || row->value.integer % lanes)
+        return false;
+    Share share = share_of(builder, copy, lanes);
+    const Expr *read = share.value->kind == EXPR_CAST ? share.value->args[0] : share.value;
+    if (read->kind != EXPR_READ || dtype_size(read->type) > 4 || !read->args[0]->is_total ||
+        (share.turn->range.high + 1) * lanes > MOST_HELD_ELEMENTS)
+        return false;
+    const Expr *address = expr_rewrite(read->args[0], flatten_address, NULL);
+    int64_t step = 0;
+    if (!index_step(address, share.lane, &step) || step != 1)
+        return false;
+    const Expr *start = expr_rewrite(expr_sub(address, share.lane), as_multiple, &lanes);
+    return expr_is(expr_mod_by(start, lanes), 0);
+}
+
+static const Stmt *for_share(const Share *share, LoopMode mode, const Stmt *body)
+{
+    if (share->lane->kind == EXPR_VAR)
+        body = stmt_for(LOOP_VECTOR, share->lane, share->lane->extent, body);
+    return stmt_for(mode, share->turn, share->turn->extent, stmt_if(share->is_needed, body, NULL));
+}
+
+static const Stmt *store_at(Destination place, const Expr *value)
+{
+    return stmt_store(place.buffer, place.index, value, NULL);
 }
 
 SharedCopy builder_shared_copy(KernelBuilder *builder, const Placed *copy)
 {
     Stage *stage = copy->entry->stage;
-    const Expr *indices[MAX_RANK] = {0},
-               *elements = locate(builder, copy, expr_index(stage->pool, 0), indices);
-    int64_t threads = builder_thread_count(builder);
-    const Expr *turns = expr_ceil_div_by(elements, threads), *turn = expr_var("turn", turns);
-    const Expr *number = expr_add(expr_mul_by(turn, threads), builder_thread_number(builder));
-    locate(builder, copy, number, indices);
-    const Expr *value = element_or_zero(builder, stage, indices), *is_needed = expr_less(number, elements);
-    Destination element = builder_element(builder, stage, indices);
-    LoopMode mode = turn->range.high < MOST_HELD_ELEMENTS ? LOOP_UNROLLED : LOOP_SERIAL;
-    SharedCopy result = {0};
-    if (copy->is_double_buffered && mode == LOOP_UNROLLED) {
-        result.registers = builder_array(builder, "fetched", STORAGE_REGISTERS, stage->type, turns);
-        Destination held = {result.registers, expr_address(result.registers, &turn)};
-        const Stmt *put = stmt_store(element.buffer, element.index, expr_read(held.buffer, held.index), NULL);
-        result.put = stmt_for(mode, turn, turns, stmt_if(is_needed, put, NULL));
-        element = held;
-    }
-    result.fetch = stmt_for(mode, turn, turns,
-                            stmt_if(is_needed, stmt_store(element.buffer, element.index, value, NULL), NULL));
-    return result;
+    int lanes = copy->is_double_buffered && is_one_load(builder, copy, WIDE_LOAD) ? WIDE_LOAD : 1;
+    Share share = share_of(builder, copy, lanes);
+    Destination element = builder_element(builder, stage, share.indices);
+    const Expr *zero = expr_cast(stage->type, expr_index(stage->pool, 0));
+    LoopMode mode = share.turn->range.high < MOST_HELD_ELEMENTS ? LOOP_UNROLLED : LOOP_SERIAL;
+    if (!copy->is_double_buffered || mode == LOOP_SERIAL)
+        return (SharedCopy){
+            .fetch =
+                for_share(&share, mode, store_at(element, expr_select(share.is_inside, share.value, zero)))};
+
+    Buffer *registers = builder_array(builder, "fetched", STORAGE_REGISTERS, stage->type,
+                                      expr_mul_by(share.turn->extent, lanes));
+    const Expr *place = expr_add(expr_mul_by(share.turn, lanes), share.lane);
+    Destination held = {registers, expr_address(registers, &place)};
+    const Stmt *clear = expr_is(share.is_inside, true) ? NULL : for_share(&share, mode, store_at(held, zero));
+    const Stmt *fetch = for_share(&share, mode, stmt_if(share.is_inside, store_at(held, share.value), NULL));
+    return (SharedCopy){registers, STMT_SEQUENCE(builder->arena, clear, fetch),
+                        for_share(&share, mode, store_at(element, expr_read(registers, held.index)))};
 }
 
 static bool stays_in_tile(const Placed *copy, const Expr *load)

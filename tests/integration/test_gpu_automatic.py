@@ -17,11 +17,12 @@ op shares(a: f32[n, m]) -> (y: f32[n, m]) {
 }
 """
 GROUPED = case("Conv", normal(2, 15, 6, 7), weights(27, 5, 3, 3), weights(27), group=3, pads=[1] * 4)
+DEEP = case("Conv", normal(2, 32, 6, 7), weights(20, 32, 3, 3), weights(20), pads=[1] * 4, strides=[1, 2])
 
 
 @pytest.fixture(scope="module")
 def daemon(serve_on_gpu):
-    return serve_on_gpu("mock", {"ops.op": OPS, "grouped.onnx": GROUPED.model})
+    return serve_on_gpu("mock", {"ops.op": OPS, "grouped.onnx": GROUPED.model, "deep.onnx": DEEP.model})
 
 
 def schedule_of(daemon, function, *inputs):
@@ -34,6 +35,25 @@ def test_a_grouped_convolution_is_a_batch_of_tiled_products(daemon):
     daemon.write("printed.op", schedule)
     for options in [], ["--schedule", "printed.op"]:
         assert_agrees(daemon.run("grouped", GROUPED.inputs, *options), GROUPED.model, GROUPED.inputs)
+
+
+def test_a_step_of_a_convolution_stays_at_one_place_in_the_window(daemon):
+    schedule = schedule_of(daemon, "deep", *daemon.input_arguments(DEEP.inputs))
+    assert "fuse k1, k2, k0 into depth" in schedule
+    assert re.search(r"layout \S+ as i2, i3, i1, i0", schedule)
+    daemon.write("printed.op", schedule)
+    for options in [], ["--schedule", "printed.op"]:
+        assert_agrees(daemon.run("deep", DEEP.inputs, *options), DEEP.model, DEEP.inputs)
+
+
+def test_tiles_are_fetched_four_at_a_time_whether_or_not_their_rows_are_aligned(daemon):
+    source = daemon.computectl(
+        "explain", "product", "a=f32[70,44]", "b=f32[44,52]", "--stage", "source"
+    ).stdout
+    assert len(set(re.findall(r"load4_f32\(&r\d+\[0\], &(b\d)", source))) == 2
+    for depth, columns in (44, 52), (43, 50):
+        a, b = random_array(70, depth), random_array(depth, columns)
+        assert_near(daemon.infer("product", {"a": a, "b": b})["c"], a @ b)
 
 
 @pytest.mark.parametrize("function", ["row_sum", "shares"])

@@ -5,7 +5,7 @@
 #include "compiler/schedule/automatic/writer.h"
 
 /* A sum of products with enough reuse for tiles. Each axis is used by one operand alone, or is a batch. */
-typedef enum { SIDE_BATCH, SIDE_ROWS, SIDE_COLUMNS } ProductSide;
+typedef enum { SIDE_BATCH, SIDE_ROWS, SIDE_COLUMNS, SIDE_DEPTH } ProductSide;
 
 typedef struct {
     const Expr *loads[2]; /* of the rows' operand, and of the columns' */

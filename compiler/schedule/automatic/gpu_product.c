@@ -176,27 +176,82 @@ static void add_names(Arena *arena, Names *names, const char *const *more, int c
             LIST_PUSH(arena, *names, more[i]);
 }
 
-/* Gives the batch's loops, and the one loop of each other side. */
-static void fuse_sides(Writer *writer, const Product *product, Names *out_batch, const char **out_loops)
+/* A summed variable that is no window's, and of which a step of the depth takes a whole part. With that one
+ * innermost, a step stays at one place in the window, so it tests the padding once and divides nothing. Gives
+ * its place among the loops, or -1. */
+static int find_channels(const Writer *writer, const Product *product, int step)
 {
     const Stage *stage = writer->entry->stage;
-    Names sides[3] = {0}, order = {0};
-    for (int axis = 0; axis < stage->rank; axis++)
-        LIST_PUSH(writer->arena, sides[product->sides[axis]], writer->loops.items[axis]);
-    for (int side = 0; side < 3; side++)
+    int channels = -1;
+    bool has_window = false;
+    for (int i = stage->rank; i < writer->vars.count; i++) {
+        const Expr *var = writer->vars.items[i];
+        if (is_window(stage, product->loads[0], var) || is_window(stage, product->loads[1], var))
+            has_window = true;
+        else if (expr_is(expr_mod_by(var->extent, step), 0))
+            channels = i;
+    }
+    return has_window ? channels : -1;
+}
+
+/* Stores a tensor in the order of the loops that read it. */
+static void write_packing(Writer *writer, const Expr *load, Names order)
+{
+    int deepest[MAX_RANK] = {0};
+    for (int depth = 0; depth < order.count; depth++) {
+        const Expr *var = writer->vars.items[names_position(writer->loops, order.items[depth])];
+        for (int axis = 0; axis < load->count; axis++)
+            deepest[axis] = expr_uses(load->args[axis], var) ? depth : deepest[axis];
+    }
+    Layout layout = {0};
+    for (int depth = 0; depth < order.count; depth++)
+        for (int axis = 0; axis < load->count; axis++)
+            if (deepest[axis] == depth)
+                layout_append(&layout, axis, TERM_WHOLE, 0);
+    write_layout(writer, load->stage, &layout);
+}
+
+/* The loops of each side, and then those of the depth. */
+static void sort_loops(Schedule *schedule, Writer *writer, const Product *product, int step, Names *out_sides)
+{
+    const Stage *stage = writer->entry->stage;
+    const Expr *weights = product->loads[!schedule_of(schedule, product->loads[0]->stage)->is_prepared];
+    bool may_pack = schedule_of(schedule, weights->stage)->is_prepared && !writer->entry->is_prepared;
+    int channels = may_pack ? find_channels(writer, product, step) : -1;
+    for (int i = 0; i < writer->loops.count; i++)
+        if (i != channels)
+            LIST_PUSH(writer->arena, out_sides[i < stage->rank ? product->sides[i] : SIDE_DEPTH],
+                      writer->loops.items[i]);
+    if (channels < 0)
+        return;
+    LIST_PUSH(writer->arena, out_sides[SIDE_DEPTH], writer->loops.items[channels]);
+    static const ProductSide stored[] = {SIDE_BATCH, SIDE_DEPTH, SIDE_ROWS, SIDE_COLUMNS};
+    Names order = {0};
+    for (int i = 0; i < COUNT_OF(stored); i++)
+        names_append(writer->arena, &order, out_sides[stored[i]]);
+    write_packing(writer, weights, order);
+}
+
+/* Gives the batch's loops, and the one loop of each other side. */
+static void fuse_sides(Schedule *schedule, Writer *writer, const Product *product, int step, Names *out_batch,
+                       const char **out_loops)
+{
+    Names sides[SIDE_DEPTH + 1] = {0}, order = {0};
+    sort_loops(schedule, writer, product, step, sides);
+    for (int side = 0; side < COUNT_OF(sides); side++)
         names_append(writer->arena, &order, sides[side]);
     write_reorder(writer, order);
     *out_batch = sides[SIDE_BATCH];
     out_loops[0] = write_fuse(writer, sides[SIDE_ROWS], "row");
     out_loops[1] = write_fuse(writer, sides[SIDE_COLUMNS], "column");
-    out_loops[2] = write_fuse_range(writer, stage->rank, writer->loops.count, "depth");
+    out_loops[2] = write_fuse(writer, sides[SIDE_DEPTH], "depth");
 }
 
-static void write_tiles(Writer *writer, const Product *product, const BlockTile *tile)
+static void write_tiles(Schedule *schedule, Writer *writer, const Product *product, const BlockTile *tile)
 {
     Names blocks = {0}, order = {0};
     const char *fused[3];
-    fuse_sides(writer, product, &blocks, fused);
+    fuse_sides(schedule, writer, product, tile->depth, &blocks, fused);
     SideLoops rows = split_side(writer, fused[0], tile, 0), columns = split_side(writer, fused[1], tile, 1);
     Halves depth = write_split(writer, DIRECTIVE_SPLIT, fused[2], tile->depth, "step", "in"),
            parts = {depth.outer, NULL};
@@ -241,6 +296,6 @@ bool write_gpu_product(Schedule *schedule, Writer *writer)
     }
     if (!find_product(stage, &product) || !choose_block_tile(schedule, stage, &product, &tile))
         return false;
-    write_tiles(writer, &product, &tile);
+    write_tiles(schedule, writer, &product, &tile);
     return true;
 }
