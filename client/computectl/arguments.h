@@ -2,17 +2,24 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/arena.h"
 
 /* enumerator, short spelling, long spelling, what its value is called (NULL for a switch), help */
 #define OPTIONS(X)                                                                                           \
-    X(OUTPUT, "-o", "--output", "DIR", "write each output to DIR/NAME.npy")                                  \
+    X(OUTPUT, "-o", "--output", "DIR", "write the outputs, as NAME.npy, or the reports in DIR")              \
     X(RUNS, "-n", "--runs", "COUNT", "how many runs to time (default 400)")                                  \
     X(PROFILE, NULL, "--profile", NULL, "show each kernel's time, and how near it is to the limits")         \
     X(TRACE, NULL, "--trace", "FILE", "write the profile to FILE, for Perfetto")                             \
     X(BUDGET, NULL, "--budget", "TIME", "how long to search, such as 30s or 10m (default 60s)")              \
     X(STAGE, NULL, "--stage", "STAGE", "graph, schedule (the default), loops or source")                     \
+    X(TRUTH_DIR, NULL, "--truth_value_dir", "DIR", "the dump that is taken as true")                         \
+    X(TEST_DIR, NULL, "--test_value_dir", "DIR", "the dump to judge")                                        \
+    X(THRESHOLD, NULL, "--threshold", "RATE", "the largest error rate that is right (default 0.05)")         \
+    X(PLAN, NULL, "--plan", "CHIP", "fit a tile to the buffers of atlas-a2, and run that tiling")            \
+    X(TILES, NULL, "--tiles", "HO,WO,CIN1,COUT", "with --plan: take this tile, if it fits")                  \
+    X(FORMAT, NULL, "--format", "FORMAT", "text (the default), or for the graph, dot")                       \
     X(TARGET, NULL, "--target", "TARGET", "what to plan for, such as cpu:avx2, cuda:sm_90 or opencl")        \
     X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \
     X(DEVICE, NULL, "--device", "DEVICE", "where to run, such as cpu:1, cuda:0 or cuda")                     \
@@ -42,7 +49,9 @@ typedef enum {
 } Option;
 
 /* A set of options has one bit for each. */
-#define OPTION_BIT(id) (1U << OPTION_##id)
+typedef uint64_t OptionSet;
+_Static_assert(OPTION_COUNT <= 64, "an OptionSet is too narrow");
+#define OPTION_BIT(id) ((OptionSet)1 << OPTION_##id)
 #define GLOBAL_OPTIONS                                                                               \
     (OPTION_BIT(ADDRESS) | OPTION_BIT(TOKEN) | OPTION_BIT(CA) | OPTION_BIT(CERT) | OPTION_BIT(KEY) | \
      OPTION_BIT(INSECURE) | OPTION_BIT(JSON) | OPTION_BIT(HELP))

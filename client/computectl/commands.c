@@ -90,13 +90,13 @@ bool command_needs_daemon(const Command *command)
     return command->perform != command_token;
 }
 
-static void print_options(Arena *arena, unsigned options)
+static void print_options(Arena *arena, OptionSet options)
 {
     Table table = {.arena = arena};
     for (int index = 0; index < OPTION_COUNT; index++) {
         const OptionInfo *option = &OPTION_INFO[index];
         const char *short_name = option->short_name ? arena_format(arena, "%s,", option->short_name) : "";
-        if (options & 1U << index)
+        if (options & (OptionSet)1 << index)
             table_add(&table, "  %-3s %s %s\t%s", short_name, option->long_name,
                       option->value_name ? option->value_name : "", option->help);
     }

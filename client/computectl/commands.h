@@ -8,7 +8,7 @@ typedef struct {
     Status (*perform)(Session *session);
     const char *operands; /* as the help shows them */
     int fewest_operands, most_operands;
-    unsigned options; /* besides GLOBAL_OPTIONS */
+    OptionSet options; /* besides GLOBAL_OPTIONS */
     const char *summary, *examples;
 } Command;
 

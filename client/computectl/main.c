@@ -19,7 +19,7 @@ static Status check_usage(const Command *command, const Arguments *arguments)
     if (!command)
         return status_error(STATUS_INVALID_ARGUMENT, "expected a command");
     for (int option = 0; option < OPTION_COUNT; option++)
-        if (arguments->options[option] && !((command->options | GLOBAL_OPTIONS) & 1U << option))
+        if (arguments->options[option] && !((command->options | GLOBAL_OPTIONS) & (OptionSet)1 << option))
             return status_error(STATUS_INVALID_ARGUMENT, "%s has no option %s", command->name,
                                 OPTION_INFO[option].long_name);
     if (arguments->operands.count < command->fewest_operands)
