@@ -25,6 +25,7 @@ def bottleneck(stride):
 
 MODELS = {
     "fixed": parse_model(ATTENTION.format(301)),
+    "long": parse_model(ATTENTION.format(2000)),
     "open": parse_model(ATTENTION.format("n")),
     "stride1": bottleneck(1),
     "stride2": bottleneck(2),
@@ -58,3 +59,9 @@ def test_pointwise_and_depthwise_convolutions(daemon, name):
     assert_agrees(daemon.infer(name, inputs), MODELS[name], inputs)
     assert count_kernels_with_sums(daemon, name, inputs) == 1
     assert count_kernels_with_sums(daemon, name, inputs, "--no-fuse") == 3
+
+
+def test_long_attention_needs_only_one_heads_keys_in_cache(daemon):
+    inputs = ["q=f32[1,6,2000,32]", "k=f32[1,6,32,2000]", "v=f32[1,6,2000,32]", "mask=f32[2000]"]
+    loops = daemon.computectl("explain", "long", *inputs, "--stage", "loops", "--target", "cpu:avx512").stdout
+    assert sum("acc[" in kernel for kernel in loops.split("\n\n")) == 1

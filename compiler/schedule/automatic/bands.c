@@ -158,6 +158,16 @@ static double tile_run(const Member *member)
     return 1;
 }
 
+/* How much of a product's panel one band reads. A band of one head of attention reads only that head's. */
+static double panel_bytes(const Member *member)
+{
+    double bytes = estimate_count(member->contraction.panel->stage) * sizeof(float);
+    for (int axis = 0; axis < member->stage->rank; axis++)
+        if (!member->contraction.is_row[axis])
+            bytes *= member->extents[axis] / fmax(estimate(member->stage->shape[axis]), 1);
+    return bytes;
+}
+
 /* The cycles that bands lose against whole stages, summed over all threads. */
 static double estimate_loss(const Target *target, const Band *band)
 {
@@ -169,7 +179,7 @@ static double estimate_loss(const Target *target, const Band *band)
         banded += cycles * repetition(band, member) *
                   (member->is_dense ? fmax(ROWS_FOR_FULL_SPEED / tile_run(member), 1) : 1);
         if (member->is_dense)
-            weights += estimate_count(member->contraction.panel->stage) * sizeof(float);
+            weights += panel_bytes(member);
         if (member == band->members)
             continue;
         has_producer |= member->is_dense;
