@@ -290,7 +290,7 @@ void write_dense_loops(Schedule *schedule, Writer *writer, const Contraction *co
 {
     const Stage *stage = writer->entry->stage;
     Tile tile = choose_tile(schedule, stage, contraction);
-    int width = tile.vectors * schedule->target->vector_lanes;
+    int width = tile_width(schedule->target, stage, contraction, tile);
     DenseLoops loops = {0};
     double batch, panels;
     sort_outer_axes(writer, contraction, &loops, &batch, &panels);

@@ -77,7 +77,10 @@ static int inherited_axis(Schedule *schedule, const Stage *stage)
     Exprs loads = expr_find(stage->body, EXPR_LOAD);
     FOR_EACH (load, loads) {
         const Layout *layout = &schedule_of(schedule, (*load)->stage)->layout;
-        if (!layout->count || layout->terms[layout->count - 1].kind != TERM_REMAINDER)
+        bool is_blocked = false;
+        for (int term = layout->count < 2 ? 0 : layout->count - 2; term < layout->count; term++)
+            is_blocked |= layout->terms[term].kind == TERM_REMAINDER;
+        if (!is_blocked)
             continue;
         for (int axis = 0; axis < stage->rank; axis++)
             if (is_contiguous(schedule, *load, stage->axes[axis]))
@@ -133,6 +136,26 @@ static void block_result(Schedule *schedule, Writer *writer, int axis)
     }
 }
 
+/* Small groups of filters share a block, so that a reader that joins the groups again finds whole vectors. */
+static bool block_groups(Schedule *schedule, Writer *writer, const Contraction *contraction)
+{
+    const Stage *stage = writer->entry->stage;
+    int filters = contraction->vector_axis, groups = filters - 1;
+    int64_t size = stage->shape[filters]->kind == EXPR_CONSTANT ? stage->shape[filters]->value.integer : 0;
+    if (groups < 0 || size < 2 || size >= CHANNEL_BLOCK || CHANNEL_BLOCK % size ||
+        contraction->is_row[groups] || filters == stage->rank - 1 ||
+        graph_is_output(schedule->graph, stage) || will_be_packed(schedule, writer->entry))
+        return false;
+    Layout layout = {0};
+    for (int axis = 0; axis < stage->rank; axis++)
+        if (axis != filters)
+            layout_append(&layout, axis, axis == groups ? TERM_QUOTIENT : TERM_WHOLE, CHANNEL_BLOCK / size);
+    layout_append(&layout, groups, TERM_REMAINDER, CHANNEL_BLOCK / size);
+    layout_append(&layout, filters, TERM_WHOLE, 0);
+    write_layout(writer, stage, &layout);
+    return true;
+}
+
 void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry)
 {
     const Stage *stage = entry->stage;
@@ -152,11 +175,13 @@ void choose_cpu_layouts(Schedule *schedule, StageSchedule *entry)
     const Expr *var = stage->axes[contraction.vector_axis];
     SumLoops sums = contraction_sum_order(schedule, stage, &contraction);
     Tile tile = choose_tile(schedule, stage, &contraction);
-    block_result(schedule, &writer, contraction.vector_axis);
+    if (!block_groups(schedule, &writer, &contraction))
+        block_result(schedule, &writer, contraction.vector_axis);
     if (write_dot_layouts(schedule, &writer, &contraction, tile.vectors * schedule->target->vector_lanes))
         return;
-    pack_operand(schedule, &writer, contraction.panel, var,
-                 contraction.is_dense ? tile.vectors * schedule->target->vector_lanes : CHANNEL_BLOCK, sums);
+    pack_operand(
+        schedule, &writer, contraction.panel, var,
+        contraction.is_dense ? tile_width(schedule->target, stage, &contraction, tile) : CHANNEL_BLOCK, sums);
     if (!contraction.is_dense)
         pack_operand(schedule, &writer, contraction.other, var, CHANNEL_BLOCK, sums);
 }

@@ -8,6 +8,7 @@
 #include "compiler/schedule/automatic/gpu.h"
 #include "compiler/schedule/automatic/winograd.h"
 #include "compiler/schedule/automatic/writer.h"
+#include "compiler/schedule/rewrites/rewrites.h"
 
 enum { USES_THAT_PAY_FOR_A_COPY = 4 };
 
@@ -47,6 +48,23 @@ static void choose_plain_operands(Schedule *schedule, StageSchedule *entry)
         write_directive(&writer, DIRECTIVE_REWRITE, "plain_operands", NULL);
 }
 
+/* A vector that spans several groups of a convolution has to gather its inputs. Within one group, the
+ * convolution is a dense product, even if that leaves lanes idle. */
+static bool choose_separate_groups(Schedule *schedule, StageSchedule *entry)
+{
+    enum { SMALLEST_GROUP = 4 };
+    const Expr *loads[2];
+    int axis;
+    int64_t size = find_operands(entry->stage, loads) ? find_grouped_axis(entry->stage, &axis) : 0;
+    if (size < SMALLEST_GROUP || size % schedule->target->vector_lanes == 0 || loads[0]->type != DTYPE_F32 ||
+        !(schedule_of(schedule, loads[0]->stage)->is_prepared ||
+          schedule_of(schedule, loads[1]->stage)->is_prepared))
+        return false;
+    Writer writer = writer_start(schedule, entry);
+    write_directive(&writer, DIRECTIVE_REWRITE, "separate_groups", NULL);
+    return true;
+}
+
 void choose_rewrites(Schedule *schedule, StageSchedule *entry)
 {
     /* Products of bytes save more than Winograd does, and products of shorts save less. */
@@ -55,7 +73,8 @@ void choose_rewrites(Schedule *schedule, StageSchedule *entry)
         return;
     const Stage *stage = entry->stage;
     if (!target_is_gpu(schedule->target)) {
-        if (!choose_winograd(schedule, entry) && (has_bytes || !choose_dot_operands(schedule, entry)))
+        if (!choose_winograd(schedule, entry) && (has_bytes || !choose_dot_operands(schedule, entry)) &&
+            !choose_separate_groups(schedule, entry))
             choose_plain_operands(schedule, entry);
         return;
     }

@@ -151,6 +151,15 @@ Tile choose_tile(Schedule *schedule, const Stage *stage, const Contraction *cont
     return contraction->is_dense ? choose_dense_tile(schedule, stage, contraction, tile) : tile;
 }
 
+int tile_width(const Target *target, const Stage *stage, const Contraction *contraction, Tile tile)
+{
+    const Expr *var = stage->axes[contraction->vector_axis], *panel = contraction->panel;
+    bool is_short_group = panel->type == DTYPE_F32 && panel->args[axis_stepped_by(panel, var)] != var &&
+                          var->extent->kind == EXPR_CONSTANT && var->range.high > 0 &&
+                          var->range.high < target->vector_lanes;
+    return is_short_group ? (int)var->extent->value.integer : tile.vectors * target->vector_lanes;
+}
+
 int even_rows(double extent, int most)
 {
     return (int)ceil(extent / ceil(extent / most));

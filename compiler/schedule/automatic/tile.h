@@ -21,3 +21,7 @@ int even_rows(double extent, int most);
 
 /* Channels to a block. It is the same for every processor, and a whole number of vectors on each. */
 enum { CHANNEL_BLOCK = 16 };
+
+/* The columns in a tile, and in a block of its panel: whole vectors, or one group that is shorter than a
+ * vector. */
+int tile_width(const Target *target, const Stage *stage, const Contraction *contraction, Tile tile);
