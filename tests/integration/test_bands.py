@@ -6,7 +6,8 @@ import pytest
 
 from harness import GraphBuilder, assert_agrees, parse_model, random_array
 
-ATTENTION = """(float[1,6,{0},32] q, float[1,6,32,{0}] k, float[1,6,{0},32] v, float[{0}] mask) => (float[1,6,{0},32] y) {{
+ATTENTION = """(float[1,6,{0},32] q, float[1,6,32,{0}] k, float[1,6,{0},32] v, float[{0}] mask)
+=> (float[1,6,{0},32] y) {{
   scores = MatMul(q, k)
   masked = Add(scores, mask)
   weights = Softmax(masked)
