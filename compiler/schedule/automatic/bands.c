@@ -236,14 +236,17 @@ static void write_band(Schedule *schedule, Writer *writer, const Band *band)
         writer->loops.items[band->axis] = halves.inner;
     }
     Names tasks = write_outer_loops(writer, band->members, halves.outer);
-    FOR_EACH (loop, tasks)
+    const char *site = NULL;
+    FOR_EACH (loop, tasks) {
         write_directive(writer, DIRECTIVE_PARALLEL, *loop, NULL);
+        site = *loop;
+    }
     write_member(schedule, writer, band->members);
     for (const Member *member = band->members + 1; member < band->members + band->count; member++) {
         StageSchedule *entry = schedule_of(schedule, member->stage);
         if (!is_free_to_place(schedule, entry))
             continue;
-        Writer guest = start_guest(schedule, entry, writer->entry->stage, tasks.items[tasks.count - 1]);
+        Writer guest = start_guest(schedule, entry, writer->entry->stage, site);
         write_outer_loops(&guest, member, NULL);
         write_member(schedule, &guest, member);
     }
