@@ -138,7 +138,8 @@ static int vector_axis_of(const Member *member)
 
 static Band cut_band(Schedule *schedule, const Member *root, int axis, int64_t rows)
 {
-    Band band = {.members = {*root}, .count = 1, .axis = axis, .rows = rows};
+    Band band = {.count = 1, .axis = axis, .rows = rows};
+    band.members[0] = *root;
     for (int i = 0; i < root->stage->rank; i++)
         band.members[0].extents[i] = i == axis ? (double)rows
                                      : i < axis && i != vector_axis_of(root)
