@@ -35,6 +35,10 @@ static const Command COMMANDS[] = {
      "  computectl records list\n"
      "  computectl records export tuned.json\n"
      "  computectl --address tls://other:8001 records import tuned.json\n"},
+    {"compare", command_compare, "", 0, 0,
+     OPTION_BIT(TRUTH_DIR) | OPTION_BIT(TEST_DIR) | OPTION_BIT(THRESHOLD) | OPTION_BIT(OUTPUT),
+     "compare two dumps, and name the first node that goes wrong",
+     "  computectl compare --truth_value_dir on_cpu --test_value_dir on_gpu -o reports\n"},
     {"conv2d", command_conv2d, "N HI WI CIN COUT KH KW PADL PADR PADT PADB SH SW DH DW [DEVICE]",
      CONVOLUTION_OPERAND_COUNT, CONVOLUTION_OPERAND_COUNT + 1, 0,
      "time and check an f16 convolution in NC1HWC0",
@@ -87,7 +91,7 @@ const Command *command_find(const char *name)
 
 bool command_needs_daemon(const Command *command)
 {
-    return command->perform != command_token;
+    return command->perform != command_token && command->perform != command_compare;
 }
 
 static void print_options(Arena *arena, OptionSet options)

@@ -15,17 +15,13 @@ static const char KIND_LETTERS[] = {
 
 enum { MAGIC_BYTES = sizeof MAGIC - 1, LENGTH_OFFSET = MAGIC_BYTES + 2, HEADER_ALIGNMENT = 64 };
 
-typedef struct {
-    bool big_endian, column_major;
-} Storage;
-
 static const char *type_code(Arena *arena, DType type)
 {
     return type == DTYPE_BF16 ? "V2"
                               : arena_format(arena, "%c%d", KIND_LETTERS[dtype_kind(type)], dtype_size(type));
 }
 
-static Status split_file(Arena *arena, Bytes file, const char **out_header, Bytes *out_data)
+static Status split_file(Arena *arena, Bytes file, const char **out_header, size_t *out_end)
 {
     const uint8_t *bytes = file.data;
     if (file.size < LENGTH_OFFSET || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
@@ -39,7 +35,7 @@ static Status split_file(Arena *arena, Bytes file, const char **out_header, Byte
     if (start + length > file.size)
         return status_error(STATUS_INVALID_ARGUMENT, "the file ends inside its header");
     *out_header = arena_string(arena, (const char *)bytes + start, length);
-    *out_data = (Bytes){bytes + start + length, file.size - start - length};
+    *out_end = start + length;
     return OK;
 }
 
@@ -60,7 +56,7 @@ static const char *advice_for(const char *code)
     }
 }
 
-static Status parse_type(Arena *arena, const char *text, DType *out_type, Storage *storage)
+static Status parse_type(Arena *arena, const char *text, DType *out_type, NpyStorage *storage)
 {
     if (*text == '[')
         return status_error(STATUS_INVALID_ARGUMENT,
@@ -95,7 +91,7 @@ static Status parse_shape(const char *text, Tensor *tensor)
     return OK;
 }
 
-static Status parse_header(Arena *arena, const char *header, Tensor *tensor, Storage *storage)
+static Status parse_header(Arena *arena, const char *header, Tensor *tensor, NpyStorage *storage)
 {
     TRY(parse_type(arena, find_value(header, "descr"), &tensor->type, storage));
     const char *order = find_value(header, "fortran_order");
@@ -115,13 +111,31 @@ static int64_t column_major_position(const Tensor *tensor, int64_t row_major)
     return position;
 }
 
-static void *rearrange(Arena *arena, const Tensor *tensor, Storage storage)
+Status npy_decode_header(Arena *arena, Bytes start, size_t file_size, Tensor *out_tensor,
+                         NpyStorage *out_storage)
+{
+    const char *header = "";
+    TRY(split_file(arena, start, &header, &out_storage->offset));
+    TRY(parse_header(arena, header, out_tensor, out_storage));
+    size_t held = file_size - out_storage->offset;
+    if ((int64_t)held != tensor_bytes(out_tensor))
+        return status_error(STATUS_INVALID_ARGUMENT, "its shape needs %" PRId64 " bytes, but it holds %zu",
+                            tensor_bytes(out_tensor), held);
+    return OK;
+}
+
+size_t npy_element_offset(const Tensor *tensor, NpyStorage storage, int64_t index)
+{
+    int64_t position = storage.column_major ? column_major_position(tensor, index) : index;
+    return storage.offset + (size_t)(position * dtype_size(tensor->type));
+}
+
+static void *rearrange(Arena *arena, Bytes file, const Tensor *tensor, NpyStorage storage)
 {
     int size = dtype_size(tensor->type);
     char *result = arena_alloc(arena, (size_t)tensor_bytes(tensor));
     for (int64_t index = 0, count = tensor_count(tensor); index < count; index++) {
-        int64_t position = storage.column_major ? column_major_position(tensor, index) : index;
-        const char *element = (const char *)tensor->data + position * size;
+        const char *element = (const char *)file.data + npy_element_offset(tensor, storage, index);
         for (int byte = 0; byte < size; byte++)
             result[index * size + byte] = element[storage.big_endian ? size - 1 - byte : byte];
     }
@@ -130,17 +144,11 @@ static void *rearrange(Arena *arena, const Tensor *tensor, Storage storage)
 
 Status npy_decode(Arena *arena, Bytes file, Tensor *out_tensor)
 {
-    const char *header = "";
-    Bytes data = {0};
-    Storage storage = {0};
-    TRY(split_file(arena, file, &header, &data));
-    TRY(parse_header(arena, header, out_tensor, &storage));
-    if ((int64_t)data.size != tensor_bytes(out_tensor))
-        return status_error(STATUS_INVALID_ARGUMENT, "its shape needs %" PRId64 " bytes, but it holds %zu",
-                            tensor_bytes(out_tensor), data.size);
-    out_tensor->data = (void *)data.data;
+    NpyStorage storage = {0};
+    TRY(npy_decode_header(arena, file, file.size, out_tensor, &storage));
+    out_tensor->data = (char *)file.data + storage.offset;
     if (storage.big_endian || storage.column_major)
-        out_tensor->data = rearrange(arena, out_tensor, storage);
+        out_tensor->data = rearrange(arena, file, out_tensor, storage);
     return OK;
 }
 
