@@ -86,7 +86,8 @@ COMPUTE_CHECKED ComputeError *compute_request_set_input(ComputeRequest *request,
                                                         const char *type, int rank, const int64_t *shape,
                                                         const void *data);
 
-/* A parameter is an option of the run, such as "device", "fuse" or "timeout", or an op's attribute. */
+/* A parameter is an option of the run, such as "device", "fuse" or "timeout", or an op's attribute. The bools
+ * "compute_guard" and "compute_check_numerics" fail a run at the kernel or the node that goes wrong. */
 COMPUTE_API void compute_request_set_bool(ComputeRequest *request, const char *name, bool value);
 COMPUTE_API void compute_request_set_integer(ComputeRequest *request, const char *name, int64_t value);
 COMPUTE_API void compute_request_set_float(ComputeRequest *request, const char *name, double value);

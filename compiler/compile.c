@@ -34,6 +34,7 @@ typedef struct {
     const Target *target;
     Graph *graph;
     ScheduleBlocks given;
+    Provenance provenance;
 
     Schedule schedule;
     Kernels kernels;
@@ -126,8 +127,12 @@ static Status gather_blocks(Compilation *job)
 
 static SegmentJob start_segment(const Compilation *job, Graph *piece, int site)
 {
-    return (SegmentJob){job->arena, job->request, compile_target(job->request, site), piece,
-                        .given = blocks_for_piece(job->graph, piece, job->given[site])};
+    return (SegmentJob){job->arena,
+                        job->request,
+                        compile_target(job->request, site),
+                        piece,
+                        .given = blocks_for_piece(job->graph, piece, job->given[site]),
+                        .provenance = provenance_of(piece, job->nodes)};
 }
 
 static Status schedule_stages(SegmentJob *job)
@@ -136,7 +141,8 @@ static Status schedule_stages(SegmentJob *job)
                                .target = job->target,
                                .given = job->given,
                                .is_automatic = !job->request->no_automatic_schedule,
-                               .op_by_op = job->request->op_by_op};
+                               .op_by_op = job->request->op_by_op,
+                               .checks_numerics = job->request->checks_numerics};
     job->schedule.tuned =
         tuned_for_target(job->arena, job->request->tuned, tuned_target_name(job->arena, job->target));
     if (job->schedule.tuned.count || job->request->surveys)
@@ -179,7 +185,7 @@ static Status write_kernels(SegmentJob *job)
         sources[i] = emit_kernel(job->arena, &kernel, target);
         TRY(check_source_size(&kernel, sources[i].text));
     }
-    job->plan = build_plan(job->graph, job->request->call.file, job->kernels, sources);
+    job->plan = build_plan(job->graph, job->request->call.file, job->kernels, sources, &job->provenance);
     return OK;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     SourceFile schedule;              /* the request's own; none if its size is 0 */
     StoredSchedules stored_schedules; /* other files with blocks for it or its callees; the first wins */
     bool op_by_op;                    /* nothing is fused across ONNX nodes or statements */
+    bool checks_numerics;             /* arithmetic on weights is left to each run, where it is checked */
     bool no_automatic_schedule;       /* a stage with no block runs as plain loops */
     bool fixes_sizes;                 /* the plan serves only these inputs' shapes */
 

@@ -14,6 +14,9 @@ state_dir: /var/lib/computed
 # Functions to serve from the start: NAME.onnx, NAME.op or NAME/VERSION/model.onnx.
 model_dir: /srv/models
 
+# Checks after every kernel that it stayed inside its buffers. This is slow, and for finding faults.
+guard: false
+
 cache:
   max_size: 2GiB # of kernels on disk; the least recently used go first
   specialise_after: 1s # of device time for each kernel, before a shape gets a plan of its own

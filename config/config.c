@@ -68,6 +68,7 @@ static Status read_file(Arena *arena, Config *config)
         {"devices", devices_read, config},
         {.key = "http"},
         {"clients", clients_read, config},
+        {"guard", value_read_flag, &config->guard},
     };
     return root.kind == NODE_EMPTY ? OK : value_read_settings(arena, &root, settings, COUNT_OF(settings));
 }

@@ -31,6 +31,7 @@ typedef struct {
     int64_t cache_max_size;
     int64_t specialise_after; /* a shape's device time, for each kernel of its plan */
     Limits limits;
+    bool guard;               /* every request runs as if it had asked for guards */
     LIST(DeviceSpec) devices; /* from 1 to MAX_DEVICES */
     bool finds_gpus;          /* no devices were listed, so each GPU is served beside those */
     LIST(ClientSpec) clients; /* at least one */

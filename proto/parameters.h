@@ -1,5 +1,5 @@
-/* The names of ModelInfer's parameters for kept tensors and for placement, which inference.proto describes.
- * Those that end in a colon are followed by a tensor's name. */
+/* The names of ModelInfer's parameters for kept tensors, placement and checks, which inference.proto
+ * describes. Those that end in a colon are followed by a tensor's name. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +12,8 @@
 #define PLACE_PARAMETER "compute_place"
 #define LOG_PLACEMENT_PARAMETER "compute_log_placement"
 #define PLACEMENT_PARAMETER "compute_placement"
+#define GUARD_PARAMETER "compute_guard"
+#define CHECK_NUMERICS_PARAMETER "compute_check_numerics"
 
 /* Whether `parameter` is `prefix` and then `tensor`. */
 static inline bool parameter_names(const char *parameter, const char *prefix, const char *tensor)

@@ -1,6 +1,7 @@
 #include "backends/worker/launcher.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* A group ends at either limit. Its buffers' bytes stand for how long it will take. */
 enum { GROUP_LAUNCHES = 8, GROUP_BYTES = 64 << 20 };
@@ -17,6 +18,11 @@ int64_t launcher_scratch_bytes(const Launcher *launcher)
 static int64_t bytes_of(const Launcher *launcher, int32_t buffer)
 {
     return launcher->sizes[launcher->loaded->plan->buffers.items[buffer].bytes];
+}
+
+static DeviceAddress address_of(const Launcher *launcher, int32_t buffer)
+{
+    return (launcher->inspection ? launcher->inspection->addresses : launcher->loaded->addresses)[buffer];
 }
 
 static DeviceLaunch bind_launch(const Launcher *launcher, int index)
@@ -37,7 +43,7 @@ static DeviceLaunch bind_launch(const Launcher *launcher, int index)
         .stop = &launcher->context->flags->stop,
     };
     for (int i = 0; i < launch->buffers.count; i++) {
-        loaded->argument_buffers[i] = loaded->addresses[launch->buffers.items[i]];
+        loaded->argument_buffers[i] = address_of(launcher, launch->buffers.items[i]);
         bound.bytes += bytes_of(launcher, launch->buffers.items[i]);
     }
     for (int i = 0; i < launch->sizes.count; i++)
@@ -57,7 +63,7 @@ static Status clear_results(const Launcher *launcher, const PlanLaunch *launch)
     for (int i = 0; i < launch->result_count; i++) {
         int32_t result = launch->buffers.items[i];
         if (bytes_of(launcher, result) > 0)
-            TRY(context->backend->fill(context->device, launcher->loaded->addresses[result], 0,
+            TRY(context->backend->fill(context->device, address_of(launcher, result), 0,
                                        bytes_of(launcher, result)));
     }
     return OK;
@@ -90,6 +96,10 @@ Status launcher_send(Launcher *launcher, int index)
     if (bound.tasks <= 0)
         return OK;
     TRY(status_context(context->backend->launch(context->device, &bound), "%s", launch->stage));
+    if (launcher->inspection) {
+        TRY(launcher_finish(launcher, OK));
+        return inspection_check(launcher->inspection, index);
+    }
     return is_gpu ? keep_pace(launcher, bound.bytes) : OK;
 }
 
@@ -103,14 +113,32 @@ Status launcher_send_until_yield(Launcher *launcher, int *next, int last)
     return OK;
 }
 
+/* Kernels are shared, and hold no names. So the size of the axis has to tell a launch's indices apart. */
+static const char *name_reads(Arena *arena, const Launcher *launcher, const PlanLaunch *launch, int64_t size)
+{
+    Text reads = {.arena = arena};
+    FOR_EACH (index, launch->indices) {
+        const char *read = arena_format(arena, "node \"%s\" reads \"%s\"", index->node, index->tensor);
+        if (launcher->sizes[index->size] == size && !strstr(text_string(&reads), read))
+            text_format(&reads, "%s%s", reads.length ? ", or " : "", read);
+    }
+    if (reads.length)
+        return text_string(&reads);
+    return launch->node_name ? arena_format(arena, "node \"%s\"", launch->node_name) : launch->stage;
+}
+
 /* The record lies in device memory, where a hand-written kernel may have spoiled it. */
 static Status describe_fault(const Launcher *launcher, GpuFault found)
 {
     if (found.tag < 1 || found.tag > launcher->launches->count)
         return status_error(STATUS_DATA_LOSS, "a kernel wrote outside its buffers");
-    return status_error(STATUS_INVALID_ARGUMENT,
-                        "%s: the index %" PRId64 " is out of range for an axis of size %" PRId64,
-                        launcher->launches->items[found.tag - 1].stage, found.fault.index, found.fault.size);
+    Arena arena = {0};
+    const PlanLaunch *launch = &launcher->launches->items[found.tag - 1];
+    Status fault = status_error(
+        STATUS_INVALID_ARGUMENT, "%s: the index %" PRId64 " is out of range for an axis of size %" PRId64,
+        name_reads(&arena, launcher, launch, found.fault.size), found.fault.index, found.fault.size);
+    arena_free(&arena);
+    return fault;
 }
 
 Status launcher_finish(Launcher *launcher, Status so_far)

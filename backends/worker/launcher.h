@@ -2,7 +2,7 @@
  * that it does not idle, and not so many that a stop or a yield comes late. */
 #pragma once
 
-#include "backends/worker/loaded_plan.h"
+#include "backends/worker/inspection.h"
 
 enum { LAUNCHER_MARKS = 2 }; /* it uses the device's marks below this */
 
@@ -13,6 +13,7 @@ typedef struct {
     const PlanLaunches *launches;
     const int64_t *sizes;
     DeviceAddress scratch;
+    const Inspection *inspection; /* if set, it has the buffers, and checks each launch */
 
     int64_t groups; /* sent since the last wait */
     int64_t group_launches, group_bytes;

@@ -50,6 +50,7 @@ static void put_run(Text *out, const RunCommand *run)
     bytes_put_integer(out, run->priority);
     bytes_put_integer(out, run->repeats);
     bytes_put_integer(out, run->profile);
+    bytes_put_integer(out, run->checks);
     bytes_put_integer(out, run->time_limit);
     bytes_put_integer(out, run->turn_time);
     bytes_put_integer(out, run->loop.turns);
@@ -70,6 +71,7 @@ static RunCommand get_run(Arena *arena, ByteReader *in, int file)
     run.priority = (Priority)bytes_get_index(in, PRIORITY_COUNT);
     run.repeats = bytes_get_index(in, MAX_REPEATS + 1);
     run.profile = bytes_get_integer(in) != 0;
+    run.checks = (Checks)bytes_get_index(in, CHECK_ALL + 1);
     run.time_limit = bytes_get_integer(in);
     run.turn_time = bytes_get_integer(in);
     run.loop.turns = bytes_get_index(in, MAX_TURNS + 1);

@@ -43,6 +43,11 @@ static inline int loop_copies(const LoopCommand *loop, int output)
     return loop->turns == 0 ? 1 : loop->feeds[output] == FEEDS_NO_INPUT ? loop->turns : 2;
 }
 
+/* What is checked after each kernel: see inspection.h. */
+typedef unsigned Checks;
+
+enum { CHECK_GUARDS = 1, CHECK_NUMERICS = 2, CHECK_ALL = CHECK_GUARDS | CHECK_NUMERICS };
+
 typedef struct {
     const int64_t *sizes; /* from `plan_bind` */
     int size_count;
@@ -64,6 +69,7 @@ typedef struct {
      * or, for an output, where a copy of it is wanted. */
     const KeptBuffer *kept;
     LoopCommand loop;
+    Checks checks; /* with any, a loop takes one turn */
 } RunCommand;
 
 /* Between a part of a kept buffer and the start of a region. A copy to offset 0 makes the buffer. */
@@ -98,8 +104,9 @@ enum { MAX_REPEATS = 1000000 };
 typedef struct {
     /* CANCELLED if it was stopped, RESOURCE_EXHAUSTED if it does not fit the device's memory,
      * FAILED_PRECONDITION if it reads a kept buffer that the worker lacks, and INVALID_ARGUMENT if an index
-     * in the data was out of range. The worker is sound after any of them. After DATA_LOSS it has lost its
-     * device: it has logged why, takes no more commands, and exits. */
+     * in the data was out of range. A check that fails is INTERNAL for a guard, and otherwise
+     * INVALID_ARGUMENT. The worker is sound after any of them. After DATA_LOSS it has lost its device: it has
+     * logged why, takes no more commands, and exits. */
     Status status;
     int paused_at; /* if not 0, it yielded, and this launch is the next. A load that yields gives 1: the
                     * worker holds what it has prepared, under the plan's id, and another load goes on from

@@ -96,6 +96,11 @@ static Status create_kept_outputs(const Run *run)
     return OK;
 }
 
+int64_t run_buffer_bytes(const Plan *plan, const int64_t *sizes, Checks checks)
+{
+    return checks ? inspection_bytes(plan, sizes) : sizes[plan->slab_bytes];
+}
+
 /* Kept tensors are in the device's account already. */
 static Status reserve_workspace(Run *run)
 {
@@ -103,7 +108,7 @@ static Status reserve_workspace(Run *run)
     for (int place = 0; place < run->command->offset_count; place++)
         if (!is_kept(run, place))
             buffer_place(&tensor_bytes, run->tensors[place].bytes);
-    buffer_place(&end, run->command->sizes[run->loaded->plan->slab_bytes]);
+    buffer_place(&end, run_buffer_bytes(run->loaded->plan, run->command->sizes, run->command->checks));
     int64_t scratch = buffer_place(&end, launcher_scratch_bytes(&run->launcher));
 
     if (run->command->first == 0)
@@ -225,6 +230,20 @@ static Status copy_outputs(const Run *run)
     return OK;
 }
 
+static Status send_inspected(Arena *arena, Run *run, WorkerReply *reply)
+{
+    const RunCommand *command = run->command;
+    const Inspection *inspection = inspection_create(arena, run->context, run->loaded->plan, command);
+    run->launcher.inspection = inspection;
+    if (command->first == 0)
+        TRY(inspection_begin(inspection, run->loaded->addresses));
+    TRY(timing_send_run(arena, &run->launcher, command, reply));
+    if (!is_last_part(run) || reply->paused_at)
+        return OK;
+    reply->turns = command->loop.turns ? 1 : 0;
+    return inspection_end(inspection, run->loaded->addresses);
+}
+
 static Status send_run(Arena *arena, Run *run, WorkerReply *reply)
 {
     measure_tensors(run);
@@ -234,6 +253,8 @@ static Status send_run(Arena *arena, Run *run, WorkerReply *reply)
     for (int place = 0; place < run->command->offset_count; place++)
         TRY(place_tensor(run, place));
     TRY(place_buffers(run));
+    if (run->command->checks)
+        return send_inspected(arena, run, reply);
     int64_t began_at = clock_now();
     TRY(timing_send_run(arena, &run->launcher, run->command, reply));
     return run->command->loop.turns && !reply->paused_at ? send_later_turns(run, began_at, reply) : OK;

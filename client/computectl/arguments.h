@@ -28,6 +28,8 @@
     X(SCHEDULE, NULL, "--schedule", "FILE", "use the schedules in FILE")                                     \
     X(NO_AUTO_SCHEDULE, NULL, "--no-auto-schedule", NULL, "run stages that have no schedule as plain loops") \
     X(NO_FUSE, NULL, "--no-fuse", NULL, "run op by op")                                                      \
+    X(GUARD, NULL, "--guard", NULL, "fail if a kernel writes outside a buffer, and name it")                 \
+    X(CHECK_NUMERICS, NULL, "--check-numerics", NULL, "name the first node that makes a NaN or an infinity") \
     X(SOFT_PLACEMENT, NULL, "--soft-placement", NULL, "use another device if that one cannot take it")       \
     X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
     X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \

@@ -144,6 +144,10 @@ static Status add_options(Session *session, ComputeRequest *request)
         TRY(session_misuse(session, add_priority(request, options[OPTION_PRIORITY])));
     if (options[OPTION_TIMEOUT])
         TRY(session_misuse(session, add_timeout(request, options[OPTION_TIMEOUT])));
+    if (options[OPTION_GUARD])
+        compute_request_set_bool(request, GUARD_PARAMETER, true);
+    if (options[OPTION_CHECK_NUMERICS])
+        compute_request_set_bool(request, CHECK_NUMERICS_PARAMETER, true);
     if (options[OPTION_NO_FUSE])
         compute_request_set_bool(request, "fuse", false);
     if (options[OPTION_NO_AUTO_SCHEDULE])

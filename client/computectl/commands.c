@@ -11,13 +11,15 @@ enum { WIDEST_OPERANDS = 20 }; /* that the list of commands spells out */
 
 static const Command COMMANDS[] = {
     {"run", command_run, "F INPUT...", 1, INT_MAX,
-     CALL_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(PLACE) | OPTION_BIT(LOG_PLACEMENT),
+     CALL_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(PLACE) | OPTION_BIT(LOG_PLACEMENT) | OPTION_BIT(GUARD) |
+         OPTION_BIT(CHECK_NUMERICS),
      "run a function, and print or save its outputs",
      "  computectl run resnet50 x=image.npy -o results\n"
      "  computectl run resnet50 x=image.npy --place '/fc/*=cpu:0' --log-placement\n"
      "  computectl run ops.op:conv1d 'x=f32[100]' 'w=f32[5]' stride=2\n"},
     {"bench", command_bench, "F INPUT...", 1, INT_MAX,
-     CALL_OPTIONS | OPTION_BIT(PLACE) | OPTION_BIT(RUNS) | OPTION_BIT(PROFILE) | OPTION_BIT(TRACE),
+     CALL_OPTIONS | OPTION_BIT(PLACE) | OPTION_BIT(RUNS) | OPTION_BIT(PROFILE) | OPTION_BIT(TRACE) |
+         OPTION_BIT(GUARD),
      "time a function on its device, without the transport",
      "  computectl bench model.onnx 'x=f32[1,3,224,224]' -n 50 --profile\n"
      "  computectl bench model.onnx 'x=f32[1,3,224,224]' --trace trace.json\n"},

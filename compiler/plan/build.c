@@ -12,6 +12,7 @@ enum { LITERAL_ALIGNMENT = 64 };
 typedef struct {
     Graph *graph;
     SourceFile file;
+    const Provenance *provenance;
     Plan *plan;
     SizeTable sizes;
     int *buffer_ids; /* by stage id, counting from 1 */
@@ -73,6 +74,9 @@ static int32_t add_buffer(Planner *planner, const Buffer *argument, const Kernel
             size_multiply(argument->count, expr_index(planner->graph->pool, dtype_size(argument->type)));
         PlanBuffer buffer = house_buffer(planner, argument->stage, bytes, writer);
         buffer.bytes = size_table_add(&planner->sizes, bytes);
+        buffer.type = argument->type;
+        buffer.name = buffer.home == BUFFER_OUTPUT ? planner->graph->outputs.items[buffer.index].name
+                                                   : argument->stage->name;
         LIST_PUSH(planner->graph->arena, planner->plan->buffers, buffer);
         LIST_PUSH(planner->graph->arena, planner->buffer_bytes, bytes);
         *id = planner->plan->buffers.count;
@@ -159,15 +163,18 @@ static void add_launch(Planner *planner, const Kernel *kernel, const KernelSourc
         plan->buffers.items[launch.buffers.items[0]].key = prepared_key(plan, &launch, kernel);
     if (!kernel->is_prepared)
         describe_work(planner, kernel, source, &launch);
+    provenance_describe(planner->provenance, &planner->sizes, kernel, &launch);
     PlanLaunches *launches = kernel->is_prepared ? &plan->prepare : &plan->launches;
     LIST_PUSH(arena, *launches, launch);
 }
 
-Plan *build_plan(Graph *graph, SourceFile file, Kernels kernels, const KernelSource *sources)
+Plan *build_plan(Graph *graph, SourceFile file, Kernels kernels, const KernelSource *sources,
+                 const Provenance *provenance)
 {
     Plan *plan = NEW(graph->arena, Plan);
     Planner planner = {.graph = graph,
                        .file = file,
+                       .provenance = provenance,
                        .plan = plan,
                        .sizes = size_table_start(graph, plan),
                        .buffer_ids = NEW_ARRAY(graph->arena, int, graph->stage_ids),

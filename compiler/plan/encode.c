@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-enum { PLAN_FORMAT_VERSION = 4 };
+enum { PLAN_FORMAT_VERSION = 5 };
 
 static void put_indices(Text *out, const int32_t *indices, int count)
 {
@@ -28,10 +28,26 @@ static void put_buffer(Text *out, const PlanBuffer *buffer)
 {
     bytes_put_integer(out, buffer->home);
     bytes_put_integer(out, buffer->bytes);
+    bytes_put_string(out, buffer->name ? buffer->name : "");
+    bytes_put_integer(out, buffer->type);
     if (buffer->home == BUFFER_PREPARED)
         bytes_put_hash(out, buffer->key);
     else
         bytes_put_integer(out, buffer->home == BUFFER_SLAB ? buffer->slab_offset : buffer->index);
+}
+
+static void put_provenance(Text *out, const PlanLaunch *launch)
+{
+    bytes_put_integer(out, launch->node);
+    bytes_put_string(out, launch->node_name);
+    bytes_put_integer(out, launch->spells);
+    bytes_put_integer(out, launch->flips_signs);
+    bytes_put_integer(out, launch->indices.count);
+    FOR_EACH (index, launch->indices) {
+        bytes_put_string(out, index->node);
+        bytes_put_string(out, index->tensor);
+        bytes_put_integer(out, index->size);
+    }
 }
 
 static void put_launches(Text *out, const PlanLaunches *launches)
@@ -52,6 +68,7 @@ static void put_launches(Text *out, const PlanLaunches *launches)
         put_indices(out, launch->nodes.items, launch->nodes.count);
         bytes_put_integer(out, launch->operations);
         bytes_put_integer(out, launch->touched_bytes);
+        put_provenance(out, launch);
     }
 }
 
@@ -154,6 +171,8 @@ static PlanBuffer get_buffer(Decoder *decoder)
     const Plan *plan = decoder->plan;
     PlanBuffer buffer = {.home = (BufferHome)bytes_get_index(&decoder->in, BUFFER_PREPARED + 1)};
     buffer.bytes = get_size_id(decoder);
+    buffer.name = get_name(decoder);
+    buffer.type = (DType)bytes_get_index(&decoder->in, DTYPE_COUNT);
     switch (buffer.home) {
     case BUFFER_INPUT: buffer.index = bytes_get_index(&decoder->in, plan->inputs.count); break;
     case BUFFER_OUTPUT: buffer.index = bytes_get_index(&decoder->in, plan->outputs.count); break;
@@ -177,6 +196,23 @@ static PlanKernel get_kernel(Decoder *decoder)
     return kernel;
 }
 
+static PlanIndex get_index(Decoder *decoder)
+{
+    PlanIndex index = {.node = get_name(decoder)};
+    index.tensor = get_name(decoder);
+    index.size = get_size_id(decoder);
+    return index;
+}
+
+static void get_provenance(Decoder *decoder, PlanLaunch *launch)
+{
+    launch->node = get_node(decoder);
+    launch->node_name = bytes_get_string(&decoder->in);
+    launch->spells = (NonFinite)bytes_get_index(&decoder->in, NON_FINITE_ALL + 1);
+    launch->flips_signs = bytes_get_index(&decoder->in, 2);
+    GET_LIST(decoder, launch->indices, get_index);
+}
+
 static PlanLaunch get_launch(Decoder *decoder)
 {
     PlanLaunch launch = {.stage = get_name(decoder)};
@@ -193,6 +229,7 @@ static PlanLaunch get_launch(Decoder *decoder)
     GET_LIST(decoder, launch.nodes, get_node);
     launch.operations = get_size_id(decoder);
     launch.touched_bytes = get_size_id(decoder);
+    get_provenance(decoder, &launch);
     require(decoder, launch.result_count > 0);
     return launch;
 }

@@ -8,6 +8,7 @@
 
 #include "common/hash.h"
 #include "common/tensor.h"
+#include "compiler/plan/non_finite.h"
 #include "compiler/plan/vendor.h"
 
 typedef int32_t SizeId;
@@ -56,6 +57,8 @@ typedef struct {
     int64_t index;
     SizeId bytes, slab_offset;
     Hash key;
+    const char *name; /* its stage's */
+    DType type;
 } PlanBuffer;
 
 /* What a kernel found when an index that it read from data was out of range. */
@@ -97,6 +100,12 @@ typedef struct {
     VendorRoutine routine; /* if set, `source` is only a comment that names it */
 } PlanKernel;
 
+/* An index that a launch takes from data, for the message if it is out of range. */
+typedef struct {
+    const char *node, *tensor;
+    SizeId size; /* of the axis */
+} PlanIndex;
+
 typedef struct {
     const char *stage; /* for messages and profiles */
     int32_t kernel;
@@ -111,6 +120,13 @@ typedef struct {
     /* For profiles. work.h says what is counted. */
     LIST(int32_t) nodes; /* ascending places among the function's nodes */
     SizeId operations, touched_bytes;
+
+    /* For naming the node at fault */
+    int32_t node;          /* of its result, counting from 1; or 0 */
+    const char *node_name; /* NULL for none */
+    NonFinite spells;      /* the constants in its arithmetic, such as a mask's */
+    bool flips_signs;      /* it may turn one infinity into the other */
+    LIST(PlanIndex) indices;
 } PlanLaunch;
 
 typedef LIST(PlanLaunch) PlanLaunches;

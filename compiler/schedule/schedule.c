@@ -13,6 +13,8 @@ static bool is_prepared(Schedule *schedule, const Stage *stage)
 {
     if (stage->kind != STAGE_COMPUTED)
         return stage->kind == STAGE_CONSTANT;
+    if (schedule->checks_numerics && dtype_is_float(stage->type) && stage->body->kind != EXPR_LOAD)
+        return false;
     Exprs loads = expr_find(stage->body, EXPR_LOAD), vars = schedule_loop_vars(stage);
     FOR_EACH (load, loads)
         if (!schedule_of(schedule, (*load)->stage)->is_prepared)

@@ -32,7 +32,7 @@ typedef struct {
     Graph *graph;
     const Target *target;
     ScheduleBlocks given; /* the first for a stage wins */
-    bool is_automatic, op_by_op;
+    bool is_automatic, op_by_op, checks_numerics;
     TunedRecords tuned;
     Topics *survey; /* where choices are noted; if NULL, `tuned` is not consulted either */
 

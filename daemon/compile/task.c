@@ -149,6 +149,7 @@ void task_encode_variant(Text *out, const CompileTask *task)
         put_names(out, stored->callees);
     }
     bytes_put_integer(out, request->op_by_op);
+    bytes_put_integer(out, request->checks_numerics);
     bytes_put_integer(out, request->no_automatic_schedule);
     bytes_put_integer(out, request->fixes_sizes);
     bytes_put_integer(out, request->surveys);
@@ -181,6 +182,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
         LIST_PUSH(arena, request->stored_schedules, stored);
     }
     request->op_by_op = bytes_get_integer(reader);
+    request->checks_numerics = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
     request->fixes_sizes = bytes_get_integer(reader);
     request->surveys = bytes_get_integer(reader);

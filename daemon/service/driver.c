@@ -1,6 +1,7 @@
 #include "daemon/service/driver.h"
 
 #include "backends/buffer.h"
+#include "backends/worker/run.h"
 #include "common/clock.h"
 #include "daemon/service/specialised.h"
 
@@ -19,19 +20,34 @@ static const Target *target_of(const Execution *execution, const Segment *segmen
     return compile_target(&execution->query.task.request, segment->site);
 }
 
+/* Tuning compares times, which guards would swamp. */
+static Checks checks_of(const Execution *execution)
+{
+    const Invocation *invocation = &execution->invocation;
+    bool guards = invocation->guards || execution->daemon->config.guard;
+    return (guards && !execution->surveys ? CHECK_GUARDS : 0) |
+           (invocation->checks_numerics ? CHECK_NUMERICS : 0);
+}
+
 /* ---- Memory ---- */
 
 /* Each thread has as much scratch as the neediest launch asks for. */
-int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes)
+static int64_t memory_with_checks(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes,
+                                  Checks checks)
 {
     int64_t most = 0, scratch, memory = 0;
     FOR_EACH (launch, plan->launches)
         if (buffer_align(sizes[launch->scratch_bytes]) > most)
             most = buffer_align(sizes[launch->scratch_bytes]);
-    buffer_place(&memory, sizes[plan->slab_bytes]);
+    buffer_place(&memory, run_buffer_bytes(plan, sizes, checks));
     buffer_place(&memory, __builtin_mul_overflow(most, threads, &scratch) ? INT64_MAX : scratch);
     buffer_place(&memory, region_bytes);
     return memory;
+}
+
+int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes)
+{
+    return memory_with_checks(plan, sizes, threads, region_bytes, 0);
 }
 
 /* The whole region counts on each device, or cutting a function would be a way around the quota. */
@@ -39,8 +55,8 @@ static void measure_memory(const Execution *execution, const Segment *segment, R
 {
     const Plan *plan = segment->plan;
     const int64_t *sizes = sizes_of(execution, segment);
-    run->memory =
-        driver_run_memory(plan, sizes, target_of(execution, segment)->threads, execution->region_bytes);
+    run->memory = memory_with_checks(plan, sizes, target_of(execution, segment)->threads,
+                                     execution->region_bytes, checks_of(execution));
     if (!execution->invocation.caller->is_public_function)
         run->private_weights = plan_weight_bytes(plan, sizes);
 }
@@ -131,6 +147,7 @@ static RunCommand make_command(const Execution *execution, const Segment *segmen
         .profile = execution->profile,
         .kept = execution->kept_buffers,
         .loop = execution->loop,
+        .checks = checks_of(execution),
     };
 }
 
@@ -138,7 +155,7 @@ static bool may_batch(const Execution *execution)
 {
     bool is_whole =
         execution->earlier_parts.count == 0 && execution_program(execution)->part.kind == PART_LAST;
-    return execution->may_batch && is_whole && !execution->invocation.pins.count;
+    return execution->may_batch && is_whole && !execution->invocation.pins.count && !checks_of(execution);
 }
 
 static Status submit_segment(Execution *execution)

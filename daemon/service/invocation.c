@@ -50,7 +50,8 @@ CompileTask invocation_task(const Invocation *invocation, const char *backend, c
         .target = *target,
         .schedule = invocation->schedule,
         .stored_schedules = invocation->stored_schedules,
-        .op_by_op = !invocation->fuse,
+        .checks_numerics = invocation->checks_numerics,
+        .op_by_op = invocation->checks_numerics || !invocation->fuse,
         .no_automatic_schedule = !invocation->automatic_schedule,
     };
     return (CompileTask){

@@ -49,6 +49,7 @@ typedef struct {
     const char *place; /* the parameter, from which `pins` are read */
     LIST(GivenPin) pins;
     bool fuse, automatic_schedule, logs_placement;
+    bool guards, checks_numerics;
     SourceFile schedule;
     StoredSchedules stored_schedules;
     int64_t timeout; /* 0 for none */

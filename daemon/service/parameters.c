@@ -131,6 +131,16 @@ static Status read_log_placement(const Value *value, Invocation *invocation)
     return read_bool(value, &invocation->logs_placement);
 }
 
+static Status read_guard(const Value *value, Invocation *invocation)
+{
+    return read_bool(value, &invocation->guards);
+}
+
+static Status read_check_numerics(const Value *value, Invocation *invocation)
+{
+    return read_bool(value, &invocation->checks_numerics);
+}
+
 static const struct {
     const char *name;
     Status (*read)(const Value *value, Invocation *invocation);
@@ -146,6 +156,8 @@ static const struct {
     {"compute_automatic_schedule", read_automatic_schedule},
     {PLACE_PARAMETER, read_place},
     {LOG_PLACEMENT_PARAMETER, read_log_placement},
+    {GUARD_PARAMETER, read_guard},
+    {CHECK_NUMERICS_PARAMETER, read_check_numerics},
 };
 
 /* ---- Pins ---- */
