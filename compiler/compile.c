@@ -93,6 +93,7 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     const FunctionCall *call = &job->request->call;
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
+    job->graph->watches_subgraphs = job->request->checks_numerics;
     choose_kernel_targets(job, job->graph);
     job->op_schedules = given_sources(job->arena, job->request, job->graph->kernel_target);
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules, &job->part)

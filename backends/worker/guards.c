@@ -72,7 +72,7 @@ static const char *noun_of(BufferHome home)
 static Status blame(Status overstep, const PlanLaunch *launch)
 {
     if (!launch)
-        return overstep;
+        return status_context(overstep, "a generated kernel, far from its own buffers");
     overstep = status_context(overstep, "kernel \"%s\"", launch->stage);
     return launch->node_name ? status_context(overstep, "node \"%s\"", launch->node_name) : overstep;
 }

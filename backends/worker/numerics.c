@@ -91,18 +91,40 @@ static Status find_given(const Inspection *inspection, const PlanLaunch *last, N
     return OK;
 }
 
-static Status describe_maker(const PlanLaunch *launch, const PlanBuffer *result, const Census *held,
-                             NonFinite made, NonFinite given)
+/* A node may be a whole subgraph, so it helps to know how early in it the kind appears. */
+static Status find_first_holder(const Inspection *inspection, const PlanLaunch *last, NonFinite kind,
+                                int32_t *holder)
 {
-    NonFinite kind = made & -made;
+    for (const PlanLaunch *launch = inspection->plan->launches.items; launch < last; launch++) {
+        for (int i = 0; i < launch->result_count && launch->node == last->node; i++) {
+            Census held = {0};
+            TRY(count_elements(inspection, launch->buffers.items[i], &held));
+            if (held.kinds & kind) {
+                *holder = launch->buffers.items[i];
+                return OK;
+            }
+        }
+    }
+    return OK;
+}
+
+static Status describe_maker(const Inspection *inspection, const PlanLaunch *launch, int32_t result,
+                             NonFinite kind, int64_t count)
+{
+    const PlanBuffer *buffers = inspection->plan->buffers.items;
+    int32_t first = result;
+    TRY(find_first_holder(inspection, launch, kind, &first));
+    Arena arena = {0};
     const char *noun = kind == NON_FINITE_NAN ? "a NaN" : "an infinity";
     const char *spelling = kind == NON_FINITE_NAN ? "NaN" : kind == NON_FINITE_POSITIVE ? "+inf" : "-inf";
-    bool is_from_infinity = kind == NON_FINITE_NAN && given & NON_FINITE_INFINITIES;
-    return status_error(
-        STATUS_INVALID_ARGUMENT, "%s \"%s\" makes %s: \"%s\" has %" PRId64 " %s, and %s",
+    const char *origin =
+        first == result ? "" : arena_format(&arena, "; it starts in \"%s\"", buffers[first].name);
+    Status status = status_error(
+        STATUS_INVALID_ARGUMENT, "%s \"%s\" makes %s: \"%s\" has %" PRId64 " %s, and its inputs have none%s",
         launch->node_name ? "node" : "kernel", launch->node_name ? launch->node_name : launch->stage, noun,
-        result->name, held->counts[kind], spelling,
-        is_from_infinity ? "what it reads has none, but is not all finite" : "what it reads has none");
+        buffers[result].name, count, spelling, origin);
+    arena_free(&arena);
+    return status;
 }
 
 static Status check_result(const Inspection *inspection, const PlanLaunch *launch, int32_t result)
@@ -113,8 +135,8 @@ static Status check_result(const Inspection *inspection, const PlanLaunch *launc
         return OK;
     NonFinite given = 0;
     TRY(find_given(inspection, launch, &given));
-    NonFinite made = held.kinds & ~given;
-    return made ? describe_maker(launch, &inspection->plan->buffers.items[result], &held, made, given) : OK;
+    NonFinite made = held.kinds & ~given, worst = made & -made;
+    return made ? describe_maker(inspection, launch, result, worst, held.counts[worst]) : OK;
 }
 
 Status numerics_check_launch(const Inspection *inspection, int launch)

@@ -147,6 +147,8 @@ const char *graph_why_whole(const Graph *graph, const Stage *stage)
 {
     if (stage->is_operand)
         return "is read by a hand-written kernel or a routine";
+    if (stage->is_watched)
+        return "has its numerics checked";
     return graph_is_output(graph, stage) ? "is an output" : NULL;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     int node;          /* given to new stages; a front end advances it */
     int stage_ids, unnamed_dims;
     struct NameSet *names;
+    bool watches_subgraphs; /* see `Stage.is_watched` */
 } Graph;
 
 Graph *graph_new(Arena *arena, const char *name);

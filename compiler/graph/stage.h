@@ -37,6 +37,7 @@ struct Stage {
 
     bool is_operand;  /* of a routine */
     bool is_searched; /* see `stage_mark_searched` */
+    bool is_watched;  /* a subgraph's tensor, which the check of numerics may have to name */
 };
 
 typedef LIST(Stage *) Stages;

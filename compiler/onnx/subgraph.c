@@ -65,6 +65,17 @@ static void advance_node(Importer *importer)
         importer->schedules->target = graph->kernel_target = graph->node_targets[graph->node];
 }
 
+/* Running op by op keeps only the model's own nodes apart. */
+static void watch_outputs(const ValueScope *scope, const Onnx__Node *proto)
+{
+    for (size_t i = 0; i < proto->n_outputs; i++) {
+        const ScopeValue *value = scope_find(scope, proto->outputs[i]);
+        if (value && value->stage && value->stage->kind == STAGE_COMPUTED &&
+            dtype_is_float(value->stage->type))
+            value->stage->is_watched = true;
+    }
+}
+
 Status importer_add_nodes(Importer *importer, ValueScope *scope)
 {
     ValueScope *outer = importer->scope;
@@ -78,6 +89,8 @@ Status importer_add_nodes(Importer *importer, ValueScope *scope)
         status = onnx_node_context(import_node(importer, scope->graph->nodes[i]), scope->graph->nodes[i]);
         if (status)
             parts_note_live(importer->common.parts, scope, first_new);
+        else if (outer && importer->common.graph->watches_subgraphs)
+            watch_outputs(scope, scope->graph->nodes[i]);
     }
     importer->scope = outer;
     return status;

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from harness import assert_agrees, assert_near, parse_model, random_array, rejected
+from harness.batches import batched_answers, outputs_of, queue_up, runs_saved
 from harness.gpus import BACKENDS, gpu_environment
-from harness.kept import KeptTensors
+from harness.kept import KeptTensors, call_request
 from harness.networks import image_inputs, minilm, resnet18, token_inputs
 from harness.team import Member, entries
 
@@ -60,6 +61,7 @@ MODELS = {
     "counting": loop_of("t = Add(s, x)"),
     "bad_turn": loop_of("t = computed.too_far(s)"),
     "doubling": loop_of("t = Mul(s, s)"),
+    "root_turn": loop_of("a = Neg(s)  r = Sqrt(a)  t = Add(r, s)"),
     "chain": vector_model('a = Neg(x)  ["root"] b = Sqrt(a)  ["log"] c = Log(b)  y = Add(c, x)'),
     "masked": parse_model(
         """(float[n, m] x, bool[n, m] keep) => (float[n, m] y) {
@@ -143,6 +145,14 @@ def test_computectl_guards_each_segment_and_each_repeat(daemon):
     assert daemon.query("bench", "spill", "x=f32[5]", "index=4", "-n", 3, "--guard")["median_ms"] > 0
 
 
+def test_guarded_requests_are_not_batched(daemon):
+    batched_answers(daemon, "exp", [{"x": X}] * 6)
+    saved = runs_saved(daemon, "exp")
+    for call in queue_up(daemon, [call_request("exp", {"x": X}, **GUARD)] * 6):
+        assert_near(outputs_of(call)["y"], np.exp(X))
+    assert runs_saved(daemon, "exp") == saved
+
+
 def test_the_setting_guards_every_request_and_the_quota_counts_guards(serve):
     clients = entries(ops={"admin": True}, frugal={"memory": "40KiB"})
     daemon = serve({"ops.op": OPS}, clients=clients)
@@ -178,6 +188,7 @@ def test_a_mask_may_be_infinite_but_may_not_hide_a_whole_row(daemon):
         ("exp", [-np.inf, 1000], 'node "exp" makes an infinity: "y" has 1 +inf'),
         ("narrow", [1, -1e6], 'node "cast" makes an infinity: "y" has 1 -inf'),
         ("bad_weights", [1, 2], 'node "root" makes a NaN'),
+        ("root_turn", [1, 2], 'it starts in "r"'),
         ("doubling", [1, 2], 'node "loop" makes an infinity'),
     ],
 )

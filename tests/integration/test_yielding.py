@@ -85,6 +85,16 @@ def steps(shared_steps):
     return shared_steps
 
 
+def test_a_guarded_run_pauses_like_any_other(serve, tmp_path):
+    (tmp_path / "journal").touch()
+    steps = Steps(serve, tmp_path, guard=True)
+    low, normal = steps.interrupt()
+    steps.release(20)
+    assert_counted(normal, 20)
+    assert_counted(low, 10)
+    assert steps.journal() == [10, 20, 21, 22, 11, 12]
+
+
 def test_a_run_pauses_for_a_more_urgent_one_and_repeats_nothing(steps):
     low, normal = steps.interrupt()
     steps.release(20)

@@ -202,7 +202,7 @@ TEST(a_scatter_takes_its_updates_in_order_and_checks_them)
     assert_as_interpreted(call);
     element_set(&call.inputs[1], 7000, 5);
     Trial trial = trial_ready(call);
-    assert_fails(trial_ask(&trial), STATUS_INVALID_ARGUMENT, "y: the index 5 is out of range");
+    assert_fails(trial_ask(&trial), STATUS_INVALID_ARGUMENT, "node \"y\": the index 5 is out of range");
 }
 
 TEST(long_rows_are_scanned_and_sorted)
@@ -227,7 +227,7 @@ TEST(an_error_in_a_hand_written_kernel_is_its_authors)
                  "missing");
 }
 
-TEST(a_bad_index_names_its_stage_and_harms_nothing)
+TEST(a_bad_index_names_its_node_and_harms_nothing)
 {
     const char *source = "op f(x: f32[n], ids: u32[n]) -> (doubled: f32[n], picked: f32[n]) {\n"
                          "  doubled[i] = 2 * x[i]\n"
@@ -238,7 +238,7 @@ TEST(a_bad_index_names_its_stage_and_harms_nothing)
     for (int repeats = 0; repeats <= MAX_REPEATS; repeats += MAX_REPEATS) {
         trial.command.run.repeats = repeats;
         assert_fails(trial_ask(&trial), STATUS_INVALID_ARGUMENT,
-                     "picked: the index 70000 is out of range for an axis of size 1027");
+                     "node \"picked\" reads \"x\": the index 70000 is out of range for an axis of size 1027");
     }
     element_set(&trial.inputs[1], 1000, 1026);
     trial.command.run.repeats = 0;
