@@ -495,7 +495,7 @@ static int test_backend(const char *backend, bool is_required)
         cmocka_unit_test(a_scatter_takes_its_updates_in_order_and_checks_them),
         cmocka_unit_test(long_rows_are_scanned_and_sorted),
         cmocka_unit_test(an_error_in_a_hand_written_kernel_is_its_authors),
-        cmocka_unit_test(a_bad_index_names_its_stage_and_harms_nothing),
+        cmocka_unit_test(a_bad_index_names_its_node_and_harms_nothing),
         cmocka_unit_test(the_stop_flag_ends_a_run),
         cmocka_unit_test(a_run_can_go_in_parts),
         cmocka_unit_test(repeats_and_launches_are_timed),
