@@ -161,7 +161,8 @@ COMPUTE_API void compute_text_free(char *text);
 enum {
     COMPUTE_EXPLAIN_COMPILE = 1 << 0, /* also build the kernels */
     COMPUTE_BENCH_PROFILE = 1 << 1,   /* also time each launch */
-    COMPUTE_LOAD_TEMPORARY = 1 << 2   /* under new, unlisted names, which the report gives */
+    COMPUTE_LOAD_TEMPORARY = 1 << 2,  /* under new, unlisted names, which the report gives */
+    COMPUTE_DUMP_REFERENCE = 1 << 3   /* on the reference interpreter, whose result has no outputs */
 };
 
 /* `stage` is "graph", "schedule", "loops" or "source". `target` is such as "cpu:avx2", or NULL for the device
@@ -173,6 +174,30 @@ COMPUTE_CHECKED ComputeError *compute_explain(ComputeClient *client, const Compu
 /* Times the request on its device. With `runs` 0, the daemon chooses how often. */
 COMPUTE_CHECKED ComputeError *compute_bench(ComputeClient *client, const ComputeRequest *request,
                                             uint32_t runs, unsigned flags, char **out_json);
+
+/* Some elements of one output of a node. Later versions may add fields at the end. */
+typedef struct {
+    const char *node;
+    int port;
+    int64_t order; /* how many nodes ran before it */
+    const char *type;
+    int rank;
+    const int64_t *shape;
+    size_t total_bytes;   /* of the tensor */
+    size_t offset, bytes; /* of this piece. Pieces come in order, and an empty tensor has one */
+    const void *data;
+} ComputeDumpPiece;
+
+/* Runs on the thread that called `compute_dump`, and the piece lasts until it returns. Returning false ends
+ * the dump, with COMPUTE_CANCELLED. */
+typedef bool ComputeDumpVisitor(const ComputeDumpPiece *piece, void *context);
+
+/* As `compute_run`, but op by op, and shows the visitor each node's outputs as they are made. If there are
+ * any `nodes`, which are patterns as in a shell, it shows only those that match one. */
+COMPUTE_CHECKED ComputeError *compute_dump(ComputeClient *client, const ComputeRequest *request,
+                                           const char *const *nodes, size_t node_count, unsigned flags,
+                                           ComputeDumpVisitor *visitor, void *context,
+                                           ComputeResult **out_result);
 
 /* Hears a TuneResponse a few times a second, on the thread that called `compute_tune`. Returning false stops
  * the search, which keeps what it has won. */

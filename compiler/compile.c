@@ -12,6 +12,7 @@
 #include "compiler/schedule/passes.h"
 #include "compiler/segment/blocks.h"
 #include "compiler/segment/cut.h"
+#include "compiler/segment/steps.h"
 #include "compiler/tuning/trace.h"
 
 /* The whole function, up to where it is cut. */
@@ -94,6 +95,10 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     job->graph = graph_new(job->arena, call->name);
     job->graph->fixed_dims = fixed_dims;
     job->graph->watches_subgraphs = job->request->checks_numerics;
+    if (job->request->dumps) {
+        job->graph->values = NEW(job->arena, NodeValues);
+        *job->graph->values = (NodeValues){job->arena, .globs = job->request->dump_globs};
+    }
     choose_kernel_targets(job, job->graph);
     job->op_schedules = given_sources(job->arena, job->request, job->graph->kernel_target);
     TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules, &job->part)
@@ -193,9 +198,11 @@ static Status write_kernels(SegmentJob *job)
 static Status plan_segments(Compilation *job, Program *program)
 {
     Cut cut;
-    TRY(cut_graph(job->graph, job->node_sites, &cut));
+    TRY((job->request->dumps ? cut_in_steps : cut_graph)(job->graph, job->node_sites, &cut));
     const Piece *pieces = cut_extract(&cut, &program->slot_count);
     cut_correct_sites(&cut, pieces, job->nodes);
+    if (job->request->dumps)
+        program->dump = steps_describe(&cut, pieces);
     for (int i = 0; i < cut.sites.count; i++) {
         int site = cut.sites.items[i];
         SegmentJob segment = start_segment(job, pieces[i].graph, site);

@@ -19,6 +19,9 @@ typedef struct {
     bool no_automatic_schedule;       /* a stage with no block runs as plain loops */
     bool fixes_sizes;                 /* the plan serves only these inputs' shapes */
 
+    bool dumps;       /* the program is to give its nodes' outputs too */
+    Names dump_globs; /* of only the nodes that match one, if there are any */
+
     TunedRecords tuned; /* for any targets */
     Hash tuned_key;     /* their `tuned_hash` */
     bool surveys;       /* the program is to have its survey; only with no pins */

@@ -14,6 +14,10 @@
     X(TRACE, NULL, "--trace", "FILE", "write the profile to FILE, for Perfetto")                             \
     X(BUDGET, NULL, "--budget", "TIME", "how long to search, such as 30s or 10m (default 60s)")              \
     X(STAGE, NULL, "--stage", "STAGE", "graph, schedule (the default), loops or source")                     \
+    X(DUMP, NULL, "--dump", "DIR", "run op by op, and write each node's outputs in DIR")                     \
+    X(DUMP_ONLY, NULL, "--dump-only", "GLOB", "only the nodes that match; may be repeated")                  \
+    X(DUMP_FORMAT, NULL, "--dump-format", "FORMAT", "text (the default) or npy")                             \
+    X(AGAINST, NULL, "--against", "DEVICE", "take this device as the truth, and not the interpreter")        \
     X(TRUTH_DIR, NULL, "--truth_value_dir", "DIR", "the dump that is taken as true")                         \
     X(TEST_DIR, NULL, "--test_value_dir", "DIR", "the dump to judge")                                        \
     X(THRESHOLD, NULL, "--threshold", "RATE", "the largest error rate that is right (default 0.05)")         \
@@ -30,6 +34,7 @@
     X(NO_FUSE, NULL, "--no-fuse", NULL, "run op by op")                                                      \
     X(GUARD, NULL, "--guard", NULL, "fail if a kernel writes outside a buffer, and name it")                 \
     X(CHECK_NUMERICS, NULL, "--check-numerics", NULL, "name the first node that makes a NaN or an infinity") \
+    X(PRECISION, NULL, "--precision", "PRECISION", "f32 (the default) or mixed")                             \
     X(SOFT_PLACEMENT, NULL, "--soft-placement", NULL, "use another device if that one cannot take it")       \
     X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
     X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \

@@ -148,6 +148,8 @@ static Status add_options(Session *session, ComputeRequest *request)
         compute_request_set_bool(request, GUARD_PARAMETER, true);
     if (options[OPTION_CHECK_NUMERICS])
         compute_request_set_bool(request, CHECK_NUMERICS_PARAMETER, true);
+    if (options[OPTION_PRECISION])
+        compute_request_set_string(request, "precision", options[OPTION_PRECISION]);
     if (options[OPTION_NO_FUSE])
         compute_request_set_bool(request, "fuse", false);
     if (options[OPTION_NO_AUTO_SCHEDULE])

@@ -3,6 +3,7 @@
 
 #include "client/computectl/call.h"
 #include "client/computectl/commands.h"
+#include "client/computectl/dump_folder.h"
 #include "client/computectl/outputs.h"
 #include "client/computectl/printable.h"
 #include "client/computectl/progress.h"
@@ -78,7 +79,7 @@ static void print_placement(Arena *arena, const ComputeResult *result)
     printf("\n");
 }
 
-static Status present_result(Session *session, const ComputeResult *result)
+static Status present_result(Session *session, const ComputeResult *result, int64_t dumped)
 {
     Outputs outputs = {.count = (int)compute_result_output_count(result)};
     outputs.tensors = NEW_ARRAY(session->arena, Tensor, outputs.count);
@@ -94,6 +95,9 @@ static Status present_result(Session *session, const ComputeResult *result)
     json_t *report =
         json_pack("{ss sI so so*}", "device", device, "kernels", (json_int_t)launches, "outputs",
                   outputs_to_json(&outputs), "placement", logs_placement ? placement_to_json(result) : NULL);
+    const char *dump_folder = session->arguments.options[OPTION_DUMP];
+    if (dump_folder)
+        json_object_set_new(report, "dumped", json_integer(dumped));
     if (session_print_json(session, session_keep(session, report)))
         return OK;
     if (logs_placement)
@@ -101,15 +105,23 @@ static Status present_result(Session *session, const ComputeResult *result)
     print_outputs(session->arena, &outputs);
     printf("ran %" PRId64 " kernel%s on %s%s\n", launches, launches == 1 ? "" : "s", device,
            session->arguments.options[OPTION_PLACE] ? " and where they were pinned" : "");
+    if (dump_folder)
+        printf("dumped %" PRId64 " tensor%s in %s\n", dumped, dumped == 1 ? "" : "s", dump_folder);
     return OK;
 }
 
 static Status run(Session *session, const ComputeRequest *request)
 {
     ComputeResult *result = NULL;
-    progress_start("compiling and running");
-    TRY(status_from_client(compute_run(session->client, request, &result)));
-    Status status = present_result(session, result);
+    const char *const *options = session->arguments.options;
+    int64_t dumped = 0;
+    if (options[OPTION_DUMP] || options[OPTION_DUMP_ONLY] || options[OPTION_DUMP_FORMAT]) {
+        TRY(dump_folder_run(session, request, &result, &dumped));
+    } else {
+        progress_start("compiling and running");
+        TRY(status_from_client(compute_run(session->client, request, &result)));
+    }
+    Status status = present_result(session, result, dumped);
     compute_result_free(result);
     return status;
 }

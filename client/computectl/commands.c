@@ -5,14 +5,15 @@
 
 #include "client/computectl/call.h"
 #include "client/computectl/convolution.h"
+#include "client/computectl/dump_folder.h"
 #include "client/computectl/table.h"
 
 enum { WIDEST_OPERANDS = 20 }; /* that the list of commands spells out */
 
 static const Command COMMANDS[] = {
     {"run", command_run, "F INPUT...", 1, INT_MAX,
-     CALL_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(PLACE) | OPTION_BIT(LOG_PLACEMENT) | OPTION_BIT(GUARD) |
-         OPTION_BIT(CHECK_NUMERICS),
+     CALL_OPTIONS | DUMP_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(PLACE) | OPTION_BIT(LOG_PLACEMENT) |
+         OPTION_BIT(GUARD) | OPTION_BIT(CHECK_NUMERICS),
      "run a function, and print or save its outputs",
      "  computectl run resnet50 x=image.npy -o results\n"
      "  computectl run resnet50 x=image.npy --place '/fc/*=cpu:0' --log-placement\n"
@@ -23,6 +24,11 @@ static const Command COMMANDS[] = {
      "time a function on its device, without the transport",
      "  computectl bench model.onnx 'x=f32[1,3,224,224]' -n 50 --profile\n"
      "  computectl bench model.onnx 'x=f32[1,3,224,224]' --trace trace.json\n"},
+    {"verify", command_verify, "F INPUT...", 1, INT_MAX,
+     CALL_OPTIONS | OPTION_BIT(PLACE) | OPTION_BIT(AGAINST) | OPTION_BIT(THRESHOLD) | OPTION_BIT(DUMP_ONLY),
+     "check each node's outputs, and name the first that is wrong",
+     "  computectl verify resnet18 x=image.npy --device cuda:0\n"
+     "  computectl verify resnet50 x=image.npy --device cuda:0 --against cpu --threshold 1e-4\n"},
     {"explain", command_explain, "F INPUT...", 1, INT_MAX,
      CALL_OPTIONS | OPTION_BIT(STAGE) | OPTION_BIT(TARGET) | OPTION_BIT(COMPILE),
      "print what the compiler makes of a function",

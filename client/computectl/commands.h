@@ -22,6 +22,7 @@ void command_print_help(Arena *arena, const Command *command);
 
 Status command_run(Session *session);
 Status command_bench(Session *session);
+Status command_verify(Session *session);
 Status command_explain(Session *session);
 Status command_tune(Session *session);
 Status command_records(Session *session);

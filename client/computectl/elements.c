@@ -1,6 +1,8 @@
 #include "client/computectl/elements.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 typedef union {
@@ -47,6 +49,19 @@ void element_print(Text *text, const Tensor *tensor, int64_t index)
     case NUMBER_UNSIGNED: text_format(text, "%" PRIu64, element.bits); break;
     case NUMBER_FLOAT: text_format(text, "%g", element_value(tensor, index)); break;
     }
+}
+
+void element_print_exactly(Text *text, const Tensor *tensor, int64_t index)
+{
+    double value = element_value(tensor, index);
+    if (isnan(value))
+        text_format(text, "nan");
+    else if (dtype_is_float(tensor->type))
+        text_format(text, "%.*g", tensor->type == DTYPE_F64 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG, value);
+    else if (tensor->type == DTYPE_BOOL)
+        text_format(text, "%d", value != 0);
+    else
+        element_print(text, tensor, index);
 }
 
 /* Steele, Lea and Flood's SplitMix64. */

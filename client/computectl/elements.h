@@ -9,6 +9,9 @@ double element_value(const Tensor *tensor, int64_t index);
 /* Appends an integer exactly, and a float to six digits. */
 void element_print(Text *text, const Tensor *tensor, int64_t index);
 
+/* Appends a number that reads back as the same element. A bool is 0 or 1. */
+void element_print_exactly(Text *text, const Tensor *tensor, int64_t index);
+
 /* Floats get values from -1 to 1. Integers and bools get 0 or 1, which any index or mask can take. The values
  * depend only on the tensor's name. */
 void elements_fill_random(Tensor *tensor);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <time.h>
@@ -13,6 +14,7 @@ static struct {
     bool running;
     pthread_t thread;
     sem_t finished;
+    atomic_int done, total;
 } progress;
 
 static void *count_seconds(void *activity)
@@ -24,6 +26,8 @@ static void *count_seconds(void *activity)
         if (errno != ETIMEDOUT)
             continue;
         fprintf(stderr, "\r%s: %d s", (const char *)activity, ++seconds);
+        if (progress.total)
+            fprintf(stderr, ", %d of %d", progress.done, progress.total);
         tick.tv_sec++;
     }
     if (seconds)
@@ -34,8 +38,15 @@ static void *count_seconds(void *activity)
 void progress_start(const char *activity)
 {
     progress_stop();
+    progress_count(0, 0);
     progress.running = isatty(STDERR_FILENO) && sem_init(&progress.finished, 0, 0) == 0 &&
                        pthread_create(&progress.thread, NULL, count_seconds, (void *)activity) == 0;
+}
+
+void progress_count(int done, int total)
+{
+    progress.done = done;
+    progress.total = total;
 }
 
 void progress_stop(void)

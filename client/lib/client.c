@@ -148,12 +148,27 @@ static Status add_message(Exchange *exchange, const ProtobufCMessage *message)
     return OK;
 }
 
-static void add_ending(Exchange *exchange)
+static void add_opening(Exchange *exchange, Headers headers)
+{
+    grpc_op *opening = add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
+    opening->data.send_initial_metadata.metadata = headers.items;
+    opening->data.send_initial_metadata.count = headers.count;
+}
+
+static void add_turn_to_reading(Exchange *exchange)
 {
     add_operation(exchange, GRPC_OP_SEND_CLOSE_FROM_CLIENT);
     add_operation(exchange, GRPC_OP_RECV_INITIAL_METADATA)->data.recv_initial_metadata.recv_initial_metadata =
         &exchange->headers;
+}
+
+static void add_response(Exchange *exchange)
+{
     add_operation(exchange, GRPC_OP_RECV_MESSAGE)->data.recv_message.recv_message = &exchange->received;
+}
+
+static void add_status(Exchange *exchange)
+{
     grpc_op *status = add_operation(exchange, GRPC_OP_RECV_STATUS_ON_CLIENT);
     status->data.recv_status_on_client.trailing_metadata = &exchange->trailers;
     status->data.recv_status_on_client.status = &exchange->code;
@@ -200,13 +215,13 @@ static Status send_requests(Exchange *exchange, const Rpc *rpc, MoreRequests mor
 /* The last request shares a batch with the ending, so a unary call is one write and one wait. */
 static Status run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc, MoreRequests more)
 {
-    grpc_op *opening = add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
-    opening->data.send_initial_metadata.metadata = headers.items;
-    opening->data.send_initial_metadata.count = headers.count;
+    add_opening(exchange, headers);
     Status failure = send_requests(exchange, rpc, more);
     if (failure)
         grpc_call_cancel(exchange->call, NULL);
-    add_ending(exchange);
+    add_turn_to_reading(exchange);
+    add_response(exchange);
+    add_status(exchange);
     run_batch(exchange);
     return failure;
 }
@@ -284,16 +299,22 @@ static void notice_closed_connection(ComputeClient *client, Exchange *exchange)
         grpc_completion_queue_pluck(exchange->queue, exchange, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
 }
 
-static Status call(ComputeClient *client, const Rpc *rpc, MoreRequests more, int64_t time_limit,
-                   RawField *raw, Arena *arena, void **out_response)
+static void exchange_start(ComputeClient *client, const Rpc *rpc, int64_t time_limit, Exchange *exchange)
 {
     gpr_timespec deadline =
         time_limit ? gpr_time_from_nanos(time_limit, GPR_TIMESPAN) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    Exchange exchange = {.queue = take_queue(client), .code = GRPC_STATUS_INTERNAL};
-    notice_closed_connection(client, &exchange);
-    exchange.call =
-        grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange.queue,
+    *exchange = (Exchange){.queue = take_queue(client), .code = GRPC_STATUS_INTERNAL};
+    notice_closed_connection(client, exchange);
+    exchange->call =
+        grpc_channel_create_registered_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange->queue,
                                             client->methods[rpc->method], deadline, NULL);
+}
+
+static Status call(ComputeClient *client, const Rpc *rpc, MoreRequests more, int64_t time_limit,
+                   RawField *raw, Arena *arena, void **out_response)
+{
+    Exchange exchange;
+    exchange_start(client, rpc, time_limit, &exchange);
     Status status = run_exchange(&exchange, client->headers, rpc, more);
     if (!status)
         status = exchange.code == GRPC_STATUS_OK
@@ -325,4 +346,41 @@ Status client_stream(ComputeClient *client, const Rpc *rpc, MoreRequests more, A
                      void **out_response)
 {
     return call(client, rpc, more, 0, NULL, arena, out_response);
+}
+
+static Status read_responses(Exchange *exchange, const Rpc *rpc, ResponseReader reader)
+{
+    for (add_response(exchange); run_batch(exchange) && exchange->received; add_response(exchange)) {
+        Arena arena = {0};
+        void *response = NULL;
+        Status failure = unpack_response(rpc, exchange->received, NULL, &arena, &response);
+        grpc_byte_buffer_destroy(exchange->received);
+        exchange->received = NULL;
+        if (!failure)
+            failure = reader.take(reader.context, &arena, response);
+        arena_free(&arena);
+        TRY(failure);
+    }
+    return OK;
+}
+
+Status client_read_stream(ComputeClient *client, const Rpc *rpc, ResponseReader reader)
+{
+    Exchange exchange;
+    exchange_start(client, rpc, 0, &exchange);
+    add_opening(&exchange, client->headers);
+    Status status = add_message(&exchange, rpc->requests);
+    if (!status) {
+        add_turn_to_reading(&exchange);
+        run_batch(&exchange);
+        status = read_responses(&exchange, rpc, reader);
+    }
+    if (status)
+        grpc_call_cancel(exchange.call, NULL);
+    add_status(&exchange);
+    run_batch(&exchange);
+    if (!status && exchange.code != GRPC_STATUS_OK)
+        status = exchange_failure(client, &exchange);
+    exchange_free(client, &exchange);
+    return status;
 }

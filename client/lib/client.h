@@ -22,6 +22,7 @@
     X(LIST_TENSORS, "compute.v1.Compute", "ListTensors")     \
     X(EXPLAIN, "compute.v1.Compute", "Explain")              \
     X(BENCH, "compute.v1.Compute", "Bench")                  \
+    X(DUMP, "compute.v1.Compute", "Dump")                    \
     X(TUNE, "compute.v1.Compute", "Tune")                    \
     X(WATCH_TUNE, "compute.v1.Compute", "WatchTune")         \
     X(LIST_RECORDS, "compute.v1.Compute", "ListRecords")     \
@@ -79,5 +80,14 @@ typedef struct {
 
 MUST_USE Status client_stream(ComputeClient *client, const Rpc *rpc, MoreRequests more, Arena *arena,
                               void **out_response);
+
+/* Hears each of a stream's responses. That lies in `arena`, which is freed afterwards, so to keep it, take
+ * the arena and leave an empty one. A failure cancels the call. */
+typedef struct {
+    Status (*take)(void *context, Arena *arena, const void *response);
+    void *context;
+} ResponseReader;
+
+MUST_USE Status client_read_stream(ComputeClient *client, const Rpc *rpc, ResponseReader reader);
 
 Leases *client_leases(const ComputeClient *client);

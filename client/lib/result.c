@@ -41,6 +41,7 @@ void compute_result_free(ComputeResult *result)
     if (!result)
         return;
     spare_give_back(result->block);
+    arena_free(&result->reply_arena);
     Arena arena = result->arena;
     arena_free(&arena);
 }

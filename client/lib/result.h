@@ -14,8 +14,9 @@ typedef struct {
 } ResultNode;
 
 struct ComputeResult {
-    Arena arena; /* holds the result itself, and all that it points to */
-    void *block; /* but for a run's outputs, which lie in this spare */
+    Arena arena;       /* holds the result itself, and all that it points to */
+    void *block;       /* but for a run's outputs, which lie in this spare */
+    Arena reply_arena; /* and a dump's last response */
     const char *device;
     int64_t launches;
     LIST(ResultNode) nodes;

@@ -1,4 +1,6 @@
 /* Running a function, and reading its reply. */
+#include "client/lib/run.h"
+
 #include <string.h>
 
 #include "client/lib/client.h"
@@ -60,8 +62,8 @@ static void read_placement(char *lines, ComputeResult *result)
     }
 }
 
-static Status read_response(ComputeClient *client, const Response *response, const RawField *raw,
-                            ComputeResult *result)
+Status run_read_response(ComputeClient *client, const Response *response, const RawField *raw,
+                         ComputeResult *result)
 {
     if ((size_t)raw->items.count != response->n_outputs)
         return status_error(STATUS_INTERNAL, "the reply has %zu outputs, but data for %zu",
@@ -92,7 +94,7 @@ static Status run(ComputeClient *client, const ComputeRequest *request, ComputeR
     RawField raw = {.number = RAW_OUTPUTS_FIELD};
     Status status = client_call_raw(client, &rpc, &raw, &result->arena, &response);
     result->block = raw.block;
-    return status ? status : read_response(client, response, &raw, result);
+    return status ? status : run_read_response(client, response, &raw, result);
 }
 
 ComputeError *compute_run(ComputeClient *client, const ComputeRequest *request, ComputeResult **out_result)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/graph/stage.h"
+#include "compiler/graph/values.h"
 
 /* One computed stage can be several outputs, and an input or constant can be one too. */
 typedef struct {
@@ -25,10 +26,11 @@ typedef struct {
     LIST(GraphOutput) outputs;
     LIST(NamedSize) sizes; /* what a schedule's `when` may mention */
     Exprs dims;
-    const Expr *batch; /* among the dims; NULL unless the call is a batch */
-    Exprs fixed_dims;  /* of an earlier import of the same call; here they are constants */
-    Exprs guards;      /* conditions on dimensions that the graph relies on */
-    int node;          /* given to new stages; a front end advances it */
+    const Expr *batch;  /* among the dims; NULL unless the call is a batch */
+    Exprs fixed_dims;   /* of an earlier import of the same call; here they are constants */
+    Exprs guards;       /* conditions on dimensions that the graph relies on */
+    int node;           /* given to new stages; a front end advances it */
+    NodeValues *values; /* NULL unless it is for a dump */
     int stage_ids, unnamed_dims;
     struct NameSet *names;
     bool watches_subgraphs; /* see `Stage.is_watched` */

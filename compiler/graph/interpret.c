@@ -4,6 +4,7 @@
 
 #include "compiler/graph/print.h"
 #include "compiler/graph/procedure.h"
+#include "compiler/graph/product_sum.h"
 #include "compiler/graph/routine.h"
 #include "compiler/graph/scalar.h"
 
@@ -14,6 +15,7 @@ typedef struct {
 
 typedef struct {
     Graph *graph;
+    bool has_wide_sums;
     Tensor *tensors; /* by stage id */
     Slot *slots;     /* by expression id */
     int slot_count;
@@ -124,11 +126,17 @@ static Scalar evaluate(Interpreter *interpreter, const Expr *expr)
     return value;
 }
 
+static DType total_type(const Interpreter *interpreter, const Expr *reduction)
+{
+    bool is_sum = reduction->combiner == EXPR_ADD && reduction->type == DTYPE_F32;
+    return is_sum && interpreter->has_wide_sums ? DTYPE_F64 : reduction->type;
+}
+
 /* Combines into `total` the body's values as the variables from args[first] on range. */
 static Scalar reduce(Interpreter *interpreter, const Expr *reduction, int first, Scalar total)
 {
     if (first == reduction->count)
-        return scalar_apply(reduction->combiner, reduction->type, total,
+        return scalar_apply(reduction->combiner, total_type(interpreter, reduction), total,
                             evaluate(interpreter, reduction->args[0]));
     int64_t extent = evaluate(interpreter, reduction->args[first]->extent).integer;
     for (int64_t index = 0; index < extent && !interpreter->failure; index++) {
@@ -138,10 +146,30 @@ static Scalar reduce(Interpreter *interpreter, const Expr *reduction, int first,
     return total;
 }
 
+static bool takes_short_cut(Interpreter *interpreter, const ProductSum *sum, Scalar *out_total)
+{
+    int64_t origins[] = {evaluate(interpreter, sum->factors[0].origin).integer,
+                         evaluate(interpreter, sum->factors[1].origin).integer};
+    return product_sum_compute(sum, origins, &out_total->real);
+}
+
+/* `sum` may be NULL. */
+static Scalar evaluate_reduction(Interpreter *interpreter, const Expr *reduction, const ProductSum *sum)
+{
+    Scalar total;
+    if (!sum || !takes_short_cut(interpreter, sum, &total))
+        total = reduce(interpreter, reduction, 1, scalar_identity(reduction->combiner, reduction->type));
+    return scalar_cast(reduction->type, total_type(interpreter, reduction), total);
+}
+
 static Status compute_elements(Interpreter *interpreter, const Stage *stage, const Tensor *tensor)
 {
     const Expr *reduction = stage_reduction(stage);
     int64_t count = tensor_count(tensor);
+    Arena scratch = {0};
+    const ProductSum *sum = reduction && interpreter->has_wide_sums
+                                ? product_sum_find(&scratch, reduction, interpreter->tensors)
+                                : NULL;
     for (int64_t element = 0; element < count && !interpreter->failure; element++) {
         int64_t rest = element;
         for (int axis = stage->rank - 1; axis >= 0; axis--) {
@@ -149,10 +177,10 @@ static Status compute_elements(Interpreter *interpreter, const Stage *stage, con
             rest /= tensor->shape[axis];
         }
         if (reduction)
-            bind(interpreter, reduction,
-                 reduce(interpreter, reduction, 1, scalar_identity(reduction->combiner, reduction->type)));
+            bind(interpreter, reduction, evaluate_reduction(interpreter, reduction, sum));
         scalar_write(stage->type, tensor->data, element, evaluate(interpreter, stage->body));
     }
+    arena_free(&scratch);
     return interpreter->failure;
 }
 
@@ -201,7 +229,7 @@ static Status run_procedure(Interpreter *interpreter, const RoutineCall *call)
     return interpreter->failure;
 }
 
-static Status compute_stage(Interpreter *interpreter, const Stage *stage)
+static Status compute_stage(Interpreter *interpreter, const Stage *stage, Arena *arena)
 {
     Tensor *tensor = &interpreter->tensors[stage->id];
     *tensor = (Tensor){.name = stage->name, .type = stage->type, .rank = stage->rank};
@@ -215,7 +243,7 @@ static Status compute_stage(Interpreter *interpreter, const Stage *stage)
         tensor->data = (void *)stage->data;
         return OK;
     }
-    tensor->data = arena_alloc(interpreter->graph->arena, (size_t)tensor_bytes(tensor));
+    tensor->data = arena_alloc(arena, (size_t)tensor_bytes(tensor));
     if (stage->call)
         return tensor_count(tensor) ? run_procedure(interpreter, stage->call) : OK;
     return compute_elements(interpreter, stage, tensor);
@@ -263,20 +291,101 @@ static Status bind_inputs(Interpreter *interpreter, const Tensor *inputs)
     return OK;
 }
 
+static Tensor as_callers_see(Interpreter *interpreter, const Stage *stage)
+{
+    Exprs shape = stage_outer_shape(stage);
+    return reshaped(interpreter, interpreter->tensors[stage->id], shape.items, shape.count);
+}
+
+static Status run_stage(Interpreter *interpreter, const Stage *stage, Arena *arena)
+{
+    if (stage->kind == STAGE_INPUT)
+        return OK;
+    return status_context(compute_stage(interpreter, stage, arena), "stage \"%s\"", stage->name);
+}
+
+static void give_outputs(Interpreter *interpreter, Tensor *outputs)
+{
+    FOR_EACH (output, interpreter->graph->outputs) {
+        *outputs = as_callers_see(interpreter, output->stage);
+        outputs++->name = output->name;
+    }
+}
+
+static Interpreter start_interpreter(Graph *graph)
+{
+    return (Interpreter){
+        .graph = graph, .tensors = NEW_ARRAY(graph->arena, Tensor, graph->stage_ids), .moment = 1};
+}
+
 Status graph_interpret(Graph *graph, const Tensor *inputs, Tensor *out_outputs)
 {
-    Interpreter interpreter = {
-        .graph = graph, .tensors = NEW_ARRAY(graph->arena, Tensor, graph->stage_ids), .moment = 1};
+    Interpreter interpreter = start_interpreter(graph);
     TRY(bind_inputs(&interpreter, inputs));
+    FOR_EACH (stage, graph->stages)
+        TRY(run_stage(&interpreter, *stage, graph->arena));
+    give_outputs(&interpreter, out_outputs);
+    return OK;
+}
+
+/* ---- Whole networks ---- */
+
+typedef struct {
+    Arena arena;
+    Stages reads;
+    int uses_left;
+    bool has_run;
+} Lifetime;
+
+static Lifetime *count_uses(const Graph *graph)
+{
+    Lifetime *lives = NEW_ARRAY(graph->arena, Lifetime, graph->stage_ids);
     FOR_EACH (stage, graph->stages) {
-        if ((*stage)->kind != STAGE_INPUT)
-            TRY(status_context(compute_stage(&interpreter, *stage), "stage \"%s\"", (*stage)->name));
+        lives[(*stage)->id].reads = stage_list_reads(graph->arena, *stage);
+        FOR_EACH (read, lives[(*stage)->id].reads)
+            lives[(*read)->id].uses_left++;
     }
-    for (int i = 0; i < graph->outputs.count; i++) {
-        const Stage *stage = graph->outputs.items[i].stage;
-        Exprs shape = stage_outer_shape(stage);
-        out_outputs[i] = reshaped(&interpreter, interpreter.tensors[stage->id], shape.items, shape.count);
-        out_outputs[i].name = graph->outputs.items[i].name;
+    FOR_EACH (value, graph->values->noted)
+        lives[value->stage->id].uses_left++;
+    return lives;
+}
+
+static void end_use(Lifetime *life)
+{
+    if (--life->uses_left == 0)
+        arena_free(&life->arena);
+}
+
+static Status run_observed(Interpreter *interpreter, Lifetime *lives, ValueObserver observer)
+{
+    Graph *graph = interpreter->graph;
+    const NodeValue *values = graph->values->noted.items;
+    int shown = 0;
+    FOR_EACH (stage, graph->stages) {
+        Lifetime *life = &lives[(*stage)->id];
+        TRY(run_stage(interpreter, *stage, graph_is_output(graph, *stage) ? graph->arena : &life->arena));
+        life->has_run = true;
+        FOR_EACH (read, life->reads)
+            end_use(&lives[(*read)->id]);
+        for (; shown < graph->values->noted.count && lives[values[shown].stage->id].has_run; shown++) {
+            Tensor tensor = as_callers_see(interpreter, values[shown].stage);
+            TRY(observer.see(observer.context, values[shown].label, &tensor));
+            end_use(&lives[values[shown].stage->id]);
+        }
     }
+    return OK;
+}
+
+Status graph_interpret_values(Graph *graph, const Tensor *inputs, ValueObserver observer, Tensor *out_outputs)
+{
+    Interpreter interpreter = start_interpreter(graph);
+    interpreter.has_wide_sums = true;
+    TRY(bind_inputs(&interpreter, inputs));
+    Lifetime *lives = count_uses(graph);
+    Status failure = run_observed(&interpreter, lives, observer);
+    FOR_EACH (stage, graph->stages)
+        arena_free(&lives[(*stage)->id].arena);
+    TRY(failure);
+    give_outputs(&interpreter, out_outputs);
     return OK;
 }

@@ -80,6 +80,20 @@ Status lang_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_no
     return OK;
 }
 
+/* A kernel's outputs go by the statements that it replaces, so that the two can be compared. */
+static void note_values(Graph *graph, const Op *op)
+{
+    FOR_EACH (definition, op->definitions)
+        values_note(graph->values, (NodeName){.name = definition->name->name},
+                    &definition->name->symbol->stage, 1);
+    if (op->has_body)
+        return;
+    Stages results = {0};
+    FOR_EACH (output, op->outputs)
+        LIST_PUSH(graph->arena, results, output->name->symbol->stage);
+    values_note(graph->values, (NodeName){.name = op->name->name}, results.items, results.count);
+}
+
 Status lang_import(Graph *graph, const FunctionCall *call)
 {
     Op *op = NULL;
@@ -87,7 +101,9 @@ Status lang_import(Graph *graph, const FunctionCall *call)
     Builder builder = builder_start(graph);
     TRY(bind_call(&builder, op, call));
     TRY(infer_op(op));
-    return build_op(&builder, op);
+    TRY(build_op(&builder, op));
+    note_values(graph, op);
+    return OK;
 }
 
 static bool is_for_target(const Schedule *schedule, const char *target)

@@ -35,7 +35,7 @@ const Tensor *parts_find(const Parts *parts, const char *name)
 }
 
 /* The plan checks the shape of each input, so a likely size needs no guard. */
-Stage *parts_take(Parts *parts, const Tensor *carried, Tuple likely)
+static Stage *make_input(Parts *parts, const Tensor *carried, Tuple likely)
 {
     Graph *graph = parts->graph;
     Tensor tensor = *carried;
@@ -51,6 +51,13 @@ Stage *parts_take(Parts *parts, const Tensor *carried, Tuple likely)
     if (tensor.data && tensor.type == DTYPE_I64)
         input->element_sizes = NEW_ARRAY(graph->arena, const Expr *, tensor_count(&tensor));
     return parts->taken[carried - parts->carried] = input;
+}
+
+/* An earlier part stopped here, so all the nodes so far have run. */
+Stage *parts_take(Parts *parts, const Tensor *carried, Tuple likely)
+{
+    values_restart(parts->graph->values);
+    return make_input(parts, carried, likely);
 }
 
 const Expr *parts_element(Parts *parts, Stage *input, int64_t offset)
@@ -182,7 +189,7 @@ static Stage *input_for(Parts *parts, int place)
         return parts->taken[place];
     Stage *stage = graph_find(parts->graph, parts->carried[place].name);
     if (!stage || (!stage->body && !stage->call))
-        return parts_take(parts, &parts->carried[place], (Tuple){0});
+        return make_input(parts, &parts->carried[place], (Tuple){0});
     stage->kind = STAGE_INPUT;
     stage->body = NULL;
     stage->call = NULL;

@@ -39,6 +39,19 @@ static Status check_operands(Node *node)
     return OK;
 }
 
+static void note_values(const Node *node)
+{
+    if (!node->graph->values || node->parts->is_trial)
+        return;
+    Stage **tensors = NEW_ARRAY(node->arena, Stage *, node->output_count);
+    for (int i = 0; i < node->output_count; i++)
+        if (node_wants(node, i) && !sequence_items(node->outputs[i]))
+            tensors[i] = node->outputs[i];
+    Names outputs = {.items = (const char **)node->proto->outputs, .count = node->output_count};
+    values_note(node->graph->values, (NodeName){onnx_node_name(node->proto), outputs}, tensors,
+                node->output_count);
+}
+
 static Status import_node(Importer *importer, const Onnx__Node *proto)
 {
     const Operator *row = NULL;
@@ -53,6 +66,7 @@ static Status import_node(Importer *importer, const Onnx__Node *proto)
     for (int i = 0; i < node.output_count; i++)
         if (node_wants(&node, i))
             scope_find(importer->scope, proto->outputs[i])->stage = node.outputs[i];
+    note_values(&node);
     return OK;
 }
 

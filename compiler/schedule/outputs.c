@@ -20,6 +20,9 @@ static void drop_unused(Graph *graph)
     bool *used = NEW_ARRAY(graph->arena, bool, graph->stage_ids);
     FOR_EACH (output, graph->outputs)
         used[output->stage->id] = true;
+    if (graph->values)
+        FOR_EACH (value, graph->values->noted)
+            used[value->stage->id] = true;
     for (int i = graph->stages.count - 1; i >= 0; i--) {
         const Stage *stage = graph->stages.items[i];
         Exprs loads = used[stage->id] && stage->body ? expr_find(stage->body, EXPR_LOAD) : (Exprs){0};

@@ -120,6 +120,13 @@ static void close_gaps(Cutter *cutter)
             cut->piece_of[(*stage)->id] = renumbered[cut->piece_of[(*stage)->id]];
 }
 
+Status cut_refuse_changes(const Graph *graph)
+{
+    return status_error(STATUS_RESOURCE_EXHAUSTED,
+                        "%s would change device over %d times; pin longer runs of nodes", graph->name,
+                        MAX_SEGMENTS);
+}
+
 Status cut_graph(Graph *graph, const int *node_sites, Cut *out_cut)
 {
     Arena *arena = graph->arena;
@@ -130,9 +137,7 @@ Status cut_graph(Graph *graph, const int *node_sites, Cut *out_cut)
     survey_stages(&cutter);
     for (const Stage *next; (next = most_pressing(&cutter));) {
         if (out_cut->sites.count == MAX_SEGMENTS)
-            return status_error(STATUS_RESOURCE_EXHAUSTED,
-                                "%s would change device over %d times; pin longer runs of nodes", graph->name,
-                                MAX_SEGMENTS);
+            return cut_refuse_changes(graph);
         add_piece(&cutter, site_of(&cutter, next));
     }
     move_to_readers(&cutter);

@@ -13,6 +13,7 @@ typedef struct {
     const Cut *cut;
     Arena *arena;
     int *last_reader; /* a piece */
+    bool *is_dumped;
     int32_t *slot_of;
     int slot_count, first_crossing_slot;
     Slots free_slots;
@@ -124,6 +125,17 @@ static void free_spent_slots(Extractor *extractor)
             LIST_PUSH(extractor->arena, extractor->free_slots, extractor->slot_of[(*stage)->id]);
 }
 
+/* A value keeps its slot until it has been sent. */
+static void note_dumped(Extractor *extractor)
+{
+    const NodeValues *values = extractor->cut->graph->values;
+    for (int i = 0; values && i < values->noted.count; i++) {
+        int id = values->noted.items[i].stage->id;
+        extractor->is_dumped[id] = true;
+        extractor->last_reader[id] = extractor->cut->dumped_after[i];
+    }
+}
+
 static void start_slots(Extractor *extractor)
 {
     const Cut *cut = extractor->cut;
@@ -156,7 +168,8 @@ static Graph *start_graph(const Graph *whole)
 static bool leaves_piece(const Extractor *extractor, const Stage *stage)
 {
     return is_own(extractor, stage) &&
-           (extractor->slot_of[stage->id] != NO_SLOT || extractor->last_reader[stage->id] > extractor->piece);
+           (extractor->slot_of[stage->id] != NO_SLOT || extractor->is_dumped[stage->id] ||
+            extractor->last_reader[stage->id] > extractor->piece);
 }
 
 static Piece extract_piece(Extractor *extractor)
@@ -199,15 +212,17 @@ Piece *cut_extract(const Cut *cut, int *out_slot_count)
         .cut = cut,
         .arena = arena,
         .last_reader = NEW_ARRAY(arena, int, count),
+        .is_dumped = NEW_ARRAY(arena, bool, count),
         .slot_of = NEW_ARRAY(arena, int32_t, count),
         .is_needed = NEW_ARRAY(arena, bool, count),
         .copies = NEW_ARRAY(arena, Stage *, count),
     };
+    note_dumped(&extractor);
     start_slots(&extractor);
     Piece *pieces = NEW_ARRAY(arena, Piece, cut->sites.count);
     for (; extractor.piece < cut->sites.count; extractor.piece++)
-        pieces[extractor.piece] =
-            cut->sites.count == 1 ? whole_as_piece(cut->graph) : extract_piece(&extractor);
+        pieces[extractor.piece] = cut->sites.count == 1 && !cut->graph->values ? whole_as_piece(cut->graph)
+                                                                               : extract_piece(&extractor);
     *out_slot_count = extractor.slot_count;
     return pieces;
 }

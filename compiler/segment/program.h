@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/bytes.h"
+#include "compiler/graph/values.h"
 #include "compiler/plan/plan.h"
 #include "compiler/segment/part.h"
 #include "compiler/tuning/survey.h"
@@ -33,11 +34,24 @@ typedef struct {
 
 typedef LIST(PlacedNode) PlacedNodes;
 
+/* A node's output, which lies in a slot from when one segment has run until another starts. */
+typedef struct {
+    ValueLabel label;
+    int segment, output; /* which makes it */
+    int ready_after;     /* the segment after which to send it, which rises along the list */
+} DumpedValue;
+
+typedef struct {
+    LIST(DumpedValue) values;
+    int node_count; /* of all that run in this part */
+} Dump;
+
 typedef struct {
     LIST(Segment) segments;
     int input_count, output_count, slot_count, size_count;
     PlacedNodes nodes;
     Part part;
+    Dump dump;     /* empty unless it was asked for */
     Topics survey; /* empty unless it was asked for */
 } Program;
 

@@ -15,7 +15,7 @@ struct Compilation {
     TAILQ_ENTRY(Compilation) link;
     Turn turn;
     Bytes task;
-    int source;
+    int source, channel;   /* the second is -1 for none */
     CompileCallback *done; /* NULL once cancelled */
     void *owner;
 
@@ -96,9 +96,11 @@ static Status start(Compilation *compilation)
     int sockets[2];
     TRY(channel_open(sockets));
     compilation->socket = sockets[0];
+    int files[] = {sockets[1], compilation->channel};
     Status failure = channel_send(sockets[0], compilation->task, compilation->source);
     if (!failure)
-        failure = process_start_self(COMPILE_ROLE, &sockets[1], 1, &compilation->process);
+        failure =
+            process_start_self(COMPILE_ROLE, files, compilation->channel < 0 ? 1 : 2, &compilation->process);
     file_close(&sockets[1]);
     TRY(failure);
 
@@ -151,6 +153,7 @@ Compilation *compile_pool_submit(CompilePool *pool, const CompileTask *task, Com
     compilation->pool = pool;
     compilation->task = bytes_of_text(&encoded);
     compilation->source = task->source;
+    compilation->channel = task->kind == TASK_INTERPRET ? task->channel : -1;
     compilation->done = done;
     compilation->owner = owner;
     compilation->socket = -1;

@@ -26,6 +26,36 @@ static Part get_part(Arena *arena, ByteReader *reader, int output_count)
     return part;
 }
 
+static void put_dump(Text *out, const Dump *dump)
+{
+    bytes_put_integer(out, dump->node_count);
+    bytes_put_integer(out, dump->values.count);
+    FOR_EACH (value, dump->values) {
+        bytes_put_string(out, value->label.node);
+        bytes_put_integer(out, value->label.port);
+        bytes_put_integer(out, value->label.order);
+        bytes_put_integer(out, value->segment);
+        bytes_put_integer(out, value->output);
+        bytes_put_integer(out, value->ready_after);
+    }
+}
+
+/* The program must have its segments. */
+static Dump get_dump(Arena *arena, ByteReader *reader, const Program *program)
+{
+    Dump dump = {.node_count = bytes_get_index(reader, INT32_MAX)};
+    for (int left = bytes_get_count(reader); left > 0; left--) {
+        DumpedValue value = {.label.node = bytes_get_string(reader)};
+        value.label.port = bytes_get_index(reader, INT32_MAX);
+        value.label.order = bytes_get_index(reader, dump.node_count);
+        value.segment = bytes_get_index(reader, program->segments.count);
+        value.output = bytes_get_index(reader, program->segments.items[value.segment].plan->outputs.count);
+        value.ready_after = bytes_get_index(reader, program->segments.count);
+        LIST_PUSH(arena, dump.values, value);
+    }
+    return dump;
+}
+
 Bytes program_encode(Arena *arena, const Program *program)
 {
     Text out = {.arena = arena};
@@ -46,6 +76,7 @@ Bytes program_encode(Arena *arena, const Program *program)
             bytes_put_integer(&out, *slot);
     }
     survey_put(&out, program->survey);
+    put_dump(&out, &program->dump);
     return bytes_of_text(&out);
 }
 
@@ -77,8 +108,10 @@ Status program_decode(Arena *arena, Bytes bytes, Program **out_program)
     }
     for (int left = bytes_get_count(&reader); left > 0; left--)
         TRY(read_segment(arena, &reader, program));
-    if (program->segments.count > 0)
+    if (program->segments.count > 0) {
         program->survey = survey_get(arena, &reader, program->segments.items[0].plan->launches.count);
+        program->dump = get_dump(arena, &reader, program);
+    }
     if (!bytes_finished(&reader) || program->segments.count == 0)
         return status_error(STATUS_INTERNAL, "a program was garbled on its way from a compile process");
     return OK;

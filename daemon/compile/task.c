@@ -153,6 +153,8 @@ void task_encode_variant(Text *out, const CompileTask *task)
     bytes_put_integer(out, request->no_automatic_schedule);
     bytes_put_integer(out, request->fixes_sizes);
     bytes_put_integer(out, request->surveys);
+    bytes_put_integer(out, request->dumps);
+    put_names(out, request->dump_globs);
     bytes_put_hash(out, request->tuned_key);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
     bytes_put_integer(out, (int64_t)request->call.batched);
@@ -186,6 +188,8 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     request->no_automatic_schedule = bytes_get_integer(reader);
     request->fixes_sizes = bytes_get_integer(reader);
     request->surveys = bytes_get_integer(reader);
+    request->dumps = bytes_get_integer(reader);
+    request->dump_globs = task_get_names(arena, reader);
     request->tuned_key = bytes_get_hash(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);
     request->call.batched = (InputSet)bytes_get_integer(reader);
@@ -253,7 +257,7 @@ Status task_decode(Arena *arena, Bytes bytes, CompileTask *out_task)
     call->callees = get_callees(arena, &reader);
     out_task->request.tuned = tuned_get(arena, &reader);
     out_task->request.schedule.name = bytes_get_string(&reader);
-    out_task->kind = bytes_get_index(&reader, TASK_EXPLAIN + 1);
+    out_task->kind = bytes_get_index(&reader, TASK_INTERPRET + 1);
     out_task->path = bytes_get_string(&reader);
     out_task->stage = bytes_get_index(&reader, EXPLAIN_SOURCE + 1);
     out_task->builds_kernels = bytes_get_integer(&reader);

@@ -8,6 +8,7 @@ typedef enum {
     TASK_DESCRIBE, /* gives the source's hash, a counted list of signatures as blobs, and `scheduled` names */
     TASK_PLAN,     /* gives an encoded program */
     TASK_EXPLAIN,  /* gives text */
+    TASK_INTERPRET, /* gives nothing, but sends a dump: see pieces.h */
 } TaskKind;
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
     const char *backend;
     ExplainStage stage;
     bool builds_kernels; /* while explaining */
+    int channel;         /* to interpret; it is borrowed as the source is */
 
     /* Filled in by the pool. */
     KernelCache cache;

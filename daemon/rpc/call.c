@@ -127,7 +127,8 @@ static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byt
         atomic_fetch_add(&call->tab->reply_bytes, (int64_t)call->reply_bytes);
     }
     transfer_start(&call->sending);
-    start_batch(call, operations, count, &call->sent);
+    size_t skipped = call->on_sent ? 1 : 0; /* a stream has had its headers */
+    start_batch(call, operations + skipped, count - skipped, &call->sent);
     grpc_slice_unref(details);
 }
 
@@ -190,6 +191,21 @@ void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
     }
     end_call(call, STATUS_OK, "", buffer);
     grpc_byte_buffer_destroy(buffer); /* starting the batch took its slices */
+}
+
+Status rpc_call_send(RpcCall *call, const ProtobufCMessage *response, void (*on_sent)(void *owner))
+{
+    TRY(rpc_call_check_awaited(call));
+    grpc_byte_buffer *buffer = NULL;
+    TRY(rpc_message_pack(response, "reply", &buffer));
+    grpc_op operations[] = {{.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = buffer},
+                            {.op = GRPC_OP_SEND_INITIAL_METADATA}};
+    size_t count = call->on_sent ? 1 : 2;
+    call->on_sent = on_sent;
+    transfer_start(&call->streaming);
+    start_batch(call, operations, count, &call->streamed);
+    grpc_byte_buffer_destroy(buffer);
+    return OK;
 }
 
 /* ---- On the loop ---- */
@@ -347,6 +363,16 @@ static void deliver_cancel(void *context)
     call_release(call);
 }
 
+static void deliver_streamed(void *context)
+{
+    RpcCall *call = context;
+    if (call->stream_failed)
+        cancel(call);
+    if (!call->cancelled && !call->answered)
+        call->on_sent(call->owner);
+    call_release(call);
+}
+
 static void deliver_abort(void *context)
 {
     cancel(context);
@@ -385,6 +411,14 @@ static void on_sent(void *context, bool succeeded)
     call_release(call);
 }
 
+static void on_streamed(void *context, bool succeeded)
+{
+    RpcCall *call = context;
+    transfer_end(&call->streaming);
+    call->stream_failed = !succeeded;
+    inbox_post(&call->exchange->inbox, &call->streamed_item);
+}
+
 RpcCall *call_create(Exchange *exchange)
 {
     RpcCall *call = NEW_OWNED(RpcCall);
@@ -395,11 +429,14 @@ RpcCall *call_create(Exchange *exchange)
         .read = {on_read, call},
         .closed = {on_closed, call},
         .sent = {on_sent, call},
+        .streamed = {on_streamed, call},
         .message_item = {.deliver = deliver_message, .context = call},
         .cancel_item = {.deliver = deliver_cancel, .context = call},
         .abort_item = {.deliver = deliver_abort, .context = call},
+        .streamed_item = {.deliver = deliver_streamed, .context = call},
         .reading.call = call,
         .sending.call = call,
+        .streaming.call = call,
     };
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->headers);

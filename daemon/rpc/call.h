@@ -71,6 +71,11 @@ void rpc_call_set_undo(RpcCall *call, void (*undo)(void *context), void *context
 /* Asks for a stream's next message, which replaces this one. The call must have an owner. */
 void rpc_call_read_next(RpcCall *call);
 
+/* Sends a copy of one of a stream's responses, of which `rpc_reply` sends the last. The call must have an
+ * owner. `on_sent` runs when there is room for the next, unless the call is cancelled or ended first, and
+ * never from within this. */
+MUST_USE Status rpc_call_send(RpcCall *call, const ProtobufCMessage *response, void (*on_sent)(void *owner));
+
 /* Answers the client with `reason` at once, unless it has gone or been answered, and consumes that. The
  * owner's `on_cancel` runs soon, but never from within this. It must still end the call, and nobody hears
  * how. */

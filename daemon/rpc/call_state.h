@@ -25,13 +25,13 @@ struct RpcCall {
     /* One until it is ended, and one for each operation or inbox item that is pending. */
     atomic_int references;
     atomic_bool ended;
-    Completion arrived, read, closed, sent;
-    InboxItem review_item, message_item, cancel_item, abort_item;
-    Transfer reading, sending;
+    Completion arrived, read, closed, sent, streamed;
+    InboxItem review_item, message_item, cancel_item, abort_item, streamed_item;
+    Transfer reading, sending, streaming;
 
     /* Written on gRPC's thread before the matching item is posted. */
     grpc_byte_buffer *message;
-    bool read_failed;
+    bool read_failed, stream_failed;
     int closed_by_cancel;
 
     /* The loop's alone. */
@@ -42,6 +42,7 @@ struct RpcCall {
     bool cancelled, answered, has_left;
     void *identity, *owner;
     void (*on_cancel)(void *owner);
+    void (*on_sent)(void *owner); /* set once a stream of responses has begun */
 
     /* Set on the loop, before the answer is sent. */
     size_t reply_bytes;

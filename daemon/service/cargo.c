@@ -26,6 +26,14 @@ Tensor execution_output(const Execution *execution, int place)
     return tensor;
 }
 
+Tensor cargo_segment_output(const Execution *execution, int segment, int output)
+{
+    const Segment *maker = &execution_program(execution)->segments.items[segment];
+    Tensor tensor = segment_output(maker, execution->query.sizes, output);
+    tensor.data = place_in_region(execution, segment_output_slot(maker, output));
+    return tensor;
+}
+
 /* ---- Kept tensors ---- */
 
 static KeptTensor **kept_outputs(const Execution *execution)

@@ -15,5 +15,8 @@ MUST_USE Status cargo_load(Execution *execution);
 /* Finds a place past all that the region holds, which may move. */
 MUST_USE Status cargo_extend(Execution *execution, int64_t bytes, int64_t *out_offset);
 
+/* Its data is in the region, until a later segment takes its slot. */
+Tensor cargo_segment_output(const Execution *execution, int segment, int output);
+
 /* It uses nothing in the call's arena, so it may follow the reply. */
 void cargo_release(const Execution *execution);

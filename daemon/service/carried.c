@@ -101,7 +101,7 @@ static void close_loop(Carried *carried)
 static bool repeats_as_it_is(const Execution *execution)
 {
     const Program *program = execution_program(execution);
-    if (!program->part.is_steady || program->segments.count > 1)
+    if (!program->part.is_steady || program->segments.count > 1 || execution->invocation.dumps)
         return false;
     OpenLoop loop = innermost_loop(&execution->carried);
     if (execution->carried.tensors.count != loop.limit + 1 + loop.state_count)

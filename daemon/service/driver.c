@@ -106,6 +106,22 @@ static Status go_on(Execution *execution)
     return submit_segment(execution);
 }
 
+static void finish_segment(Execution *execution, const WorkerReply *reply)
+{
+    Status failure;
+    if (execution->segment + 1 == execution_program(execution)->segments.count)
+        execution->on_driven(execution, OK, reply);
+    else if ((failure = go_on(execution)))
+        execution->on_driven(execution, failure, NULL);
+}
+
+void driver_resume(Execution *execution)
+{
+    execution->run.sent_at += clock_now() - execution->hold.since;
+    execution->hold.since = 0;
+    finish_segment(execution, &(WorkerReply){.held_time = execution->hold.run_time});
+}
+
 static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
 {
     Execution *execution = owner;
@@ -123,10 +139,13 @@ static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
     execution->held_time += reply->held_time;
     if (execution->on_segment_ran)
         execution->on_segment_ran(execution, reply);
-    if (execution->segment + 1 == execution_program(execution)->segments.count)
-        execution->on_driven(execution, OK, reply);
-    else if ((failure = go_on(execution)))
-        execution->on_driven(execution, failure, NULL);
+    if (!execution->on_held) {
+        finish_segment(execution, reply);
+        return;
+    }
+    execution->hold.since = clock_now();
+    execution->hold.run_time = reply->held_time;
+    execution->on_held(execution);
 }
 
 static Status check_awaited(void *owner)

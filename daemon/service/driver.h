@@ -17,3 +17,6 @@ MUST_USE Status driver_check_time(const Execution *execution, int64_t taken);
 /* Runs the program from its start. Unless this fails, it calls `on_driven`, perhaps before it returns. After
  * a failure there, `run` is the one that failed. */
 MUST_USE Status driver_start(Execution *execution);
+
+/* Goes on after `on_held`. The wait held no device, and does not count as run time. */
+void driver_resume(Execution *execution);

@@ -79,11 +79,13 @@ static void end_if_failed(Execution *execution, Status failure)
         end(execution, failure, NULL);
 }
 
-/* Between turns of the loop, an execution is always waiting for either a plan or a run. */
+/* Between turns of the loop, an execution is always held, or waiting for a plan or a run. */
 void execution_interrupt(Execution *execution, Status reason)
 {
     if (execution->query.awaited) {
         plan_cache_withdraw(&execution->daemon->plans, &execution->query);
+        end_if_failed(execution, reason);
+    } else if (execution->hold.since) {
         end_if_failed(execution, reason);
     } else if (execution->batching.batch) {
         batch_leave(execution, reason);
@@ -220,7 +222,8 @@ static Status check_compile_time(Execution *execution)
 /* No worker sees the whole of such a function, so none can repeat or time it. */
 static bool is_in_pieces(const Execution *execution)
 {
-    return execution->earlier_parts.count > 0 || execution_program(execution)->segments.count > 1;
+    return execution->earlier_parts.count > 0 || execution_program(execution)->segments.count > 1 ||
+           execution->invocation.dumps;
 }
 
 static void repeat_parts(Execution *execution)

@@ -6,7 +6,7 @@
 #include "daemon/service/carried.h"
 #include "daemon/service/sites.h"
 
-/* It lives in its call's arena. Its owner sets the first three fields, and may set the next seven. */
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next eight. */
 struct Execution {
     Daemon *daemon;
     RpcCall *call;
@@ -16,6 +16,9 @@ struct Execution {
     bool may_batch;
     bool profile; /* its workers time each launch */
     void (*on_segment_ran)(Execution *execution, const WorkerReply *reply);
+    /* If set, it is held after each segment, with its region as it is. This must resume its driver or end it.
+     */
+    void (*on_held)(Execution *execution);
     /* If set, the execution leaves its call open when it ends, and gives this the failure, if any. */
     void (*on_ended)(Execution *execution, Status failure);
     /* If set, a failure does not end the execution. This takes it, and must run the execution or end it. */
@@ -54,6 +57,10 @@ struct Execution {
     /* Its driver's */
     int segment;
     Run run;
+    struct {
+        int64_t since;    /* 0 unless its owner holds it between segments */
+        int64_t run_time; /* of the segment before */
+    } hold;
     CachedPlan *specialised; /* which the run took at its turn, and has a use of; or NULL */
     void (*on_driven)(Execution *execution, Status failure, const WorkerReply *last_reply);
 
@@ -82,7 +89,8 @@ void execution_repeat(Execution *execution, int repeats);
 /* The same, by the plan for another task, which must have the same call and target. */
 void execution_run_task(Execution *execution, CompileTask task, int repeats);
 
-/* Fails it with `reason`, now or once its run has stopped. It must be waiting for a plan or a run. */
+/* Fails it with `reason`, now or once its run has stopped. It must be held, or waiting for a plan or a run.
+ */
 void execution_interrupt(Execution *execution, Status reason);
 
 /* From `on_ran`, gives the client the outputs that it asked to keep. Otherwise they go when it ends. */

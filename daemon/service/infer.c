@@ -1,5 +1,6 @@
 /* ModelInfer. */
-#include "daemon/service/execution.h"
+#include "daemon/service/infer.h"
+
 #include "daemon/service/handover.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
@@ -55,9 +56,8 @@ static void add_parameters(Arena *arena, const Execution *execution, Inference__
     }
 }
 
-static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
+Inference__ModelInferResponse infer_response(const Execution *execution)
 {
-    (void)reply;
     Arena *arena = rpc_call_arena(execution->call);
     const Invocation *invocation = &execution->invocation;
     Inference__ModelInferResponse response = INFERENCE__MODEL_INFER_RESPONSE__INIT;
@@ -66,6 +66,13 @@ static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
     response.id = invocation->message->id;
     add_outputs(arena, execution, &response);
     add_parameters(arena, execution, &response);
+    return response;
+}
+
+static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
+{
+    (void)reply;
+    Inference__ModelInferResponse response = infer_response(execution);
     execution_keep_outputs(execution);
     execution_reply(execution, &response.base);
 }

@@ -52,6 +52,8 @@ typedef struct {
     bool guards, checks_numerics;
     SourceFile schedule;
     StoredSchedules stored_schedules;
+    bool dumps; /* these two are set by Dump */
+    Names dump_globs;
     int64_t timeout; /* 0 for none */
 } Invocation;
 

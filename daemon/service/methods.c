@@ -39,6 +39,7 @@ const RpcMethod service_methods[] = {
     COMPUTE(ListTensors, list_tensors, RPC_UNARY, 0, CLIENT),
     COMPUTE(Explain, explain, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(Bench, bench, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
+    COMPUTE(Dump, dump, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(Tune, tune, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(WatchTune, watch_tune, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListRecords, list_records, RPC_UNARY, 0, CLIENT),

@@ -6,8 +6,8 @@
 extern const RpcMethod service_methods[];
 extern const int service_method_count;
 
-/* infer.c, bench.c and explain.c */
-RpcHandler handle_model_infer, handle_bench, handle_explain;
+/* infer.c, bench.c, dump.c and explain.c */
+RpcHandler handle_model_infer, handle_bench, handle_dump, handle_explain;
 
 /* tune.c and records.c */
 RpcHandler handle_tune, handle_watch_tune;
