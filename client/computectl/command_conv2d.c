@@ -9,12 +9,14 @@
 #include "client/computectl/outputs.h"
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
+#include "client/computectl/tile_plan.h"
 
 enum { TIMED_RUNS = 10 };
 
 typedef struct {
     Session *session;
     Convolution conv;
+    const TilePlan *plan;     /* NULL unless one was asked for */
     const char *device;       /* NULL until the daemon has chosen, if the user did not */
     Tensor x, w;              /* plain */
     Tensor y;                 /* blocked */
@@ -116,6 +118,9 @@ static Status convolve(Trial *trial, ComputeRequest *request)
 #define X(field, name, meaning, least) compute_request_set_integer(request, #field, trial->conv.field);
     CONVOLUTION_ATTRIBUTES(X)
 #undef X
+    if (trial->plan && tensor_count(&trial->conv.y.blocked)) /* an empty result has no sum to tile */
+        compute_request_set_string(request, "compute_schedule",
+                                   tile_plan_schedule(trial->session->arena, trial->plan));
     trial->y = trial->conv.y.blocked;
     TRY(status_context(run(trial, request, &trial->y), "conv2d_nc1hwc0"));
     return measure(trial, request);
@@ -130,9 +135,13 @@ static json_t *trial_to_json(const Trial *trial)
         element = json_pack("{s[IIII] sf so?}", "index", (json_int_t)wrong->image, (json_int_t)wrong->channel,
                             (json_int_t)wrong->row, (json_int_t)wrong->column, "expected", wrong->expected,
                             "actual", json_real(wrong->actual));
-    return json_pack("{ss so so so sf sb so*}", "device", trial->device, "x", shape_to_json(&conv->x.blocked),
-                     "w", shape_to_json(&conv->w.blocked), "y", shape_to_json(&conv->y.blocked), "median_ms",
-                     trial->median_ms, "success", !wrong, "mismatch", element);
+    json_t *report =
+        json_pack("{ss so so so sf sb so*}", "device", trial->device, "x", shape_to_json(&conv->x.blocked),
+                  "w", shape_to_json(&conv->w.blocked), "y", shape_to_json(&conv->y.blocked), "median_ms",
+                  trial->median_ms, "success", !wrong, "mismatch", element);
+    if (trial->plan)
+        tile_plan_add_to_json(trial->session->arena, trial->plan, report);
+    return report;
 }
 
 static void print_trial(const Trial *trial)
@@ -144,6 +153,8 @@ static void print_trial(const Trial *trial)
         table_add(&table, "%s\t%s\tas %s", shapes[index]->plain.name,
                   describe_type(arena, &shapes[index]->plain), describe_type(arena, &shapes[index]->blocked));
     table_print(&table, stdout);
+    if (trial->plan)
+        tile_plan_print(arena, trial->plan);
     printf("median %.4f ms of %d runs on %s\n", trial->median_ms, TIMED_RUNS, trial->device);
     if (!trial->mismatch)
         puts("Compare success.");
@@ -171,11 +182,25 @@ static Tensor random_tensor(Arena *arena, Tensor tensor)
     return tensor;
 }
 
+static Status plan_tiles(Trial *trial)
+{
+    Session *session = trial->session;
+    const char *const *options = session->arguments.options;
+    Tile given;
+    TRY(session_misuse(session, tile_parse(options[OPTION_PLAN], options[OPTION_TILES], &given)));
+    if (!options[OPTION_PLAN])
+        return OK;
+    TilePlan *plan = NEW(session->arena, TilePlan);
+    trial->plan = plan;
+    return tile_plan(session->arena, &trial->conv, given, plan);
+}
+
 Status command_conv2d(Session *session)
 {
     const char *const *operands = session->arguments.operands.items;
     Trial trial = {.session = session};
     TRY(session_misuse(session, convolution_parse(operands, &trial.conv)));
+    TRY(plan_tiles(&trial));
     if (session->arguments.operands.count > CONVOLUTION_OPERAND_COUNT)
         TRY(choose_device(&trial, operands[CONVOLUTION_OPERAND_COUNT]));
     trial.x = random_tensor(session->arena, trial.conv.x.plain);

@@ -30,10 +30,11 @@ static const Command COMMANDS[] = {
      "  computectl verify resnet18 x=image.npy --device cuda:0\n"
      "  computectl verify resnet50 x=image.npy --device cuda:0 --against cpu --threshold 1e-4\n"},
     {"explain", command_explain, "F INPUT...", 1, INT_MAX,
-     CALL_OPTIONS | OPTION_BIT(STAGE) | OPTION_BIT(TARGET) | OPTION_BIT(COMPILE),
+     CALL_OPTIONS | OPTION_BIT(STAGE) | OPTION_BIT(FORMAT) | OPTION_BIT(TARGET) | OPTION_BIT(COMPILE),
      "print what the compiler makes of a function",
      "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' > tiles.op\n"
-     "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' --schedule tiles.op --stage loops\n"},
+     "  computectl explain matmul.op 'a=f32[512,512]' 'b=f32[512,512]' --schedule tiles.op --stage loops\n"
+     "  computectl explain resnet50 x=image.npy --stage graph --format dot | dot -Tsvg > graph.svg\n"},
     {"tune", command_tune, "F INPUT...", 1, INT_MAX,
      (CALL_OPTIONS & ~(OPTION_BIT(NO_AUTO_SCHEDULE) | OPTION_BIT(PRIORITY))) | OPTION_BIT(BUDGET),
      "search for faster schedules, and keep the winners",
@@ -48,10 +49,11 @@ static const Command COMMANDS[] = {
      "compare two dumps, and name the first node that goes wrong",
      "  computectl compare --truth_value_dir on_cpu --test_value_dir on_gpu -o reports\n"},
     {"conv2d", command_conv2d, "N HI WI CIN COUT KH KW PADL PADR PADT PADB SH SW DH DW [DEVICE]",
-     CONVOLUTION_OPERAND_COUNT, CONVOLUTION_OPERAND_COUNT + 1, 0,
+     CONVOLUTION_OPERAND_COUNT, CONVOLUTION_OPERAND_COUNT + 1, OPTION_BIT(PLAN) | OPTION_BIT(TILES),
      "time and check an f16 convolution in NC1HWC0",
      "  computectl conv2d 1 56 56 64 64 3 3 1 1 1 1 1 1 1 1         # 3x3, with a border of 1\n"
-     "  computectl conv2d 1 224 224 3 64 7 7 3 3 3 3 2 2 1 1 cpu:0  # 7x7, at a stride of 2\n"},
+     "  computectl conv2d 1 224 224 3 64 7 7 3 3 3 3 2 2 1 1 cpu:0  # 7x7, at a stride of 2\n"
+     "  computectl conv2d 1 56 56 64 64 3 3 1 1 1 1 1 1 1 1 --plan atlas-a2\n"},
     {"models", command_models, "[NAME]", 0, 1, 0, "list the functions, with their inputs and outputs",
      "  computectl models resnet50\n"},
     {"load", command_load, "FILE", 1, 1, 0, "upload a model or a file of ops, to call by name",
