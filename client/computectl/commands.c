@@ -25,7 +25,8 @@ static const Command COMMANDS[] = {
      "  computectl bench model.onnx 'x=f32[1,3,224,224]' -n 50 --profile\n"
      "  computectl bench model.onnx 'x=f32[1,3,224,224]' --trace trace.json\n"},
     {"verify", command_verify, "F INPUT...", 1, INT_MAX,
-     CALL_OPTIONS | OPTION_BIT(PLACE) | OPTION_BIT(AGAINST) | OPTION_BIT(THRESHOLD) | OPTION_BIT(DUMP_ONLY),
+     CALL_OPTIONS | OPTION_BIT(PLACE) | OPTION_BIT(GUARD) | OPTION_BIT(AGAINST) | OPTION_BIT(THRESHOLD) |
+         OPTION_BIT(DUMP_ONLY),
      "check each node's outputs, and name the first that is wrong",
      "  computectl verify resnet18 x=image.npy --device cuda:0\n"
      "  computectl verify resnet50 x=image.npy --device cuda:0 --against cpu --threshold 1e-4\n"},

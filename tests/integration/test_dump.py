@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BUILD, GraphBuilder, eventually, networks, parse_model, random_array
+from harness import BUILD, GraphBuilder, eventually, networks, parse_model, random_array, rejected
+from harness.kept import call_request, message_classes
 
 OPS = '''
 op twice(x: f32[n]) -> (y: f32[n]) { y[i] = 2 * x[i] }
@@ -18,6 +19,9 @@ kernel twice on cpu """ for (long i = 0; i < n; i++) y[i] = (i % 2 ? 2 : 3) * x[
 
 op bodiless(x: f32[n]) -> (y: f32[n], z: f32[n])
 kernel bodiless on cpu """ for (long i = 0; i < n; i++) { y[i] = x[i]; z[i] = -x[i]; } """
+
+op crash(x: f32[n]) -> (y: f32[n])
+kernel crash on cpu """ __builtin_trap(); """
 
 op steps(x: T[n]) -> (y: T[n]) {
     t[i < n] = x[i] * x[i]
@@ -70,6 +74,7 @@ def daemon(serve_for_module):
         "sound.onnx": chain(
             ["Neg"] * 25 + ["plain_twice"] + ["Neg"] * 24, [f"neg_{i}" for i in range(25)] + ["twice_25"]
         ),
+        "crashing.onnx": chain(["Neg", "crash"]),
         "plain.op": "op plain_twice(x: f32[n]) -> (y: f32[n]) { y[i] = 2 * x[i] }",
     }
     return serve_for_module(models, devices=[{"backend": "cpu"}, {"backend": "cpu"}])
@@ -169,6 +174,39 @@ def test_large_tensors_come_in_steps_and_across_devices(daemon):
         np.testing.assert_array_equal(np.load(path), x if int(name[-5]) % 2 else -x)
 
 
+def test_what_came_before_a_crash_is_kept(daemon):
+    daemon.computectl("run", "crashing", "x=f32[3]", "--dump", "crashed", expect=1)
+    assert [path.name for path in (daemon.folder / "crashed").iterdir()] == ["neg_0_output_0_0"]
+
+
+def open_stream(daemon, call, **fields):
+    request, response = (message_classes()[f"compute.v1.Dump{kind}"] for kind in ("Request", "Response"))
+    method = daemon.channel.unary_stream(
+        "/compute.v1.Compute/Dump", request.SerializeToString, response.FromString
+    )
+    message = request(**fields)
+    message.call.ParseFromString(call.SerializeToString())
+    return method(message)
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_the_stream_has_pieces_and_may_be_abandoned(daemon, reference):
+    x = random_array(300_000)
+    *pieces, last = open_stream(daemon, call_request("odd", {"x": x}), nodes=[".."], reference=reference)
+    assert [(piece.node, piece.order, piece.offset) for piece in pieces] == [("..", 2, 0), ("..", 2, 1 << 20)]
+    assert b"".join(piece.data for piece in pieces) == (-x).tobytes()
+    assert list(last.result.raw_output_contents) == ([] if reference else [(-x).tobytes()])
+
+    stream = open_stream(
+        daemon, call_request("loop", {"x": x[:3], "n": np.int64(1 << 40)}), reference=reference
+    )
+    assert next(stream).node == "before"
+    stream.cancel()
+    eventually(lambda: daemon.query("queue") == [])
+    with rejected("UNIMPLEMENTED", "kept tensors"):
+        next(open_stream(daemon, call_request("odd", {"x": x[:2]}, compute_keep=True), reference=reference))
+
+
 def test_a_wrong_kernel_is_the_first_node_named(daemon):
     report = verify(daemon, "fifty", "x=f32[64]", expect=1)
     assert report["first_bad"] == "twice_25" and report["against"] == "reference"
@@ -228,6 +266,14 @@ def peak_of_command(daemon, *arguments):
 
 def peak_of_process(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("stand_in", ["mock", "opencl"])
+def test_a_gpu_agrees_with_the_interpreter(serve_on_gpu, stand_in):
+    daemon = serve_on_gpu(stand_in, {"loop.onnx": parse_model(LOOP)})
+    arguments = daemon.input_arguments({"x": random_array(3), "n": np.int64(3)})
+    assert len(verify(daemon, "loop", *arguments)["nodes"]) == 14
 
 
 @pytest.mark.long
