@@ -162,7 +162,8 @@ enum {
     COMPUTE_EXPLAIN_COMPILE = 1 << 0, /* also build the kernels */
     COMPUTE_BENCH_PROFILE = 1 << 1,   /* also time each launch */
     COMPUTE_LOAD_TEMPORARY = 1 << 2,  /* under new, unlisted names, which the report gives */
-    COMPUTE_DUMP_REFERENCE = 1 << 3   /* on the reference interpreter, whose result has no outputs */
+    COMPUTE_DUMP_REFERENCE = 1 << 3,  /* on the reference interpreter, whose result has no outputs */
+    COMPUTE_EXPLAIN_DOT = 1 << 4      /* the "graph" stage, with its fused groups, for Graphviz */
 };
 
 /* `stage` is "graph", "schedule", "loops" or "source". `target` is such as "cpu:avx2", or NULL for the device

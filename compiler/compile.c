@@ -5,6 +5,7 @@
 #include "compiler/graph/rows.h"
 #include "compiler/graph/verify.h"
 #include "compiler/lang/lang.h"
+#include "compiler/lower/draw.h"
 #include "compiler/lower/lower.h"
 #include "compiler/onnx/onnx.h"
 #include "compiler/plan/build.h"
@@ -257,7 +258,7 @@ static void print_sequel(Text *text, Part part, ExplainStage stage)
 {
     if (part.kind != PART_LAST)
         text_format(text, "%s This is the first part. The %s compiled once it has run.\n",
-                    stage == EXPLAIN_SOURCE ? "//" : "#",
+                    stage >= EXPLAIN_DRAWING ? "//" : "#",
                     part.kind == PART_CUT ? "rest depends on its results, and is" : "loop that follows is");
 }
 
@@ -282,6 +283,7 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
     case EXPLAIN_GRAPH: graph_print(out_text, job.graph); break;
     case EXPLAIN_SCHEDULE: schedule_print(out_text, &job.schedule); break;
     case EXPLAIN_LOOPS: print_loops(out_text, job.kernels); break;
+    case EXPLAIN_DRAWING: draw_kernels(out_text, &job.schedule, job.kernels, whole.nodes); break;
     case EXPLAIN_SOURCE: print_sources(out_text, job.plan); break;
     }
     print_sequel(out_text, whole.part, stage);

@@ -27,7 +27,7 @@ typedef struct {
     bool surveys;       /* the program is to have its survey; only with no pins */
 } CompileRequest;
 
-typedef enum { EXPLAIN_GRAPH, EXPLAIN_SCHEDULE, EXPLAIN_LOOPS, EXPLAIN_SOURCE } ExplainStage;
+typedef enum { EXPLAIN_GRAPH, EXPLAIN_SCHEDULE, EXPLAIN_LOOPS, EXPLAIN_DRAWING, EXPLAIN_SOURCE } ExplainStage;
 
 typedef struct {
     Signatures functions;

@@ -86,7 +86,9 @@ static Status explain(Arena *arena, ComputeClient *client, const ComputeRequest 
     Compute__V1__ExplainRequest message = COMPUTE__V1__EXPLAIN_REQUEST__INIT;
     message.target = (char *)target;
     message.compile = (flags & COMPUTE_EXPLAIN_COMPILE) != 0;
-    TRY(check_flags(flags, COMPUTE_EXPLAIN_COMPILE));
+    if (flags & COMPUTE_EXPLAIN_DOT)
+        message.format = COMPUTE__V1__EXPLAIN_REQUEST__FORMAT__FORMAT_DOT;
+    TRY(check_flags(flags, COMPUTE_EXPLAIN_COMPILE | COMPUTE_EXPLAIN_DOT));
     TRY(parse_stage(stage, &message.stage));
     TRY(request_to_message(arena, request, SEND_DECIDING_DATA, &message.call));
 

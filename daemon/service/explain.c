@@ -43,6 +43,16 @@ static Status read_stage(Compute__V1__ExplainRequest__Stage stage, ExplainStage 
     }
 }
 
+static Status apply_format(Compute__V1__ExplainRequest__Format format, ExplainStage *stage)
+{
+    if (format == COMPUTE__V1__EXPLAIN_REQUEST__FORMAT__FORMAT_TEXT)
+        return OK;
+    if (format != COMPUTE__V1__EXPLAIN_REQUEST__FORMAT__FORMAT_DOT || *stage != EXPLAIN_GRAPH)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected the format text, or for the graph, dot");
+    *stage = EXPLAIN_DRAWING;
+    return OK;
+}
+
 static Status task_for_device(Fleet *fleet, const Invocation *invocation, Placement placement,
                               CompileTask *out_task)
 {
@@ -94,6 +104,7 @@ Status handle_explain(void *context, RpcCall *call, const RpcMessage *request)
                             "`explain` works on one device; leave --place (" PLACE_PARAMETER ") out");
     TRY(make_task(&daemon->fleet, &invocation, explain->target, &task));
     TRY(read_stage(explain->stage, &task.stage));
+    TRY(apply_format(explain->format, &task.stage));
     record_set_apply(book_view(&daemon->book, invocation.caller->client), &invocation.function->signature,
                      &task.request);
     task.kind = TASK_EXPLAIN;

@@ -1,0 +1,23 @@
+#include "common/utf8.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+size_t utf8_character_length(const char *start)
+{
+    static const uint32_t least_for_length[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *text = (const unsigned char *)start;
+    if (text[0] < 0x80)
+        return 1;
+    if (text[0] < 0xc0 || text[0] >= 0xf8)
+        return 0;
+    size_t length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+    uint32_t code = text[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least_for_length[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
