@@ -39,11 +39,14 @@ typedef struct {
 typedef LIST(Phase) Phases;
 
 typedef struct Scatter Scatter;
+typedef struct Scan Scan;
 
 typedef struct Procedure {
     Phases phases;
-    Stages stages;          /* what its loads name, in place of a call's result and then its operands */
-    const Scatter *scatter; /* if it is one, what it means */
+    Stages stages; /* what its loads name, in place of a call's result and then its operands */
+    /* If it is one of these, what it means */
+    const Scatter *scatter;
+    const Scan *scan;
 } Procedure;
 
 /* A variable that steps may set, and must before they read it. It is never negative, and lasts for one run of

@@ -38,6 +38,7 @@ struct Stage {
     bool is_operand;  /* of a routine */
     bool is_searched; /* see `stage_mark_searched` */
     bool is_watched;  /* a subgraph's tensor, which the check of numerics may have to name */
+    bool cancels_out; /* it makes no difference to the end result, so no gradient need pass through it */
 };
 
 typedef LIST(Stage *) Stages;

@@ -20,12 +20,12 @@ void graph_scatter(Graph *graph, Stage *result, const Scatter *scatter);
 
 /* Running totals along an axis, each of which includes its own term. Floats are combined strictly in order.
  */
-typedef struct {
+struct Scan {
     const Expr *term; /* over the result's axes, and of its type */
     ExprKind combiner;
     int axis;
     bool from_end;
-} Scan;
+};
 
 void graph_scan(Graph *graph, Stage *result, Scan scan);
 

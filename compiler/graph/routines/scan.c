@@ -91,5 +91,5 @@ void graph_scan(Graph *graph, Stage *result, Scan scan)
     }
     const Expr *turn = expr_var("turn", scanner.length);
     Phase phase = phase_along(&scanner, turn, add_term(&scanner, turn, turn));
-    graph_run(graph, "scan", result, &phase, 1);
+    graph_run(graph, "scan", result, &phase, 1)->scan = arena_copy(graph->arena, &scan, sizeof scan);
 }

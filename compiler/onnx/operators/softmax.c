@@ -31,6 +31,7 @@ static Status add_exponentials(Node *node, Exponentials *out_parts)
     Exponentials parts = {.rows = {shape_of(input)}};
     TRY(read_axes(node, &parts.rows.axes));
     parts.largest = reduction_stage(node, &parts.rows, "max", EXPR_MAX, input);
+    parts.largest->cancels_out = true;
     parts.exponentials = node_helper(node, "exp", dtype_widened(node->type), shape_of(input));
     node_define(node, parts.exponentials,
                 expr_unary(EXPR_EXP, less_largest(node, &parts, axes_of(parts.exponentials))));
