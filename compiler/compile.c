@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "compiler/given.h"
+#include "compiler/gradient/outputs.h"
 #include "compiler/graph/print.h"
 #include "compiler/graph/rows.h"
 #include "compiler/graph/verify.h"
@@ -78,9 +79,12 @@ static Status place_nodes(Compilation *job)
     return OK;
 }
 
-/* An op whose statements are at several sites runs by its body, and by no kernel. */
+/* An op whose statements are at several sites, or that is differentiated, runs by its body, and by no kernel.
+ */
 static void choose_kernel_targets(const Compilation *job, Graph *graph)
 {
+    if (job->request->call.gradients.count)
+        return;
     if (is_at_one_site(job->nodes)) {
         graph->kernel_target = target_name(job, job->node_sites[0]);
         return;
@@ -88,6 +92,15 @@ static void choose_kernel_targets(const Compilation *job, Graph *graph)
     graph->node_targets = NEW_ARRAY(job->arena, const char *, job->nodes.count + 1);
     for (int node = 0; node <= job->nodes.count; node++)
         graph->node_targets[node] = target_name(job, job->node_sites[node]);
+}
+
+static Status differentiate(Compilation *job)
+{
+    if (job->part.kind != PART_LAST)
+        return status_error(
+            STATUS_UNIMPLEMENTED,
+            "there is no gradient through loops, or through branches and sizes that depend on data");
+    return graph_output_gradients(job->graph, job->request->call.gradients);
 }
 
 static Status import_with(Compilation *job, Exprs fixed_dims)
@@ -106,6 +119,8 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
                                     : lang_import(job->graph, call));
     if (call->batched && job->part.kind != PART_LAST)
         return status_error(STATUS_UNIMPLEMENTED, "its sizes or its control flow depend on data");
+    if (call->gradients.count)
+        TRY(status_context(differentiate(job), "%s", call->name));
     settle_outputs(job->graph);
     TRY(graph_verify(job->graph));
     return call->batched ? graph_prove_rows(job->graph, call->batched) : OK;

@@ -78,6 +78,8 @@ typedef struct {
 
 typedef LIST(Signature) Signatures;
 
+#define GRADIENT_SUFFIX ".grad"
+
 /* The values of an input this small may decide a size, so the compiler is shown them. */
 enum { SMALL_TENSOR_BYTES = 512 };
 
@@ -112,4 +114,7 @@ typedef struct {
     /* If not empty, the call is a batch: these inputs hold the rows of several requests. It compiles only if
      * the rows are proved independent. */
     InputSet batched;
+    /* Inputs, or a model's weights. The gradient of the sum of the first output with respect to each is a
+     * further output, NAME.grad. */
+    Names gradients;
 } FunctionCall;

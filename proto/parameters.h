@@ -9,6 +9,7 @@
 #define KEEP_ONE_PARAMETER "compute_keep:"
 #define KEEP_ALL_PARAMETER "compute_keep"
 #define LEASE_PARAMETER "compute_lease_seconds"
+#define GRADIENTS_PARAMETER "compute_gradients"
 #define PLACE_PARAMETER "compute_place"
 #define LOG_PLACEMENT_PARAMETER "compute_log_placement"
 #define PLACEMENT_PARAMETER "compute_placement"

@@ -35,6 +35,7 @@
     X(GUARD, NULL, "--guard", NULL, "fail if a kernel writes outside a buffer, and name it")                 \
     X(CHECK_NUMERICS, NULL, "--check-numerics", NULL, "name the first node that makes a NaN or an infinity") \
     X(PRECISION, NULL, "--precision", "PRECISION", "f32 (the default) or mixed")                             \
+    X(GRAD, NULL, "--grad", "A,B", "also give the gradients of the first output's sum, as A.grad")           \
     X(SOFT_PLACEMENT, NULL, "--soft-placement", NULL, "use another device if that one cannot take it")       \
     X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
     X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \

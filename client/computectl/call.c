@@ -129,6 +129,15 @@ static Status add_pins(Session *session, ComputeRequest *request)
     return OK;
 }
 
+static void add_gradients(Session *session, ComputeRequest *request)
+{
+    Text lines = {.arena = session->arena};
+    FOR_EACH (list, session->arguments.values[OPTION_GRAD])
+        for (char *rest = arena_format(session->arena, "%s", *list); rest;)
+            text_format(&lines, "%s\n", strsep(&rest, ","));
+    compute_request_set_string(request, GRADIENTS_PARAMETER, text_string(&lines));
+}
+
 static Status add_options(Session *session, ComputeRequest *request)
 {
     const char *const *options = session->arguments.options;
@@ -150,6 +159,8 @@ static Status add_options(Session *session, ComputeRequest *request)
         compute_request_set_bool(request, CHECK_NUMERICS_PARAMETER, true);
     if (options[OPTION_PRECISION])
         compute_request_set_string(request, "precision", options[OPTION_PRECISION]);
+    if (options[OPTION_GRAD])
+        add_gradients(session, request);
     if (options[OPTION_NO_FUSE])
         compute_request_set_bool(request, "fuse", false);
     if (options[OPTION_NO_AUTO_SCHEDULE])

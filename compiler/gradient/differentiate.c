@@ -92,6 +92,23 @@ static const Expr *with_result(const Stage *stage, const Expr *value)
     return is_worth_reading ? expr_replace(value, body, expr_load((Stage *)stage, stage->axes)) : value;
 }
 
+/* The read that lies behind one of a padded copy, or NULL. Inverting it finds only the points that are in
+ * range, so no gradient is worked out for the padding. */
+static const Expr *behind_padding(const Graph *graph, const Expr *load)
+{
+    const Expr *body = load->stage->body;
+    if (!body || body->kind != EXPR_SELECT || body->args[1]->kind != EXPR_LOAD ||
+        body->args[2]->kind != EXPR_CONSTANT)
+        return NULL;
+    const Expr *inner = body->args[1], *in_range[MAX_RANK] = {0};
+    for (int axis = 0; axis < inner->count; axis++)
+        in_range[axis] = expr_in_range(inner->args[axis], inner->stage->shape[axis]);
+    if (inner->divisions || load->divisions || !load->is_total ||
+        !graph_prove(graph, body->args[0], in_range, inner->count))
+        return NULL;
+    return expr_substitute(inner, load->stage->axes, load->args, load->count);
+}
+
 Status backward_send(Backward *backward, Adjoint adjoint, Exprs points)
 {
     Adjoints reads = derive_loads(adjoint, varies, backward);
@@ -103,10 +120,15 @@ Status backward_send(Backward *backward, Adjoint adjoint, Exprs points)
                                 backward->at->name);
         Stage *stage = read->node->stage, *share = NULL;
         Inversion inversion;
-        if (invert_read(*read, points, &inversion))
+        Adjoint unpadded = {behind_padding(backward->graph, read->node), read->guard, read->value};
+        if (unpadded.node && invert_read(unpadded, points, &inversion)) {
+            stage = unpadded.node->stage;
             share = gather_share(backward, stage, inversion);
-        else
+        } else if (invert_read(*read, points, &inversion)) {
+            share = gather_share(backward, stage, inversion);
+        } else {
             TRY(scatter_share(backward, *read, points, &share));
+        }
         LIST_PUSH(backward->graph->arena, backward->shares[stage->id], share);
     }
     return OK;

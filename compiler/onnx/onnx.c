@@ -130,10 +130,10 @@ Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_no
     return OK;
 }
 
-static Status import_body(Parts *parts, OnnxModel *model, Callees callees, OpSchedules *schedules)
+static Status import_body(Parts *parts, OnnxModel *model, const FunctionCall *call, OpSchedules *schedules)
 {
     Graph *graph = parts->graph;
-    Importer importer = {.callees = callees, .schedules = schedules};
+    Importer importer = {.callees = call->callees, .schedules = schedules};
     importer.common = (Node){.graph = graph,
                              .arena = graph->arena,
                              .pool = graph->pool,
@@ -142,8 +142,10 @@ static Status import_body(Parts *parts, OnnxModel *model, Callees callees, OpSch
                              .importer = &importer,
                              .file = model->file,
                              .opset = model->opset};
-    FOR_EACH (tensor, model->initializers)
-        *stage_named(model, tensor->name) = graph_constant(graph, tensor);
+    FOR_EACH (tensor, model->initializers) {
+        Stage *weight = *stage_named(model, tensor->name) = graph_constant(graph, tensor);
+        weight->is_opaque = names_contain(call->gradients, tensor->name); /* or its uses would fold away */
+    }
     TRY(importer_add_nodes(&importer, &model->scope));
     return import_outputs(graph, model);
 }
@@ -154,7 +156,7 @@ Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedule
     TRY(status_context(onnx_model_read(graph->arena, call->file, &model), "%s", graph->name));
     TRY(import_inputs(graph, &model, call));
     Parts parts = parts_start(graph, call);
-    Status outcome = import_body(&parts, &model, call->callees, schedules);
+    Status outcome = import_body(&parts, &model, call, schedules);
     TRY(status_context(parts_finish(&parts, outcome), "%s", graph->name));
     *out_part = parts.part;
     return OK;

@@ -158,6 +158,7 @@ void task_encode_variant(Text *out, const CompileTask *task)
     bytes_put_hash(out, request->tuned_key);
     put_attributes(out, request->call.attributes, request->call.attribute_count);
     bytes_put_integer(out, (int64_t)request->call.batched);
+    put_names(out, request->call.gradients);
     bytes_put_integer(out, request->call.input_count);
     for (int i = 0; i < request->call.input_count; i++) {
         bytes_put_integer(out, request->call.inputs[i].type);
@@ -193,6 +194,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     request->tuned_key = bytes_get_hash(reader);
     request->call.attributes = get_attributes(arena, reader, &request->call.attribute_count);
     request->call.batched = (InputSet)bytes_get_integer(reader);
+    request->call.gradients = task_get_names(arena, reader);
     request->call.input_count = bytes_get_count(reader);
     Tensor *inputs = NEW_ARRAY(arena, Tensor, request->call.input_count);
     for (int i = 0; i < request->call.input_count; i++) {

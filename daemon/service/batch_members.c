@@ -51,7 +51,8 @@ bool request_may_batch(const Execution *execution)
     for (int i = 0; i < execution->invocation.call.input_count; i++)
         if (tensor_bytes(&execution->invocation.inputs[i]) == 0)
             return false;
-    return execution->run.on_turn && !execution->specialised && !execution->kept;
+    return execution->run.on_turn && !execution->specialised && !execution->kept &&
+           !execution->invocation.call.gradients.count;
 }
 
 static bool input_fits(const Search *search, const Execution *other, int place)

@@ -60,7 +60,7 @@ const KeptTensor *execution_kept_output(const Execution *execution, int place)
 /* The list is on the heap, since it is still needed after the reply. */
 Status cargo_hold_kept_inputs(Execution *execution)
 {
-    const Signature *signature = &execution->invocation.function->signature;
+    const Signature *signature = &execution->invocation.signature;
     int count = execution->invocation.call.input_count + signature->outputs.count;
     execution->kept = calloc((size_t)count, sizeof(KeptTensor *));
     if (!execution->kept)

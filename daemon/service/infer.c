@@ -18,7 +18,7 @@ static void add_outputs(Arena *arena, const Execution *execution, Inference__Mod
         int place = invocation->outputs.items[i];
         Tensor tensor = execution_output(execution, place);
         Inference__ModelInferResponse__InferOutputTensor *output = response->outputs[i];
-        output->name = utf8_for_reply(arena, invocation->function->signature.outputs.items[place].name);
+        output->name = utf8_for_reply(arena, invocation->signature.outputs.items[place].name);
         output->datatype = wire_text(dtype_wire_name(tensor.type));
         output->n_shape = (size_t)tensor.rank;
         output->shape = arena_copy(arena, tensor.shape, tensor.rank * sizeof *tensor.shape);

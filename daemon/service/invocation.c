@@ -18,6 +18,7 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
     TRY(registry_find_ready(&daemon->registry, caller, message->model_name, message->model_version,
                             &listing));
     out_invocation->function = listing->function;
+    out_invocation->signature = listing->function->signature;
     out_invocation->caller->function = arena_format(arena, "%s", message->model_name);
     out_invocation->caller->is_public_function = listing->origin < ORIGIN_UPLOAD;
     out_invocation->placement.function = &listing->function->hash;

@@ -30,8 +30,9 @@ typedef struct {
 typedef struct {
     Caller *caller;
     const InferRequest *message;
-    Function *function; /* retain it to keep it past the handler */
-    FunctionCall call;  /* with its inputs and attributes as the compiler takes them */
+    Function *function;  /* retain it to keep it past the handler */
+    Signature signature; /* the function's, with an output for each gradient */
+    FunctionCall call;   /* with its inputs and attributes as the compiler takes them */
     const char *version;
 
     /* In the signature's order, and then the float attributes. An input has data if it is small or came
@@ -48,6 +49,7 @@ typedef struct {
     Placement placement;
     const char *place; /* the parameter, from which `pins` are read */
     LIST(GivenPin) pins;
+    const char *gradients; /* likewise, for those of `call` */
     bool fuse, automatic_schedule, logs_placement;
     bool guards, checks_numerics;
     SourceFile schedule;

@@ -141,6 +141,11 @@ static Status read_check_numerics(const Value *value, Invocation *invocation)
     return read_bool(value, &invocation->checks_numerics);
 }
 
+static Status read_gradients(const Value *value, Invocation *invocation)
+{
+    return read_string(value, &invocation->gradients);
+}
+
 static const struct {
     const char *name;
     Status (*read)(const Value *value, Invocation *invocation);
@@ -154,6 +159,7 @@ static const struct {
     {"compute_schedule", read_schedule},
     {"compute_schedule_name", read_schedule_name},
     {"compute_automatic_schedule", read_automatic_schedule},
+    {GRADIENTS_PARAMETER, read_gradients},
     {PLACE_PARAMETER, read_place},
     {LOG_PLACEMENT_PARAMETER, read_log_placement},
     {GUARD_PARAMETER, read_guard},
@@ -184,6 +190,30 @@ static Status read_pins(Arena *arena, Invocation *invocation)
     for (const char *line = invocation->place; line && *(line += strspn(line, "\n"));) {
         size_t length = strcspn(line, "\n");
         TRY(read_pin(arena, line, length, invocation));
+        line += length;
+    }
+    return OK;
+}
+
+/* ---- Gradients ---- */
+
+static Status add_gradient_outputs(Arena *arena, Invocation *invocation)
+{
+    enum { MOST_GRADIENTS = 4096 };
+    Names *names = &invocation->call.gradients;
+    Signature *signature = &invocation->signature;
+    for (const char *line = invocation->gradients; line && *(line += strspn(line, "\n"));) {
+        size_t length = strcspn(line, "\n");
+        const char *name = arena_string(arena, line, length);
+        if (names->count == MOST_GRADIENTS || names_contain(*names, name))
+            return status_error(STATUS_INVALID_ARGUMENT, "expected at most %d names, each once",
+                                MOST_GRADIENTS);
+        if (!names->count) /* the list is the function's until it is copied */
+            signature->outputs.capacity = signature->outputs.count;
+        LIST_PUSH(arena, *names, name);
+        LIST_PUSH(
+            arena, signature->outputs,
+            (Parameter){arena_format(arena, "%s" GRADIENT_SUFFIX, name), .any_type = true, .rank = ANY_RANK});
         line += length;
     }
     return OK;
@@ -271,5 +301,6 @@ Status invocation_read_parameters(Arena *arena, Invocation *invocation)
             read_parameter(arena, entry->key, entry->value ? entry->value : &no_value, invocation);
         TRY(status_context(failure, "parameter \"%s\"", entry->key));
     }
+    TRY(status_context(add_gradient_outputs(arena, invocation), "parameter \"" GRADIENTS_PARAMETER "\""));
     return status_context(read_pins(arena, invocation), "parameter \"" PLACE_PARAMETER "\"");
 }

@@ -124,7 +124,7 @@ static Status read_data(Arena *arena, const WireInput *input, const RpcSpan *raw
 
 static Status claim_input(Arena *arena, const char *name, Invocation *invocation, int *out_place)
 {
-    const Signature *signature = &invocation->function->signature;
+    const Signature *signature = &invocation->signature;
     int place = find_parameter(signature->inputs.items, signature->inputs.count, name);
     if (place < 0)
         return no_such_tensor(arena, signature->inputs.items, signature->inputs.count);
@@ -138,7 +138,7 @@ static Status claim_input(Arena *arena, const char *name, Invocation *invocation
 static Status read_kept_input(Arena *arena, InputHandle *given, Invocation *invocation)
 {
     TRY(claim_input(arena, given->input, invocation, &given->place));
-    const Parameter *parameter = &invocation->function->signature.inputs.items[given->place];
+    const Parameter *parameter = &invocation->signature.inputs.items[given->place];
     Tensor *tensor = &invocation->inputs[given->place];
     *tensor = given->tensor->value;
     tensor->name = given->input;
@@ -150,7 +150,7 @@ static Status read_kept_input(Arena *arena, InputHandle *given, Invocation *invo
 static Status read_input(Arena *arena, const WireInput *input, const RpcSpan *raw, DataNeed need,
                          Invocation *invocation)
 {
-    const Signature *signature = &invocation->function->signature;
+    const Signature *signature = &invocation->signature;
     int place = 0;
     TRY(claim_input(arena, input->name, invocation, &place));
     Tensor *tensor = &invocation->inputs[place];
@@ -163,7 +163,7 @@ static Status read_input(Arena *arena, const WireInput *input, const RpcSpan *ra
 Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, Invocation *invocation)
 {
     const InferRequest *message = invocation->message;
-    const Signature *signature = &invocation->function->signature;
+    const Signature *signature = &invocation->signature;
     for (size_t i = 0; i < message->n_inputs; i++)
         TRY(refuse_extensions(message->inputs[i]->parameters, message->inputs[i]->n_parameters));
     if (raw->count > 0 && (size_t)raw->count != message->n_inputs)
@@ -199,7 +199,7 @@ static bool is_wanted(const Invocation *invocation, int place)
 
 bool invocation_keeps(const Invocation *invocation, int place)
 {
-    const char *name = invocation->function->signature.outputs.items[place].name;
+    const char *name = invocation->signature.outputs.items[place].name;
     bool keep = false;
     FOR_EACH (choice, invocation->keeps) {
         if (choice->output && strcmp(choice->output, name) != 0)
@@ -213,7 +213,7 @@ bool invocation_keeps(const Invocation *invocation, int place)
 
 static Status check_keep(Arena *arena, const KeepChoice *choice, const Invocation *invocation)
 {
-    const Signature *signature = &invocation->function->signature;
+    const Signature *signature = &invocation->signature;
     int place = find_parameter(signature->outputs.items, signature->outputs.count, choice->output);
     if (place < 0)
         return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
@@ -224,7 +224,7 @@ static Status check_keep(Arena *arena, const KeepChoice *choice, const Invocatio
 
 static Status want_output(Arena *arena, const char *name, Invocation *invocation)
 {
-    const Signature *signature = &invocation->function->signature;
+    const Signature *signature = &invocation->signature;
     int place = find_parameter(signature->outputs.items, signature->outputs.count, name);
     if (place < 0)
         return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
@@ -237,7 +237,7 @@ static Status want_output(Arena *arena, const char *name, Invocation *invocation
 Status invocation_read_outputs(Arena *arena, Invocation *invocation)
 {
     const InferRequest *message = invocation->message;
-    const Signature *signature = &invocation->function->signature;
+    const Signature *signature = &invocation->signature;
     for (size_t i = 0; i < message->n_outputs; i++) {
         const char *name = message->outputs[i]->name;
         TRY(refuse_extensions(message->outputs[i]->parameters, message->outputs[i]->n_parameters));

@@ -62,6 +62,17 @@ static bool uses_sum(const Expr *index, const Expr *reduction)
     return false;
 }
 
+/* The time to transpose a large input into panels, as a multiple of the time that they are then used for. */
+static double cost_of_transposing(Schedule *schedule, const Expr *panel, const Expr *var, double reuse)
+{
+    enum { CYCLES_FOR_AN_ELEMENT = 3 };
+    const Target *target = schedule->target;
+    if (panel->stage->kind != STAGE_INPUT || is_contiguous(schedule, panel, var) ||
+        estimate_count(panel->stage) * dtype_size(panel->type) < target->l2_bytes)
+        return 0;
+    return CYCLES_FOR_AN_ELEMENT * 2.0 * target->vector_lanes / reuse;
+}
+
 /* How well an axis would do as the vector axis, or 0. Fills in all that follows from the choice. */
 static double rate_choice(Schedule *schedule, const Stage *stage, Contraction *choice)
 {
@@ -84,7 +95,7 @@ static double rate_choice(Schedule *schedule, const Stage *stage, Contraction *c
     if (!choice->is_dense && reuse < 2)
         return 0;
     double rating = extent / (ceil(extent / lanes) * lanes) + choice->vector_axis * 1e-3;
-    rating *= is_free_to_pack ? 2 : 1;
+    rating *= is_free_to_pack ? 2 : 1 / (1 + cost_of_transposing(schedule, choice->panel, var, reuse));
     rating *= panel_axes == 1 ? 1.05 : 1;
     rating *= uses_sum(choice->panel->args[stepped], stage_reduction(stage)) ? 1 : 1.5;
     if (choice->is_dense)
