@@ -17,9 +17,10 @@
 
 typedef struct {
     Verification verification;
+    NodeChecks fused; /* an ordinary run's outputs, against those of the run that went op by op */
     double threshold;
     const char *device, *against;
-    const NodeCheck *first_bad;
+    const NodeCheck *first_bad, *bad_output;
 } Report;
 
 /* Empty unless the check is abnormal. */
@@ -45,34 +46,46 @@ static json_t *name_to_json(const NodeCheck *check)
     return check ? json_text(check->tested.name, strlen(check->tested.name)) : json_null();
 }
 
-static json_t *report_to_json(Arena *arena, const Report *report)
+static json_t *check_to_json(Arena *arena, const Report *report, const NodeCheck *check, json_t *object)
 {
-    json_t *nodes = json_array();
-    FOR_EACH (check, report->verification.checks)
-        json_array_append_new(
-            nodes, json_pack("{so si sI ss so so so ss ss}", "node", name_to_json(check), "port", check->port,
-                             "order", (json_int_t)check->order, "type", dtype_name(check->tested.type),
-                             "shape", shape_to_json(&check->tested), "error_rate",
-                             measure_to_json(check, difference_error_rate(&check->difference)), "mse",
-                             measure_to_json(check, difference_mean_square(&check->difference)), "verdict",
-                             verdict_name(node_check_verdict(check, report->threshold)), "reason",
-                             describe_oddity(arena, check)));
-    return json_pack("{ss ss sf so so}", "device", report->device, "against", report->against, "threshold",
-                     report->threshold, "first_bad", name_to_json(report->first_bad), "nodes", nodes);
+    json_object_update_new(object,
+                           json_pack("{ss so so so ss ss}", "type", dtype_name(check->tested.type), "shape",
+                                     shape_to_json(&check->tested), "error_rate",
+                                     measure_to_json(check, difference_error_rate(&check->difference)), "mse",
+                                     measure_to_json(check, difference_mean_square(&check->difference)),
+                                     "verdict", verdict_name(node_check_verdict(check, report->threshold)),
+                                     "reason", describe_oddity(arena, check)));
+    return object;
 }
 
-static void add_row(Table *table, const Report *report, const NodeCheck *check)
+static json_t *report_to_json(Arena *arena, const Report *report)
 {
-    Text type = {.arena = table->arena};
-    tensor_print_type(&type, &check->tested);
-    const char *oddity = describe_oddity(table->arena, check);
-    const char *rate = check->is_same_size
-                           ? arena_format(table->arena, "%.2e", difference_error_rate(&check->difference))
-                           : "-";
-    table_add(table, TABLE_RIGHT "%" PRId64 "\t%s\t" TABLE_RIGHT "%d\t%s\t" TABLE_RIGHT "%s\t%s%s%s%s",
-              check->order, printable(table->arena, check->tested.name, ""), check->port, text_string(&type),
-              rate, verdict_name(node_check_verdict(check, report->threshold)), *oddity ? ": " : "", oddity,
-              check == report->first_bad ? "  <-- first bad" : "");
+    json_t *nodes = json_array(), *fused = json_array();
+    FOR_EACH (check, report->verification.checks) {
+        json_t *place = json_pack("{so si sI}", "node", name_to_json(check), "port", check->port, "order",
+                                  (json_int_t)check->order);
+        json_array_append_new(nodes, check_to_json(arena, report, check, place));
+    }
+    FOR_EACH (check, report->fused)
+        json_array_append_new(
+            fused, check_to_json(arena, report, check, json_pack("{so}", "output", name_to_json(check))));
+    return json_pack("{ss ss sf so so so}", "device", report->device, "against", report->against, "threshold",
+                     report->threshold, "first_bad", name_to_json(report->first_bad), "nodes", nodes, "fused",
+                     fused);
+}
+
+/* The last three cells of its row. */
+static const char *describe_check(Arena *arena, const Report *report, const NodeCheck *check)
+{
+    Text cells = {.arena = arena};
+    tensor_print_type(&cells, &check->tested);
+    const char *oddity = describe_oddity(arena, check);
+    const char *rate =
+        check->is_same_size ? arena_format(arena, "%.2e", difference_error_rate(&check->difference)) : "-";
+    text_format(&cells, "\t" TABLE_RIGHT "%s\t%s%s%s%s", rate,
+                verdict_name(node_check_verdict(check, report->threshold)), *oddity ? ": " : "", oddity,
+                check == report->first_bad ? "  <-- first bad" : "");
+    return text_string(&cells);
 }
 
 static void print_report(Arena *arena, const Report *report)
@@ -80,36 +93,72 @@ static void print_report(Arena *arena, const Report *report)
     Table table = {.arena = arena};
     table_add(&table, "ORDER\tNODE\tPORT\tTYPE\t" TABLE_RIGHT "ERROR RATE\tVERDICT");
     FOR_EACH (check, report->verification.checks)
-        add_row(&table, report, check);
+        table_add(&table, TABLE_RIGHT "%" PRId64 "\t%s\t" TABLE_RIGHT "%d\t%s", check->order,
+                  printable(arena, check->tested.name, ""), check->port,
+                  describe_check(arena, report, check));
+    FOR_EACH (check, report->fused)
+        table_add(&table, "fused\t%s\t" TABLE_RIGHT "-\t%s", printable(arena, check->tested.name, ""),
+                  describe_check(arena, report, check));
     table_print(&table, stdout);
-    if (!report->first_bad)
+    if (!report->first_bad && !report->bad_output)
         printf("every output on %s is right, against %s\n", report->device, report->against);
+}
+
+static const NodeCheck *find_bad(NodeChecks checks, double threshold)
+{
+    FOR_EACH (check, checks)
+        if (node_check_verdict(check, threshold) != VERDICT_RIGHT)
+            return check;
+    return NULL;
 }
 
 static Status present(Session *session, Report *report)
 {
-    FOR_EACH (check, report->verification.checks)
-        if (!report->first_bad && node_check_verdict(check, report->threshold) != VERDICT_RIGHT)
-            report->first_bad = check;
+    report->first_bad = find_bad(report->verification.checks, report->threshold);
+    report->bad_output = find_bad(report->fused, report->threshold);
     if (session->arguments.options[OPTION_JSON])
         session_print_json(session, session_keep(session, report_to_json(session->arena, report)));
     else
         print_report(session->arena, report);
-    if (!report->first_bad)
-        return OK;
     fflush(stdout);
-    return status_error(STATUS_FAILED_PRECONDITION, "the first bad node on %s, against %s, is \"%s\"",
-                        report->device, report->against, report->first_bad->tested.name);
+    if (report->first_bad)
+        return status_error(STATUS_FAILED_PRECONDITION, "the first bad node on %s, against %s, is \"%s\"",
+                            report->device, report->against, report->first_bad->tested.name);
+    if (report->bad_output)
+        return status_error(STATUS_FAILED_PRECONDITION,
+                            "every node is right op by op on %s, but an ordinary run gives another \"%s\". "
+                            "Try --guard, or run it with --no-fuse",
+                            report->device, report->bad_output->tested.name);
+    return OK;
 }
 
-static Status read_side(Session *session, const ComputeRequest *request, unsigned flags, PieceTaker taker,
-                        const char **out_device)
+/* A dump goes op by op, so it says nothing of the fused kernels that serve requests. */
+static Status check_fused(Session *session, const ComputeRequest *request, const ComputeResult *op_by_op,
+                          Report *report)
 {
+    const char *const *options = session->arguments.options;
+    if (options[OPTION_NO_FUSE] || options[OPTION_DUMP_ONLY])
+        return OK;
+    progress_start("compiling and running fused");
+    ComputeResult *fused = NULL;
+    TRY(status_from_client(compute_run(session->client, request, &fused)));
+    Status status = verification_check_outputs(session->arena, fused, op_by_op, &report->fused);
+    compute_result_free(fused);
+    return status;
+}
+
+static Status read_tested(Session *session, ComputeRequest *request, Report *report)
+{
+    progress_start("compiling and running");
     ComputeResult *result = NULL;
-    TRY(dump_read(session, request, flags, taker, &result));
-    *out_device = flags ? REFERENCE : arena_format(session->arena, "%s", compute_result_device(result));
+    TRY(dump_read(session, request, 0, (PieceTaker){verification_take_tested, &report->verification},
+                  &result));
+    report->device = arena_format(session->arena, "%s", compute_result_device(result));
+    if (!session->arguments.options[OPTION_PLACE])
+        compute_request_set_string(request, "device", report->device);
+    Status status = check_fused(session, request, result, report);
     compute_result_free(result);
-    return OK;
+    return status;
 }
 
 /* The truth has none of the choices that are under test. `device` is NULL for the interpreter. */
@@ -124,22 +173,22 @@ static void make_truthful(ComputeRequest *request, const char *device)
     }
 }
 
-static Status read_both_sides(Session *session, ComputeRequest *request, Report *report)
+static Status read_truth(Session *session, ComputeRequest *request, Report *report)
 {
-    progress_start("compiling and running");
-    TRY(read_side(session, request, 0, (PieceTaker){verification_take_tested, &report->verification},
-                  &report->device));
     const char *against = session->arguments.options[OPTION_AGAINST];
     const char *device = against && strcmp(against, REFERENCE) != 0 ? against : NULL;
     make_truthful(request, device);
     progress_start(device ? "comparing" : "interpreting");
     progress_count(0, report->verification.checks.count);
-    Status failure =
-        read_side(session, request, device ? 0 : COMPUTE_DUMP_REFERENCE,
-                  (PieceTaker){verification_take_truth, &report->verification}, &report->against);
+    ComputeResult *result = NULL;
+    Status failure = dump_read(session, request, device ? 0 : COMPUTE_DUMP_REFERENCE,
+                               (PieceTaker){verification_take_truth, &report->verification}, &result);
     if (!device && status_code(failure) == STATUS_UNIMPLEMENTED)
         return status_context(failure, "compare it with a second device, by --against DEVICE");
-    return failure;
+    TRY(failure);
+    report->against = device ? arena_format(session->arena, "%s", compute_result_device(result)) : REFERENCE;
+    compute_result_free(result);
+    return OK;
 }
 
 static Status verify(Session *session, const ComputeRequest *request)
@@ -149,7 +198,9 @@ static Status verify(Session *session, const ComputeRequest *request)
                                                            &report.threshold)));
     TRY(verification_open(session->arena, &report.verification));
     /* The request was built for this action alone. */
-    Status failure = read_both_sides(session, (ComputeRequest *)request, &report);
+    Status failure = read_tested(session, (ComputeRequest *)request, &report);
+    if (!failure)
+        failure = read_truth(session, (ComputeRequest *)request, &report);
     file_close(&report.verification.file);
     return failure ? failure : present(session, &report);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/computectl/elements.h"
+#include "client/computectl/outputs.h"
 #include "client/computectl/progress.h"
 #include "common/file.h"
 
@@ -49,16 +50,28 @@ static NodeCheck *find_partner(Verification *verification, const NodePiece *trut
     return NULL;
 }
 
-static Status add_elements(Arena *arena, int file, NodeCheck *check, const NodePiece *truth)
+static void pair_with(NodeCheck *check, const Tensor *truth)
+{
+    check->is_paired = true;
+    check->is_same_size =
+        check->tested.type == truth->type && tensor_count(&check->tested) == tensor_count(truth);
+}
+
+static void add_elements(NodeCheck *check, const Tensor *truth, const Tensor *tested)
+{
+    int64_t count = tensor_count(tested);
+    for (int64_t index = 0; index < count; index++)
+        difference_add(&check->difference, element_value(truth, index), element_value(tested, index));
+}
+
+static Status add_piece(Arena *arena, int file, NodeCheck *check, const NodePiece *truth)
 {
     Tensor tested = truth->elements;
     size_t size = (size_t)tensor_bytes(&tested);
     tested.data = arena_alloc(arena, size);
     if (pread(file, tested.data, size, check->place + truth->offset) != (ssize_t)size)
         return status_error(STATUS_DATA_LOSS, "cannot read back %s", FILE_NAME);
-    for (int64_t index = 0; index < tested.shape[0]; index++)
-        difference_add(&check->difference, element_value(&truth->elements, index),
-                       element_value(&tested, index));
+    add_elements(check, &truth->elements, &tested);
     return OK;
 }
 
@@ -69,17 +82,36 @@ Status verification_take_truth(void *context, const NodePiece *piece)
         verification->current = find_partner(verification, piece);
     NodeCheck *check = verification->current;
     if (check && piece->is_first) {
-        check->is_paired = true;
-        check->is_same_size = check->tested.type == piece->whole.type &&
-                              tensor_count(&check->tested) == tensor_count(&piece->whole);
+        pair_with(check, &piece->whole);
         progress_count(++verification->paired_count, verification->checks.count);
     }
     if (!check || !check->is_same_size)
         return OK;
     Arena arena = {0};
-    Status status = add_elements(&arena, verification->file, check, piece);
+    Status status = add_piece(&arena, verification->file, check, piece);
     arena_free(&arena);
     return status;
+}
+
+Status verification_check_outputs(Arena *arena, const ComputeResult *tested, const ComputeResult *truth,
+                                  NodeChecks *checks)
+{
+    for (size_t index = 0; index < compute_result_output_count(tested); index++) {
+        NodeCheck check = {0};
+        TRY(output_view(compute_result_output(tested, index), &check.tested));
+        const ComputeTensor *partner = compute_result_find(truth, check.tested.name);
+        Tensor expected = {0};
+        if (partner) {
+            TRY(output_view(partner, &expected));
+            pair_with(&check, &expected);
+        }
+        if (check.is_same_size)
+            add_elements(&check, &expected, &check.tested);
+        check.tested.name = arena_format(arena, "%s", check.tested.name);
+        check.tested.data = NULL;
+        LIST_PUSH(arena, *checks, check);
+    }
+    return OK;
 }
 
 Verdict node_check_verdict(const NodeCheck *check, double threshold)

@@ -1,6 +1,4 @@
-/* Judges one dump by another as they stream in. The one under test comes first, and waits in a temporary
- * file.
- */
+/* Judges one dump by another as they stream in. The one under test comes first, and waits in a file. */
 #pragma once
 
 #include "client/computectl/difference.h"
@@ -15,11 +13,13 @@ typedef struct {
     Difference difference;
 } NodeCheck;
 
+typedef LIST(NodeCheck) NodeChecks;
+
 typedef struct {
     Arena *arena;
     int file;
     int64_t file_size;
-    LIST(NodeCheck) checks; /* in the order that the device ran them */
+    NodeChecks checks; /* in the order that the device ran them */
     int first_unpaired;
     NodeCheck *current; /* whose truth is arriving; NULL if that has no partner */
     int paired_count;
@@ -31,5 +31,9 @@ MUST_USE Status verification_open(Arena *arena, Verification *out_verification);
 /* For a `PieceTaker`. A truth with no partner is passed over: a kernel has no statements but its outputs. */
 MUST_USE Status verification_take_tested(void *context, const NodePiece *piece);
 MUST_USE Status verification_take_truth(void *context, const NodePiece *piece);
+
+/* Appends a check of each of the function's outputs, under that output's name. */
+MUST_USE Status verification_check_outputs(Arena *arena, const ComputeResult *tested,
+                                           const ComputeResult *truth, NodeChecks *checks);
 
 Verdict node_check_verdict(const NodeCheck *check, double threshold);

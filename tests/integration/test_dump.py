@@ -23,6 +23,12 @@ kernel bodiless on cpu """ for (long i = 0; i < n; i++) { y[i] = x[i]; z[i] = -x
 op crash(x: f32[n]) -> (y: f32[n])
 kernel crash on cpu """ __builtin_trap(); """
 
+op fickle(x: f32[n]) -> (y: f32[n]) { y[i] = x[i] }
+kernel fickle on cpu """ static int runs; runs++; for (long i = 0; i < n; i++) y[i] = runs * x[i]; """
+
+op spill(x: f32[n]) -> (y: f32[n]) { y[i] = x[i] }
+kernel spill on cpu """ for (long i = 0; i <= n; i++) y[i] = x[i]; """
+
 op steps(x: T[n]) -> (y: T[n]) {
     t[i < n] = x[i] * x[i]
     y[i] = t[i] - x[i]
@@ -228,6 +234,24 @@ def test_verify_judges_a_kernel_by_its_body_or_by_another_device(daemon):
     report = verify(daemon, "bodiless", "x=f32[2]", "--device", "cpu:0", "--against", "cpu:1")
     assert (report["device"], report["against"], len(report["nodes"])) == ("cpu:0", "cpu:1", 2)
     assert "precision" in daemon.computectl("verify", "twice", "x=f32[2]", "--precision=f8", expect=1).stderr
+
+
+def test_verify_judges_an_ordinary_run_too(daemon):
+    (fused,) = verify(daemon, "steps", "x=f32[9]")["fused"]
+    assert (fused["output"], fused["verdict"]) == ("y", "right")
+    assert verify(daemon, "steps", "x=f32[9]", "--no-fuse")["fused"] == []
+
+    result = daemon.computectl("verify", "fickle", "x=f32[9]", "--json", expect=1)
+    report = json.loads(result.stdout)
+    assert report["first_bad"] is None and report["fused"][0]["error_rate"] == 1
+    assert 'an ordinary run gives another "y"' in result.stderr
+
+
+def test_verify_may_be_guarded(daemon):
+    assert (
+        'footer of output "y"' in daemon.computectl("verify", "spill", "x=f32[5]", "--guard", expect=1).stderr
+    )
+    assert verify(daemon, "steps", "x=f32[9]", "--guard")["first_bad"] is None
 
 
 def test_the_interpreter_takes_convolutions_and_products(daemon):
