@@ -162,7 +162,12 @@ static Status place_in_host(Schedule *schedule, Placement placement, Placed *pla
         return source_error(parallel->place,
                             "\"%s\" is computed inside one thread's work, so it cannot be parallel",
                             placed->entry->stage->name);
-    TRY(nest_find_site(nest, directive->names.items[1], directive->place, &placed->depth));
+    Status lost = nest_find_site(nest, directive->names.items[1], directive->place, &placed->depth);
+    if (lost && placed->host->entry->is_automatic)
+        return status_context(
+            lost, "\"%s\" has no block, so it has only its plain loops; give the block that makes this one",
+            placed->host->entry->stage->name);
+    TRY(lost);
     while (placed->depth + 1 < nest->loops.count &&
            nest->loops.items[placed->depth + 1].mode == LOOP_PARALLEL)
         placed->depth++;

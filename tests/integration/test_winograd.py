@@ -103,3 +103,11 @@ def test_weights_at_most_double(serve):
 def test_kernels_stay_small_enough_to_optimise(daemon):
     source = daemon.computectl("explain", "open", "x=f32[2,72,13,18]", "--stage", "source").stdout
     assert max(map(len, source.split("/* kernel"))) < 160 << 10
+
+
+def test_a_guest_without_its_hosts_block_says_what_is_missing(daemon):
+    call = ["block", "x=f32[1,48,27,30]"]
+    blocks = daemon.computectl("explain", *call, "--stage", "schedule").stdout.split("\n\n")
+    daemon.write("part.op", next(block for block in blocks if '.rows" on cpu' in block))
+    error = daemon.computectl("explain", *call, "--schedule", "part.op", expect=1).stderr
+    assert "has no block" in error

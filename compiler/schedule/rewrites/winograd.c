@@ -195,9 +195,11 @@ static void rewrite_winograd(Graph *graph, Stage *stage, Stages *added, const do
     Direction y = direction_along(it.axes[0], size, "y"), x = direction_along(it.axes[1], size, "x");
     Exprs points = VARS(y.point, x.point), tiles = VARS(y.tile, x.tile);
 
-    const Expr *filter = expr_mul(expr_mul(entry_of(matrices.filter, y.point, it.taps[0], it.filter->type),
-                                           entry_of(matrices.filter, x.point, it.taps[1], it.filter->type)),
-                                  it.filter);
+    const Expr *down =
+        STORE(&maker, "factors", entry_of(matrices.filter, y.point, it.taps[0], it.filter->type),
+              VARS(y.point, it.taps[0]));
+    const Expr *along = expr_load(down->stage, (const Expr *[]){x.point, it.taps[1]});
+    const Expr *filter = expr_mul(expr_mul(down, along), it.filter);
     filter =
         STORE(&maker, "filters", expr_reduce(EXPR_ADD, filter, it.taps, 2), points, it.filters, it.channels);
 
