@@ -17,6 +17,7 @@ typedef struct {
     bool op_by_op;                    /* nothing is fused across ONNX nodes or statements */
     bool checks_numerics;             /* arithmetic on weights is left to each run, where it is checked */
     bool no_automatic_schedule;       /* a stage with no block runs as plain loops */
+    bool mixes_precision;             /* contractions round their operands to `target_mixed_type` */
     bool fixes_sizes;                 /* the plan serves only these inputs' shapes */
 
     bool dumps;       /* the program is to give its nodes' outputs too */

@@ -5,6 +5,7 @@
 const Instruction instructions[INSTRUCTION_COUNT] = {
     [INSTRUCTION_DOT_BYTES] = {"dot_bytes", {DTYPE_U8, DTYPE_I8}, DTYPE_I32, 4},
     [INSTRUCTION_DOT_SHORTS] = {"dot_shorts", {DTYPE_I16, DTYPE_I16}, DTYPE_I32, 2},
+    [INSTRUCTION_DOT_BF16] = {"dot_bf16", {DTYPE_BF16, DTYPE_BF16}, DTYPE_F32, 2},
 };
 
 const Instruction *instruction_named(const Target *target, const char *name)

@@ -12,7 +12,12 @@ typedef enum { TARGET_CPU, TARGET_CUDA, TARGET_OPENCL } TargetKind;
 typedef enum { ISA_GENERIC, ISA_NEON, ISA_AVX2, ISA_AVX512 } Isa;
 
 /* See instruction.h. */
-typedef enum { INSTRUCTION_DOT_BYTES, INSTRUCTION_DOT_SHORTS, INSTRUCTION_COUNT } InstructionId;
+typedef enum {
+    INSTRUCTION_DOT_BYTES,
+    INSTRUCTION_DOT_SHORTS,
+    INSTRUCTION_DOT_BF16,
+    INSTRUCTION_COUNT
+} InstructionId;
 
 typedef enum {
     GPU_HAS_F64 = 1 << 0,
@@ -65,6 +70,14 @@ static inline bool target_has_instruction(const Target *target, InstructionId id
 static inline bool target_has_gemm_for(const Target *target, DType type)
 {
     return (target->gpu.features & GPU_HAS_GEMM) && (type != DTYPE_BF16 || target->gpu.architecture >= 80);
+}
+
+/* What `precision=mixed` rounds to: bf16 where the device can multiply those, and otherwise f16, which keeps
+ * three more bits. */
+static inline DType target_mixed_type(const Target *target)
+{
+    bool has_bf16 = target_has_instruction(target, INSTRUCTION_DOT_BF16) || target->gpu.architecture >= 80;
+    return has_bf16 ? DTYPE_BF16 : DTYPE_F16;
 }
 
 /* "cpu", "cuda" or "opencl", as schedules and back ends have it. */

@@ -151,6 +151,7 @@ void task_encode_variant(Text *out, const CompileTask *task)
     bytes_put_integer(out, request->op_by_op);
     bytes_put_integer(out, request->checks_numerics);
     bytes_put_integer(out, request->no_automatic_schedule);
+    bytes_put_integer(out, request->mixes_precision);
     bytes_put_integer(out, request->fixes_sizes);
     bytes_put_integer(out, request->surveys);
     bytes_put_integer(out, request->dumps);
@@ -187,6 +188,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     request->op_by_op = bytes_get_integer(reader);
     request->checks_numerics = bytes_get_integer(reader);
     request->no_automatic_schedule = bytes_get_integer(reader);
+    request->mixes_precision = bytes_get_integer(reader);
     request->fixes_sizes = bytes_get_integer(reader);
     request->surveys = bytes_get_integer(reader);
     request->dumps = bytes_get_integer(reader);
