@@ -75,15 +75,15 @@ static json_t *report_to_json(Arena *arena, const Report *report)
 }
 
 /* The last three cells of its row. */
-static const char *describe_check(Arena *arena, const Report *report, const NodeCheck *check)
+static const char *describe_check(Arena *arena, const Report *report, const NodeCheck *check,
+                                  const char *verdict)
 {
     Text cells = {.arena = arena};
     tensor_print_type(&cells, &check->tested);
     const char *oddity = describe_oddity(arena, check);
     const char *rate =
         check->is_same_size ? arena_format(arena, "%.2e", difference_error_rate(&check->difference)) : "-";
-    text_format(&cells, "\t" TABLE_RIGHT "%s\t%s%s%s%s", rate,
-                verdict_name(node_check_verdict(check, report->threshold)), *oddity ? ": " : "", oddity,
+    text_format(&cells, "\t" TABLE_RIGHT "%s\t%s%s%s%s", rate, verdict, *oddity ? ": " : "", oddity,
                 check == report->first_bad ? "  <-- first bad" : "");
     return text_string(&cells);
 }
@@ -92,13 +92,18 @@ static void print_report(Arena *arena, const Report *report)
 {
     Table table = {.arena = arena};
     table_add(&table, "ORDER\tNODE\tPORT\tTYPE\t" TABLE_RIGHT "ERROR RATE\tVERDICT");
-    FOR_EACH (check, report->verification.checks)
+    FOR_EACH (check, report->verification.checks) {
+        const char *verdict = verdict_name(node_check_verdict(check, report->threshold));
         table_add(&table, TABLE_RIGHT "%" PRId64 "\t%s\t" TABLE_RIGHT "%d\t%s", check->order,
                   printable(arena, check->tested.name, ""), check->port,
-                  describe_check(arena, report, check));
-    FOR_EACH (check, report->fused)
-        table_add(&table, "fused\t%s\t" TABLE_RIGHT "-\t%s", printable(arena, check->tested.name, ""),
-                  describe_check(arena, report, check));
+                  describe_check(arena, report, check, verdict));
+    }
+    FOR_EACH (check, report->fused) {
+        bool agrees = node_check_verdict(check, report->threshold) == VERDICT_RIGHT;
+        table_add(
+            &table, "fused\t%s\t" TABLE_RIGHT "-\t%s", printable(arena, check->tested.name, ""),
+            describe_check(arena, report, check, agrees ? "same as op by op" : "differs from op by op"));
+    }
     table_print(&table, stdout);
     if (!report->first_bad && !report->bad_output)
         printf("every output on %s is right, against %s\n", report->device, report->against);
