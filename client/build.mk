@@ -1,4 +1,4 @@
-# libcompute, its header, and computectl.
+# libcompute, its header, computectl, and the Python client's copy of the protocol.
 SONAME := libcompute.so.1
 LIBCOMPUTE_OBJECTS := $(call objects,$(call sources,client/lib) client/json_text.c)
 COMPUTECTL_OBJECTS := $(call objects,$(call sources,client/computectl) client/json_text.c)
@@ -19,6 +19,11 @@ $(BUILD)/include/compute.h: client/compute.h
 $(BUILD)/bin/computectl: $(COMPUTECTL_OBJECTS) $(BUILD)/obj/proto.a $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.so,$^) $(LINK_LIBCOMPUTE) $(LIBS) -o $@
+
+# It is committed, so that pip needs no protoc.
+.PHONY: python-protocol
+python-protocol:
+	protoc-c --include_imports --descriptor_set_out=client/python/compute_client/protocol.binpb $(sort $(PROTOS))
 
 $(BUILD)/unit/client/%: $(BUILD)/obj/tests/unit/client/%.o $(BUILD)/obj/client.a $(BUILD)/obj/unit_support.a $(ARCHIVES)
 	@mkdir -p $(@D)

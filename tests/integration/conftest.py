@@ -1,5 +1,6 @@
 """Fixtures that start real daemons. COMPUTED_BUILD names the build folder, when it is not `build`."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -31,6 +32,16 @@ def serve():
 def serve_for_module():
     """Like `serve`, for a module-scoped fixture whose daemon many tests share."""
     yield from daemon_factory()
+
+
+@pytest.fixture(scope="module")
+def no_client_settings(tmp_path_factory):
+    """Hides the user's own client.yaml and variables from a Python client in this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in [name for name in os.environ if name.startswith("COMPUTE")]:
+            patch.delenv(variable)
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
 
 
 @pytest.fixture
