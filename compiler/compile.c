@@ -157,7 +157,7 @@ static SegmentJob start_segment(const Compilation *job, Graph *piece, int site)
                         .provenance = provenance_of(piece, job->nodes)};
 }
 
-static Status schedule_stages(SegmentJob *job)
+static void start_schedule(SegmentJob *job)
 {
     job->schedule = (Schedule){.graph = job->graph,
                                .target = job->target,
@@ -169,6 +169,13 @@ static Status schedule_stages(SegmentJob *job)
         tuned_for_target(job->arena, job->request->tuned, tuned_target_name(job->arena, job->target));
     if (job->schedule.tuned.count || job->request->surveys)
         job->schedule.survey = NEW(job->arena, Topics);
+    if (job->request->mixes_precision)
+        round_operands(&job->schedule);
+}
+
+static Status schedule_stages(SegmentJob *job)
+{
+    start_schedule(job);
     TRY(rewrite_stages(&job->schedule));
     TRY(inline_stages(&job->schedule));
     TRY(arrange_storage(&job->schedule));
@@ -282,7 +289,9 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
     Compilation whole = {.arena = arena, .request = request};
     TRY(place_nodes(&whole));
     TRY(import_function(&whole));
-    SegmentJob job = {.graph = whole.graph};
+    SegmentJob job = {arena, request, &request->target, .graph = whole.graph};
+    if (stage == EXPLAIN_GRAPH)
+        start_schedule(&job);
     if (stage >= EXPLAIN_SCHEDULE) {
         TRY(gather_blocks(&whole));
         job = start_segment(&whole, whole.graph, 0);

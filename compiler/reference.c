@@ -154,6 +154,8 @@ static Status run_part(Arena *arena, Reference *reference, Part *part)
     graph->values = &values;
     TRY(call.kind == FUNCTION_ONNX ? onnx_import(graph, &call, &unused, part) : lang_import(graph, &call));
     settle_outputs(graph);
+    if (reference->request->mixes_precision)
+        round_operands(&(Schedule){.graph = graph, .target = &reference->request->target});
     TRY(graph_verify(graph));
     FOR_EACH (value, values.noted)
         value->label.order += reference->earlier_nodes;

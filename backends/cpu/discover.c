@@ -31,18 +31,20 @@ static bool machine_has(Isa isa)
     return isa == ISA_GENERIC;
 }
 
-/* VNNI comes in one form for each width of vector. Older compilers cannot ask about the narrower. */
-static bool machine_has_vnni(Isa isa)
+/* Older compilers cannot ask about these. VNNI comes in one form for each width of vector. */
+static uint32_t machine_instructions(Isa isa)
 {
 #if defined(__x86_64__)
-    enum { FEATURES_LEAF = 7, AVX512_VNNI_IN_ECX = 1 << 11, AVX_VNNI_IN_EAX = 1 << 4 };
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    if (isa == ISA_GENERIC || !__get_cpuid_count(FEATURES_LEAF, isa == ISA_AVX2, &eax, &ebx, &ecx, &edx))
-        return false;
-    return isa == ISA_AVX2 ? eax & AVX_VNNI_IN_EAX : ecx & AVX512_VNNI_IN_ECX;
+    enum { FEATURES_LEAF = 7, AVX512_VNNI_IN_ECX = 1 << 11, AVX_VNNI_IN_EAX = 1 << 4, BF16_IN_EAX = 1 << 5 };
+    unsigned eax = 0, ecx = 0, unused[3];
+    __get_cpuid_count(FEATURES_LEAF, 0, &unused[0], &unused[1], &ecx, &unused[2]);
+    __get_cpuid_count(FEATURES_LEAF, 1, &eax, &unused[0], &unused[1], &unused[2]);
+    bool has_vnni = isa == ISA_AVX512 ? ecx & AVX512_VNNI_IN_ECX : isa == ISA_AVX2 && eax & AVX_VNNI_IN_EAX;
+    bool has_bf16 = isa == ISA_AVX512 && eax & BF16_IN_EAX;
+    return (uint32_t)has_vnni << INSTRUCTION_DOT_BYTES | (uint32_t)has_bf16 << INSTRUCTION_DOT_BF16;
 #else
     (void)isa;
-    return false;
+    return 0;
 #endif
 }
 
@@ -96,8 +98,7 @@ static Target measure_target(Isa isa, int threads)
     Target target = target_for_isa(isa);
     long l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     target.threads = threads;
-    if (machine_has_vnni(isa))
-        target.instructions |= 1 << INSTRUCTION_DOT_BYTES;
+    target.instructions |= machine_instructions(isa);
     if (l1_bytes > 0)
         target.l1_bytes = (int32_t)l1_bytes;
     if (l2_bytes > 0)

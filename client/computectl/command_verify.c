@@ -166,13 +166,14 @@ static Status read_tested(Session *session, ComputeRequest *request, Report *rep
     return status;
 }
 
-/* The truth has none of the choices that are under test. `device` is NULL for the interpreter. */
+/* The truth has none of the choices that are under test. `device` is NULL for the interpreter, which
+ * rounds as the tested device should. */
 static void make_truthful(ComputeRequest *request, const char *device)
 {
-    compute_request_set_string(request, "precision", "f32");
     compute_request_set_string(request, "compute_schedule", "");
     compute_request_set_string(request, PLACE_PARAMETER, "");
     if (device) {
+        compute_request_set_string(request, "precision", "f32");
         compute_request_set_string(request, "device", device);
         compute_request_set_bool(request, "soft_placement", false);
     }

@@ -176,6 +176,9 @@ static const Routine routines[] = {
     {"dot_shorts", AVX2 | AVX512, "ints dot_shorts(ints sum, ints a, ints b) {\n"
      "  ints pairs; __asm__(\"vpmaddwd %3, %2, %1; vpaddd %1, %0, %0\" : \"+v\"(sum), \"=&v\"(pairs) : \"v\"(a), \"v\"(b)); return sum;\n}"},
     {"dot_shorts", 0, "ints dot_shorts(ints sum, ints a, ints b) { return add_ints(add_ints(sum, wrap_i16(a) * wrap_i16(b)), (a >> 16) * (b >> 16)); }"},
+    {"dot_bf16", AVX512, "vec dot_bf16(vec sum, ints a, ints b) { __asm__(\"vdpbf16ps %2, %1, %0\" : \"+v\"(sum) : \"v\"(a), \"v\"(b)); return sum; }"},
+    {"dot_bf16", 0, "vec dot_bf16(vec sum, ints a, ints b) {\n"
+     "  return sum + (vec)(a & -65536) * (vec)(b & -65536) + (vec)((wrapping)a << 16) * (vec)((wrapping)b << 16);\n}"},
 
     /* Sixteen-bit floats, which are stored as their bits. */
     {"to_bits", 0, "u32 to_bits(f32 a) { return (union { f32 value; u32 bits; }){.value = a}.bits; }"},
@@ -192,6 +195,18 @@ static const Routine routines[] = {
      "  return sign | (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;\n}"},
     {"load_f16", AVX2 | AVX512, "vec load_f16(const f16 *p) { vec v; __asm__(\"vcvtph2ps %1, %0\" : \"=v\"(v) : \"m\"(*(const halves *)p)); return v; }"},
     {"store_f16", AVX2 | AVX512, "void store_f16(f16 *p, vec v) { __asm__(\"vcvtps2ph $$0, %1, %0\" : \"=m\"(*(halves *)p) : \"v\"(v)); }"},
+    {"load_first_f16", AVX512, "vec load_first_f16(const f16 *p, i64 n) {\n"
+     "  vec v; __asm__(\"vcvtph2ps %1, %0%{%2%}%{z%}\" : \"=v\"(v) : \"m\"(*(const halves *)p), \"Yk\"((u16)((1u << n) - 1))); return v;\n}"},
+    {"rounded_f16", AVX2 | AVX512, "vec rounded_f16(vec v) {\n"
+     "  halves h; __asm__(\"vcvtps2ph $$0, %2, %1; vcvtph2ps %1, %0\" : \"=v\"(v), \"=v\"(h) : \"v\"(v)); return v;\n}"},
+    /* Adding a large enough power of two pushes out all but eleven bits. */
+    {"rounded_f16", 0, "vec rounded_f16(vec v) {\n"
+     "  vec size = abs_vec(v), shift = (vec)((mask)lesser(greater(size, splat(0x1p-14f)), splat(0x1p16f)) & 0x7f800000) * 0x1p13f;\n"
+     "  return (vec)((mask)blend(size >= 65520.0f, splat(infinity()), size + shift - shift) | ((mask)v & ~0x7fffffff));\n}"},
+    {"rounded_bf16", 0, "vec rounded_bf16(vec v) {\n"
+     "  wrapping bits = (wrapping)v;\n"
+     "  return (vec)(blend_ints(v != v, (ints)(bits | 0x400000), (ints)(bits + 0x7fff + (bits >> 16 & 1))) & -65536);\n}"},
+    {"store_bf16", 0, "void store_bf16(bf16 *p, vec v) { store_u16(p, (ints)((wrapping)rounded_bf16(v) >> 16)); }"},
     {"load_bf16", 0, "vec load_bf16(const bf16 *p) { return (vec)(__builtin_convertvector(*(const halves *)p, mask) << 16); }"},
     {"load_first_$T", 0, "vec load_first_$T(const $T *p, i64 n) { vec v = {0}; for (int i = 0; i < n; i++) v[i] = widen_$T(p[i]); return v; }"},
     {"store_first_$T", 0, "void store_first_$T($T *p, vec v, i64 n) { for (int i = 0; i < n; i++) p[i] = narrow_$T(v[i]); }"},

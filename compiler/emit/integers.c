@@ -1,4 +1,5 @@
-/* Prints vectors of integers. Each lane has 32 bits, and holds a value of the vector's own type. */
+/* Prints vectors of integers, and of other narrow types. Each lane has 32 bits, and holds a value of the
+ * vector's own type. */
 #include "compiler/emit/printer.h"
 #include "compiler/plan/instruction.h"
 
@@ -17,6 +18,8 @@ static const char *wrapped(Printer *printer, DType type, const char *value)
 static const char *print_conversion(Printer *printer, DType to, const Expr *operand)
 {
     const char *value = printer_value(printer, operand);
+    if (dtype_is_float(to) && dtype_is_float(operand->type))
+        return to == DTYPE_F32 ? value : FORMAT("rounded_%s(%s)", dtype_name(to), value);
     if (to == DTYPE_F32)
         return FORMAT("__builtin_convertvector(%s, vec)", value);
     return operand->type == DTYPE_F32 ? FORMAT("truncate_%s(%s)", dtype_name(to), value)
@@ -50,7 +53,7 @@ const char *printer_integers(Printer *printer, const Expr *expr)
 {
     if (expr->kind == EXPR_WORD)
         return print_words(printer, expr);
-    if (expr->lanes == 1 || (expr->kind != EXPR_CAST && !is_integer(expr->type)))
+    if (expr->lanes == 1 || (expr->kind != EXPR_CAST && expr->kind != EXPR_DOT && !is_integer(expr->type)))
         return NULL;
     switch (expr->kind) {
     case EXPR_CAST: return print_conversion(printer, expr->type, expr->args[0]);

@@ -43,6 +43,13 @@ static bool is_choice(const Expr *expr)
     return expr->kind == EXPR_SELECT || expr->kind == EXPR_BLEND;
 }
 
+/* A vector of 16-bit floats is one of f32 values that have been rounded. It is only ever widened again. */
+static bool is_narrowing(const Expr *expr)
+{
+    return expr->kind == EXPR_CAST && expr->args[0]->type == DTYPE_F32 &&
+           dtype_widened(expr->type) == DTYPE_F32;
+}
+
 static bool works_on_vectors(const Vectorizer *vectorizer, const Expr *expr)
 {
     if (expr->kind == EXPR_AND || expr->kind == EXPR_OR || expr->kind == EXPR_NOT)
@@ -51,7 +58,8 @@ static bool works_on_vectors(const Vectorizer *vectorizer, const Expr *expr)
         return vectors_hold(expr->type) &&
                (expr->kind == EXPR_BLEND || !expr_uses(expr->args[0], vectorizer->lane));
     if (expr->kind == EXPR_CAST)
-        return vectors_hold(expr->type) && vectors_hold(expr->args[0]->type);
+        return (vectors_hold(expr->type) && vectors_hold(expr->args[0]->type)) || is_narrowing(expr) ||
+               (expr->type == DTYPE_F32 && is_narrowing(expr->args[0]));
     if (!expr_is_operator(expr->kind) || !vectors_hold(expr->args[0]->type))
         return expr->kind == EXPR_DOT;
     return expr->args[0]->type == DTYPE_F32 || expr->type == DTYPE_BOOL || expr->kind == EXPR_ADD ||

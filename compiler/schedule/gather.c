@@ -59,9 +59,8 @@ static bool is_operand(Schedule *schedule, const Expr *factor, const char *name)
     if (loads.count != 1)
         return false;
     Stage *source = loads.items[0]->stage;
-    const StageSchedule *entry = schedule_of(schedule, source);
-    bool is_repacked = entry->is_copy && !entry->staging;
-    return strcmp(source->name, name) == 0 || (is_repacked && strcmp(source->body->stage->name, name) == 0);
+    return strcmp(source->name, name) == 0 ||
+           (!schedule_of(schedule, source)->staging && schedule_stands_for(schedule, source, name));
 }
 
 static Stage *declare_gathered(Graph *graph, const char *name, const Expr *operand, LoopGroups groups)

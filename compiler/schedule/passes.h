@@ -6,6 +6,9 @@
 /* Gives each output a computed stage of its own, and drops the stages that no output needs. */
 void settle_outputs(Graph *graph);
 
+/* For mixed precision: contractions read their f32 operands rounded to `target_mixed_type`. */
+void round_operands(Schedule *schedule);
+
 /* Applies `rewrite`. */
 MUST_USE Status rewrite_stages(Schedule *schedule);
 

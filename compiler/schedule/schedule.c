@@ -112,17 +112,22 @@ static const Stage *find_go_between(const Stage *reader, const Stage *tensor)
     return NULL;
 }
 
+bool schedule_stands_for(Schedule *schedule, Stage *stage, const char *name)
+{
+    while (stage && strcmp(stage->name, name) != 0) {
+        const StageSchedule *entry = schedule_of(schedule, stage);
+        stage = entry->is_copy && stage->body->has_loads ? expr_find(stage->body, EXPR_LOAD).items[0]->stage
+                                                         : entry->rounds;
+    }
+    return stage;
+}
+
 Stage *schedule_operand(Schedule *schedule, const Stage *reader, const char *name)
 {
     Exprs loads = expr_find(reader->body, EXPR_LOAD);
-    FOR_EACH (load, loads) {
-        Stage *source = (*load)->stage;
-        while (strcmp(source->name, name) != 0 && schedule_of(schedule, source)->is_copy &&
-               source->body->has_loads)
-            source = expr_find(source->body, EXPR_LOAD).items[0]->stage;
-        if (strcmp(source->name, name) == 0)
+    FOR_EACH (load, loads)
+        if (schedule_stands_for(schedule, (*load)->stage, name))
             return (*load)->stage;
-    }
     return NULL;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     bool is_prepared;  /* it depends on constants alone, so it is computed once and not for each request */
     bool is_inlined;
     bool is_copy;   /* `layout` or `stage` made it */
+    Stage *rounds;  /* mixed precision made it, to stand for that one */
     Stages readers; /* the stages that load it, once those between are inlined */
     Stages inlined; /* those that have become part of its body */
     int place;      /* among the graph's stages, once those are settled */
@@ -57,6 +58,9 @@ Names schedule_loop_names(Arena *arena, const Stage *stage);
 
 /* `name`, or `name` with a number if that is among `taken`, to which it is added. */
 const char *names_add_fresh(Arena *arena, Names *taken, const char *name);
+
+/* Whether it is the tensor `name`, or a copy of that, perhaps rounded. */
+bool schedule_stands_for(Schedule *schedule, Stage *stage, const char *name);
 
 /* What `reader` loads when it means the tensor `name`: that tensor or a copy of it. NULL if it does not read
  * it. */

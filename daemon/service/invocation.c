@@ -53,6 +53,7 @@ CompileTask invocation_task(const Invocation *invocation, const char *backend, c
         .stored_schedules = invocation->stored_schedules,
         .checks_numerics = invocation->checks_numerics,
         .op_by_op = invocation->checks_numerics || !invocation->fuse,
+        .mixes_precision = invocation->mixes_precision,
         .dumps = invocation->dumps,
         .dump_globs = invocation->dump_globs,
         .no_automatic_schedule = !invocation->automatic_schedule,

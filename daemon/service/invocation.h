@@ -50,7 +50,7 @@ typedef struct {
     const char *place; /* the parameter, from which `pins` are read */
     LIST(GivenPin) pins;
     const char *gradients; /* likewise, for those of `call` */
-    bool fuse, automatic_schedule, logs_placement;
+    bool fuse, mixes_precision, automatic_schedule, logs_placement;
     bool guards, checks_numerics;
     SourceFile schedule;
     StoredSchedules stored_schedules;

@@ -74,13 +74,11 @@ static Status read_fuse(const Value *value, Invocation *invocation)
 
 static Status read_precision(const Value *value, Invocation *invocation)
 {
-    (void)invocation;
     const char *precision = "";
     TRY(read_string(value, &precision));
-    if (strcmp(precision, "mixed") == 0)
-        return status_error(STATUS_UNIMPLEMENTED, "\"mixed\" is not implemented; use \"f32\"");
-    if (strcmp(precision, "f32") != 0)
-        return status_error(STATUS_INVALID_ARGUMENT, "expected \"f32\", got \"%s\"", precision);
+    invocation->mixes_precision = strcmp(precision, "mixed") == 0;
+    if (!invocation->mixes_precision && strcmp(precision, "f32") != 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected \"f32\" or \"mixed\", got \"%s\"", precision);
     return OK;
 }
 

@@ -204,6 +204,7 @@ def test_parameters_set_an_ops_attributes(daemon):
     [
         {"unheard_of": 1},
         {"precision": "f32"},
+        {"precision": "mixed"},
         {"device": "cpu"},
         {"device": "/device:CPU:0"},
         {"device": "cuda:0", "soft_placement": True},
@@ -219,7 +220,6 @@ def test_parameters_that_a_model_accepts(daemon, parameters):
     [
         ({"device": "cpu:1"}, "NOT_FOUND", 'no device "cpu:1" (there is cpu:0)'),
         ({"fuse": "no"}, "INVALID_ARGUMENT", 'parameter "fuse": expected a bool, got a string'),
-        ({"precision": "mixed"}, "UNIMPLEMENTED", "mixed"),
         ({"precision": "f8"}, "INVALID_ARGUMENT", "f8"),
         ({"compute_magic": True}, "INVALID_ARGUMENT", "compute_magic"),
         ({"compute_schedule": "\nschedule", "compute_schedule_name": "s.op"}, "INVALID_ARGUMENT", "s.op:2:"),

@@ -53,6 +53,15 @@ bool choose_dot_operands(Schedule *schedule, StageSchedule *entry)
     return false;
 }
 
+bool suits_dot(Schedule *schedule, const Stage *stage, const Contraction *contraction, InstructionId id)
+{
+    if (!target_has_instruction(schedule->target, id) || !pays(schedule, stage, contraction))
+        return false;
+    const Expr *loads[] = {contraction->panel, contraction->other},
+               *var = find_dot_variable(stage_reduction(stage), loads, instructions[id].depth);
+    return var && expr_is(expr_mod_by(var->extent, instructions[id].depth), 0);
+}
+
 /* The instruction that multiplies the operands just as they are stored, or NULL. */
 static const Instruction *find_instruction(const Schedule *schedule, const Stage *stage,
                                            const Contraction *contraction)

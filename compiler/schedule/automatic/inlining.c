@@ -117,6 +117,9 @@ static bool suits_reader(Schedule *schedule, const StageSchedule *entry, Stage *
     Transform transform;
     if (form == FORM_PATCHED)
         return is_operand ? !contraction.is_dense : copies == 1 || !find_transform(reader, &transform);
+    /* A padded copy can round as it goes, which saves a pass. */
+    if (entry->rounds && stage->type == DTYPE_F32 && !reader->body->has_reduce && copies == 1)
+        return true;
     /* A panel that one row reads once, as a decoder's query does its keys, would never repay its packing. */
     bool may_be_inlined = !is_operand || (contraction.is_dense && contraction.panel->stage == stage &&
                                           !stage->body->has_reduce);

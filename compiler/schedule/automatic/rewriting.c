@@ -34,8 +34,10 @@ static void choose_plain_operands(Schedule *schedule, StageSchedule *entry)
     const Expr *loads[] = {contraction.panel, contraction.other};
     bool has_work = false;
     for (int side = 0; side < 2; side++) {
-
-        if (loads[side] == product->args[0] || loads[side] == product->args[1])
+        /* Mixed precision has chosen its stages' types. */
+        bool keeps_type = schedule_of(schedule, loads[side]->stage)->rounds;
+        const Expr *plain = keeps_type ? expr_cast(product->type, loads[side]) : loads[side];
+        if (plain == product->args[0] || plain == product->args[1])
             continue;
         double uses_needed =
             schedule_of(schedule, loads[side]->stage)->is_prepared ? 1 : USES_THAT_PAY_FOR_A_COPY;

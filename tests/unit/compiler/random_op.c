@@ -133,6 +133,7 @@ RandomOp random_op(Arena *arena, Random *random)
     int form = random_below(random, 10);
     op.is_dense = form < 2;
     writer.is_quantized = op.is_dense && random_percent(random, 40);
+    op.is_whole = op.is_dense && !writer.is_quantized;
     if (writer.is_quantized)
         writer.type = random_percent(random, 65) ? DTYPE_I32 : DTYPE_F32;
     writer.type_name = !writer.is_quantized && random_percent(random, 30) ? "T" : dtype_name(writer.type);

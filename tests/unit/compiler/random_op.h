@@ -52,6 +52,7 @@ typedef struct {
     OpTensors inputs, outputs;
     LIST(Attribute) attributes; /* for the call */
     bool is_dense;              /* it is matrix products or convolutions */
+    bool is_whole;              /* and their operands are small whole numbers */
 } RandomOp;
 
 RandomOp random_op(Arena *arena, Random *random);

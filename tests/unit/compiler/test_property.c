@@ -142,6 +142,7 @@ static Status choose_request(Case *test)
     request->call =
         random_percent(&test->random, test->op.is_dense ? 50 : 20) ? call_through_model(test) : test->call;
     TRY(choose_target(&test->random, &request->target));
+    request->mixes_precision = test->op.is_whole && test->seed % 3 == 0;
     if (!random_percent(&test->random, test->op.is_dense ? 65 : 35))
         return choose_schedule(test);
     request->op_by_op = random_percent(&test->random, 25);
@@ -366,7 +367,8 @@ static void print_case(Case *test)
     Text text = {.arena = &test->arena};
     text_format(&text, "# PROPERTY_SEED=%" PRId64 ": ", test->seed);
     print_target(&text, &request->target);
-    text_format(&text, "%s%s\n", request->op_by_op ? ", op by op" : "",
+    text_format(&text, "%s%s%s\n", request->op_by_op ? ", op by op" : "",
+                request->mixes_precision ? ", mixed" : "",
                 request->no_automatic_schedule ? ", no automatic schedule" : "");
     print_inputs(&text, request->call.kind == FUNCTION_OP ? "compiled for" : "compiled in a model for", test,
                  test->call.inputs);
