@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/float_element.h"
 #include "common/log.h"
 #include "compiler/compile.h"
 
@@ -56,16 +57,6 @@ static void encode(DType type, double value, void *out_element)
     memcpy(out_element, element, (size_t)dtype_size(type));
 }
 
-static double decode(DType type, const void *element)
-{
-    switch (type) {
-    case DTYPE_F16: return f16_to_float(*(const uint16_t *)element);
-    case DTYPE_BF16: return bf16_to_float(*(const uint16_t *)element);
-    case DTYPE_F32: return *(const float *)element;
-    default: return *(const double *)element;
-    }
-}
-
 /* The memory holds `data`, or if that is NULL, NaNs. */
 static Status make_buffer(Test *test, const void *data, int64_t bytes, DeviceAddress *out_address)
 {
@@ -106,7 +97,8 @@ static Status check_output(Test *test, const Values *output)
     TRY(test->backend->copy_out(test->device, found, output->address, output->count * size));
     for (int64_t i = 0; i < output->count; i++) {
         encode(output->type, output->values[i], rounded);
-        double got = decode(output->type, found + i * size), expected = decode(output->type, rounded);
+        double got = float_element_at(output->type, found, i),
+               expected = float_element_at(output->type, rounded, 0);
         if (got != expected)
             return status_error(STATUS_INTERNAL, "element %" PRId64 " is %.9g, and should be %.9g", i, got,
                                 expected);

@@ -26,8 +26,13 @@ void text_vformat(Text *text, const char *format, va_list arguments)
 {
     va_list again;
     va_copy(again, arguments);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
-    vsnprintf(reserve(text, length), length + 1, format, again);
+    char brief[128]; /* most texts fit, and so are formatted only once */
+    size_t length = (size_t)vsnprintf(brief, sizeof brief, format, arguments);
+    char *end = reserve(text, length);
+    if (length < sizeof brief)
+        memcpy(end, brief, length + 1);
+    else
+        vsnprintf(end, length + 1, format, again);
     va_end(again);
     text->length += length;
 }

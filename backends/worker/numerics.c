@@ -2,21 +2,13 @@
 
 #include <inttypes.h>
 
+#include "common/float_element.h"
+
 /* A buffer's elements, by their kinds. */
 typedef struct {
     NonFinite kinds;
     int64_t counts[NON_FINITE_NEGATIVE + 1];
 } Census;
-
-static double element_at(const void *data, DType type, int64_t place)
-{
-    switch (type) {
-    case DTYPE_F16: return f16_to_float(((const uint16_t *)data)[place]);
-    case DTYPE_BF16: return bf16_to_float(((const uint16_t *)data)[place]);
-    case DTYPE_F32: return ((const float *)data)[place];
-    default: return ((const double *)data)[place];
-    }
-}
 
 /* Adds to the census. */
 static Status count_elements(const Inspection *inspection, int32_t buffer, Census *census)
@@ -26,7 +18,7 @@ static Status count_elements(const Inspection *inspection, int32_t buffer, Censu
     for (int64_t done = 0, part = 0; done < bytes; done += part) {
         TRY(inspection_read(inspection, buffer, done, &part));
         for (int64_t i = 0, count = part / dtype_size(type); i < count; i++) {
-            NonFinite kind = non_finite_kind(element_at(inspection->chunk, type, i));
+            NonFinite kind = non_finite_kind(float_element_at(type, inspection->chunk, i));
             if (kind) {
                 census->kinds |= kind;
                 census->counts[kind]++;

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/float_element.h"
+
 typedef union {
     uint64_t bits; /* little-endian, as tensors are, so a narrow element lies at its low end */
     uint16_t half;
@@ -28,14 +30,9 @@ static int64_t sign_extended(DType type, Element element)
 
 double element_value(const Tensor *tensor, int64_t index)
 {
+    if (dtype_is_float(tensor->type))
+        return float_element_at(tensor->type, tensor->data, index);
     Element element = load(tensor, index);
-    switch (tensor->type) {
-    case DTYPE_F16: return f16_to_float(element.half);
-    case DTYPE_BF16: return bf16_to_float(element.half);
-    case DTYPE_F32: return element.f32;
-    case DTYPE_F64: return element.f64;
-    default: break;
-    }
     return dtype_kind(tensor->type) == NUMBER_SIGNED ? (double)sign_extended(tensor->type, element)
                                                      : (double)element.bits;
 }

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/float_element.h"
+
 /* Enough for a long sum in another order, or for Winograd's transforms, to pass through a whole network. */
 static double tolerance_of(DType type)
 {
@@ -14,16 +16,6 @@ static double tolerance_of(DType type)
     }
 }
 
-static double element_of(DType type, const void *data, int64_t index)
-{
-    switch (type) {
-    case DTYPE_F64: return ((const double *)data)[index];
-    case DTYPE_F32: return ((const float *)data)[index];
-    case DTYPE_F16: return f16_to_float(((const uint16_t *)data)[index]);
-    default: return bf16_to_float(((const uint16_t *)data)[index]);
-    }
-}
-
 bool answer_agrees(const Tensor *got, const void *expected)
 {
     if (memcmp(got->data, expected, (size_t)tensor_bytes(got)) == 0)
@@ -32,7 +24,8 @@ bool answer_agrees(const Tensor *got, const void *expected)
         return false;
     double scale = 0, error = 0;
     for (int64_t i = 0, count = tensor_count(got); i < count; i++) {
-        double value = element_of(got->type, got->data, i), truth = element_of(got->type, expected, i);
+        double value = float_element_at(got->type, got->data, i),
+               truth = float_element_at(got->type, expected, i);
         if (isfinite(value) && isfinite(truth)) {
             scale = fabs(truth) > scale ? fabs(truth) : scale;
             error = fabs(value - truth) > error ? fabs(value - truth) : error;
