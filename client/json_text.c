@@ -1,5 +1,7 @@
 #include "client/json_text.h"
 
+#include <string.h>
+
 #include "common/arena.h"
 
 json_t *json_text(const char *text, size_t length)
@@ -15,4 +17,9 @@ json_t *json_text(const char *text, size_t length)
     string = json_stringn(ascii, length);
     arena_free(&arena);
     return string;
+}
+
+json_t *json_c_string(const char *text)
+{
+    return text ? json_text(text, strlen(text)) : NULL;
 }

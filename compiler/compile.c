@@ -221,7 +221,8 @@ static Status write_kernels(SegmentJob *job)
 static Status plan_segments(Compilation *job, Program *program)
 {
     Cut cut;
-    TRY((job->request->dumps ? cut_in_steps : cut_graph)(job->graph, job->node_sites, &cut));
+    TRY(job->request->dumps ? cut_in_steps(job->graph, job->node_sites, job->request->checks_numerics, &cut)
+                            : cut_graph(job->graph, job->node_sites, &cut));
     const Piece *pieces = cut_extract(&cut, &program->slot_count);
     cut_correct_sites(&cut, pieces, job->nodes);
     if (job->request->dumps)

@@ -89,7 +89,7 @@ static Finding judge(Arena *arena, const DumpPair *pair, double threshold)
     NumberFile truth = number_file_open(&scratch, pair->paths[SIDE_TRUTH]);
     NumberFile test = number_file_open(&scratch, pair->paths[SIDE_TEST]);
     Difference difference = measure(&truth, &test);
-    finding.is_same_size = truth.count == test.count;
+    finding.is_same_size = truth.stream && test.stream && truth.count == test.count;
     finding.reason = find_abnormality(arena, &truth, &test, &difference);
     if (!finding.reason) {
         finding.verdict = difference_verdict(&difference, threshold);
@@ -174,11 +174,6 @@ static const Finding *first_bad(Findings findings)
     return unpaired;
 }
 
-static json_t *text_to_json(const char *text)
-{
-    return text ? json_text(text, strlen(text)) : NULL;
-}
-
 static json_t *summary_to_json(const Comparison *comparison, const Finding *bad)
 {
     json_t *summary = json_object();
@@ -186,11 +181,11 @@ static json_t *summary_to_json(const Comparison *comparison, const Finding *bad)
         json_object_set_new(summary, verdict_name(verdict), json_integer(comparison->counts[verdict]));
     if (bad) /* JSON has no NaN or infinity, so those become null */
         json_object_set_new(summary, "first_bad",
-                            json_pack("{so so si ss so? so*}", "node", text_to_json(bad->pair->node),
-                                      "tensor_name", text_to_json(bad->pair->tensor), "iteration",
+                            json_pack("{so so si ss so? so*}", "node", json_c_string(bad->pair->node),
+                                      "tensor_name", json_c_string(bad->pair->tensor), "iteration",
                                       bad->pair->iteration, "verdict", verdict_name(bad->verdict),
                                       "error_rate", json_real(bad->error_rate), "reason",
-                                      text_to_json(bad->reason)));
+                                      json_c_string(bad->reason)));
     return session_keep(comparison->session, summary);
 }
 

@@ -32,8 +32,7 @@ static Status explain(Session *session, const ComputeRequest *request)
     progress_start("compiling");
     TRY(status_from_client(compute_explain(session->client, request, options[OPTION_STAGE],
                                            options[OPTION_TARGET], flags, &text)));
-    json_t *report =
-        json_pack("{ss so}", "stage", options[OPTION_STAGE], "text", json_text(text, strlen(text)));
+    json_t *report = json_pack("{ss so}", "stage", options[OPTION_STAGE], "text", json_c_string(text));
     if (!session_print_json(session, session_keep(session, report)))
         fputs(text, stdout);
     compute_text_free(text);

@@ -105,8 +105,7 @@ Status command_unload(Session *session)
 {
     const char *name = session->arguments.operands.items[0];
     TRY(status_from_client(compute_unload(session->client, name)));
-    if (!session_print_json(session,
-                            session_keep(session, json_pack("{so}", "name", json_text(name, strlen(name))))))
+    if (!session_print_json(session, session_keep(session, json_pack("{so}", "name", json_c_string(name)))))
         printf("unloaded %s\n", name);
     return OK;
 }

@@ -35,10 +35,9 @@ static json_t *outputs_to_json(const Outputs *outputs)
     for (int index = 0; index < outputs->count; index++) {
         const Tensor *tensor = &outputs->tensors[index];
         const char *path = outputs->paths ? outputs->paths[index] : NULL;
-        json_array_append_new(list, json_pack("{so ss so so*}", "name",
-                                              json_text(tensor->name, strlen(tensor->name)), "type",
+        json_array_append_new(list, json_pack("{so ss so so*}", "name", json_c_string(tensor->name), "type",
                                               dtype_name(tensor->type), "shape", shape_to_json(tensor),
-                                              "file", path ? json_text(path, strlen(path)) : NULL));
+                                              "file", json_c_string(path)));
     }
     return list;
 }
@@ -62,7 +61,7 @@ static json_t *placement_to_json(const ComputeResult *result)
     json_t *list = json_array();
     for (size_t index = 0; index < compute_result_node_count(result); index++) {
         const char *name = compute_result_node_name(result, index);
-        json_array_append_new(list, json_pack("{so ss}", "node", json_text(name, strlen(name)), "device",
+        json_array_append_new(list, json_pack("{so ss}", "node", json_c_string(name), "device",
                                               compute_result_node_device(result, index)));
     }
     return list;

@@ -43,7 +43,7 @@ static json_t *measure_to_json(const NodeCheck *check, double measure)
 
 static json_t *name_to_json(const NodeCheck *check)
 {
-    return check ? json_text(check->tested.name, strlen(check->tested.name)) : json_null();
+    return check ? json_c_string(check->tested.name) : json_null();
 }
 
 static json_t *check_to_json(Arena *arena, const Report *report, const NodeCheck *check, json_t *object)
@@ -179,6 +179,15 @@ static void make_truthful(ComputeRequest *request, const char *device)
     }
 }
 
+static Status suggest_a_device(Status refusal)
+{
+    Status advice =
+        status_error(status_code(refusal), "%s. Compare it with a second device, by --against DEVICE",
+                     status_message(refusal));
+    status_free(refusal);
+    return advice;
+}
+
 static Status read_truth(Session *session, ComputeRequest *request, Report *report)
 {
     const char *against = session->arguments.options[OPTION_AGAINST];
@@ -190,7 +199,7 @@ static Status read_truth(Session *session, ComputeRequest *request, Report *repo
     Status failure = dump_read(session, request, device ? 0 : COMPUTE_DUMP_REFERENCE,
                                (PieceTaker){verification_take_truth, &report->verification}, &result);
     if (!device && status_code(failure) == STATUS_UNIMPLEMENTED)
-        return status_context(failure, "compare it with a second device, by --against DEVICE");
+        return suggest_a_device(failure);
     TRY(failure);
     report->against = device ? arena_format(session->arena, "%s", compute_result_device(result)) : REFERENCE;
     compute_result_free(result);

@@ -147,16 +147,17 @@ static Tile choose_tile(const Convolution *conv, int stages)
 
 Status tile_plan(Arena *arena, const Convolution *conv, Tile given, TilePlan *out_plan)
 {
+    int stages = fits(conv, SMALLEST, 2) ? 2 : 1;
     if (given.ho && !fits(conv, given, 2))
-        return status_error(STATUS_RESOURCE_EXHAUSTED,
-                            "the tile does not fit " CHIP ": %s. Shrink it, or leave --tiles out",
-                            describe_overflow(arena, budget(conv, given, 2)));
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "the tile does not fit " CHIP ": %s. %s",
+                            describe_overflow(arena, budget(conv, given, 2)),
+                            stages == 2 ? "Shrink it, or leave --tiles out"
+                                        : "None fits in two stages, so leave --tiles out to try one");
     if (!fits(conv, SMALLEST, 1))
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "no tile fits " CHIP
-                            ", since the kernel is too large. With 1,1,1,16 in one stage, %s",
+                            ", since the kernel or its dilation is too large. With 1,1,1,16 in one stage, %s",
                             describe_overflow(arena, budget(conv, SMALLEST, 1)));
-    int stages = fits(conv, SMALLEST, 2) ? 2 : 1;
     *out_plan = budget(conv, given.ho ? given : choose_tile(conv, stages), stages);
     return OK;
 }

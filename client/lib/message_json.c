@@ -41,7 +41,7 @@ static json_t *next_value(const ProtobufCFieldDescriptor *field, const char **cu
     case PROTOBUF_C_TYPE_ENUM: return enum_to_json(field->descriptor, TAKE(int));
     case PROTOBUF_C_TYPE_STRING: {
         const char *text = TAKE(char *);
-        return json_text(text, strlen(text));
+        return json_c_string(text);
     }
     case PROTOBUF_C_TYPE_BYTES: {
         ProtobufCBinaryData bytes = TAKE(ProtobufCBinaryData);

@@ -11,6 +11,7 @@ typedef struct {
     Cut *cut;
     const int *node_sites;
     double budget, bytes; /* of the values of any step, and of this one */
+    bool is_before_risk;  /* the next stage to be placed is the first of a node that may fail */
 } Stepper;
 
 static bool reads_any(Stages reads, const bool *marks)
@@ -73,13 +74,13 @@ static double choose_budget(Graph *graph)
     return total / MOST_STEPS > STEP_BYTES ? total / MOST_STEPS : STEP_BYTES;
 }
 
-/* If a hand-written kernel crashes, all that came before it has been sent. */
+/* If a hand-written kernel crashes, or a node fails its check, all that came before it has been sent. */
 static bool starts_step(const Stepper *stepper, const Stage *stage)
 {
     int count = stepper->cut->sites.count;
-    bool is_hand_written = stage->call && !stage->call->procedure;
+    bool may_fail = stepper->is_before_risk || (stage->call && !stage->call->procedure);
     return count == 0 || stepper->cut->sites.items[count - 1] != stepper->node_sites[stage->node] ||
-           stepper->bytes >= stepper->budget || (is_hand_written && count < MOST_STEPS);
+           stepper->bytes >= stepper->budget || (may_fail && count < MOST_STEPS);
 }
 
 static void place(Stepper *stepper, const Stage *stage)
@@ -93,13 +94,14 @@ static void place(Stepper *stepper, const Stage *stage)
         LIST_PUSH(cut->graph->arena, cut->sites, stepper->node_sites[stage->node]);
         stepper->bytes = 0;
     }
+    stepper->is_before_risk = false;
     cut->piece_of[stage->id] = cut->sites.count - 1;
     if (stage->call)
         FOR_EACH (result, stage->call->results)
             cut->piece_of[result->stage->id] = cut->sites.count - 1;
 }
 
-Status cut_in_steps(Graph *graph, const int *node_sites, Cut *out_cut)
+Status cut_in_steps(Graph *graph, const int *node_sites, bool any_may_fail, Cut *out_cut)
 {
     Arena *arena = graph->arena;
     copy_fixed_values(graph);
@@ -110,9 +112,10 @@ Status cut_in_steps(Graph *graph, const int *node_sites, Cut *out_cut)
     survey_stages(out_cut);
     Stepper stepper = {out_cut, node_sites, .budget = choose_budget(graph)};
     for (int i = 0; i < graph->values->noted.count; i++) {
-        const Stage *stage = graph->values->noted.items[i].stage;
-        place(&stepper, stage);
-        stepper.bytes += bytes_of(stage);
+        const NodeValue *value = &graph->values->noted.items[i];
+        stepper.is_before_risk = any_may_fail && i > 0 && value->label.order != value[-1].label.order;
+        place(&stepper, value->stage);
+        stepper.bytes += bytes_of(value->stage);
         out_cut->dumped_after[i] = out_cut->sites.count - 1;
     }
     FOR_EACH (output, graph->outputs)

@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def compare(tmp_path, monkeypatch):
 
 
 def report(verdict):
-    with open(f"output_{verdict}.txt", errors="replace") as file:
+    with Path(f"output_{verdict}.txt").open(errors="replace") as file:
         return [dict(field.split(": ", 1) for field in line.rstrip("\n").split("\t")) for line in file]
 
 
@@ -139,6 +140,11 @@ def test_says_why_a_pair_is_abnormal(compare, tmp_path):
     assert "not a plain file" in reasons["pipe"]
     for name, (_, phrase) in cases.items():
         assert phrase in reasons[name]
+
+
+def test_unreadable_files_are_not_the_same_size(compare):
+    compare({"cut": npy(VALUES)[:-1]}, {"cut": npy(VALUES[0])[:-1]})
+    assert [line["is_same_size"] for line in report("abnormal")] == ["false"]
 
 
 def test_repeats_pair_in_rising_order(compare):

@@ -80,6 +80,8 @@ def daemon(serve_for_module):
         "sound.onnx": chain(
             ["Neg"] * 25 + ["plain_twice"] + ["Neg"] * 24, [f"neg_{i}" for i in range(25)] + ["twice_25"]
         ),
+        "rooted.onnx": chain(["Abs", "Neg", "Sqrt", "Neg"]),
+        "masked.onnx": chain(["Neg", "Softmax", "Neg"]),
         "crashing.onnx": chain(["Neg", "crash"]),
         "plain.op": "op plain_twice(x: f32[n]) -> (y: f32[n]) { y[i] = 2 * x[i] }",
     }
@@ -183,6 +185,14 @@ def test_large_tensors_come_in_steps_and_across_devices(daemon):
 def test_what_came_before_a_crash_is_kept(daemon):
     daemon.computectl("run", "crashing", "x=f32[3]", "--dump", "crashed", expect=1)
     assert [path.name for path in (daemon.folder / "crashed").iterdir()] == ["neg_0_output_0_0"]
+
+
+def test_what_came_before_a_nan_is_kept(daemon):
+    options = ["--check-numerics", "--dump", "stopped"]
+    assert "sqrt_2" in daemon.computectl("run", "rooted", "x=f32[3]", *options, expect=1).stderr
+    kept = sorted(path.name for path in (daemon.folder / "stopped").iterdir())
+    assert kept == ["abs_0_output_0_0", "neg_1_output_0_1"]
+    assert len(dump(daemon, "masked", {"x": np.float32([np.inf, 1])}, "--check-numerics")) == 3
 
 
 def open_stream(daemon, call, **fields):

@@ -146,3 +146,9 @@ def test_refuses(daemon, options, status, phrases):
 def test_a_kernel_that_no_tile_can_hold(daemon):
     message = daemon.computectl("conv2d", *SAMPLE[:5], 12, 12, *SAMPLE[7:], *PLAN, expect=1).stderr
     assert "no tile fits" in message and "L0B needs 73728 bytes, but holds 65536" in message
+
+
+def test_a_given_tile_is_not_told_to_shrink_in_vain(daemon):
+    large = [*SAMPLE[:5], 9, 9, *SAMPLE[7:], *PLAN]
+    message = daemon.computectl("conv2d", *large, "--tiles", "1,1,1,16", expect=1).stderr
+    assert "L0B needs 82944 bytes" in message and "None fits in two stages" in message
