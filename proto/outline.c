@@ -5,23 +5,14 @@
 
 #include <string.h>
 
+#include "proto/field.h"
+
 enum {
     MAX_NESTING = 64,
     BASE_BUDGET = 32 << 20,
     BUDGET_PER_FILE_BYTE = 8, /* a one-byte varint unpacks to an int64 */
     LENGTH_BYTES = 5,         /* the longest length that protobuf-c reads */
-    WIRE_TYPE_BITS = 3,
 };
-
-typedef struct {
-    const char *at, *end;
-} Reader;
-
-typedef struct {
-    uint32_t number;
-    ProtobufCWireType wire_type;
-    Reader whole, contents;
-} Field;
 
 typedef struct {
     const char *file;
@@ -46,51 +37,6 @@ static Status over_budget(void)
     return status_error(STATUS_RESOURCE_EXHAUSTED, "the model has too many parts for a file of its size");
 }
 
-static size_t reader_size(Reader reader)
-{
-    return (size_t)(reader.end - reader.at);
-}
-
-static bool read_varint(Reader *reader, uint64_t *out_value)
-{
-    *out_value = 0;
-    for (int shift = 0; shift < 64 && reader->at < reader->end; shift += 7) {
-        uint8_t byte = (uint8_t)*reader->at++;
-        *out_value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
-static bool read_contents_size(Reader *reader, ProtobufCWireType wire_type, uint64_t *out_size)
-{
-    uint64_t skipped = 0;
-    *out_size = 0;
-    switch (wire_type) {
-    case PROTOBUF_C_WIRE_TYPE_VARINT: return read_varint(reader, &skipped);
-    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: return read_varint(reader, out_size);
-    case PROTOBUF_C_WIRE_TYPE_32BIT: *out_size = sizeof(uint32_t); return true;
-    case PROTOBUF_C_WIRE_TYPE_64BIT: *out_size = sizeof(uint64_t); return true;
-    }
-    return false;
-}
-
-static bool read_field(Reader *reader, Field *out_field)
-{
-    const char *start = reader->at;
-    uint64_t tag = 0, size = 0;
-    if (!read_varint(reader, &tag) || tag > UINT32_MAX || tag >> WIRE_TYPE_BITS == 0)
-        return false;
-    ProtobufCWireType wire_type = tag % (1 << WIRE_TYPE_BITS);
-    if (!read_contents_size(reader, wire_type, &size) || size > reader_size(*reader))
-        return false;
-    const char *end = reader->at + size;
-    *out_field = (Field){(uint32_t)tag >> WIRE_TYPE_BITS, wire_type, {start, end}, {reader->at, end}};
-    reader->at = end;
-    return true;
-}
-
 /* Padded to a fixed width, so that a message's length can be filled in after its contents. */
 static void encode_varint(char out_bytes[LENGTH_BYTES], uint64_t value)
 {
@@ -105,17 +51,17 @@ static void write_varint(Outline *outline, uint64_t value)
     text_append(&outline->bytes, bytes, sizeof bytes);
 }
 
-static void write_span(Outline *outline, Reader contents)
+static void write_span(Outline *outline, FieldReader contents)
 {
     Onnx__Span span = ONNX__SPAN__INIT;
     span.has_offset = span.has_size = true;
     span.offset = (uint64_t)(contents.at - outline->file);
-    span.size = reader_size(contents);
+    span.size = field_reader_size(contents);
     uint8_t bytes[2 * (1 + sizeof(uint64_t))];
     text_append(&outline->bytes, bytes, onnx__span__pack(&span, bytes));
 }
 
-static Status outline_message(Outline *outline, const ProtobufCMessageDescriptor *type, Reader reader,
+static Status outline_message(Outline *outline, const ProtobufCMessageDescriptor *type, FieldReader reader,
                               int depth);
 
 static Status outline_nested(Outline *outline, const ProtobufCMessageDescriptor *type, const Field *field,
@@ -134,25 +80,25 @@ static Status outline_nested(Outline *outline, const ProtobufCMessageDescriptor 
     return OK;
 }
 
-static Status outline_message(Outline *outline, const ProtobufCMessageDescriptor *type, Reader reader,
+static Status outline_message(Outline *outline, const ProtobufCMessageDescriptor *type, FieldReader reader,
                               int depth)
 {
     if (depth > MAX_NESTING)
         return status_error(STATUS_INVALID_ARGUMENT, "the model's graphs are nested too deeply");
     while (reader.at < reader.end) {
         Field field;
-        if (!read_field(&reader, &field))
+        if (!field_read(&reader, &field))
             return not_a(outline->noun);
         const ProtobufCFieldDescriptor *known = protobuf_c_message_descriptor_get_field(type, field.number);
         if (!known)
             continue;
         if (known->type == PROTOBUF_C_TYPE_STRING &&
-            memchr(field.contents.at, 0, reader_size(field.contents)))
+            memchr(field.contents.at, 0, field_reader_size(field.contents)))
             return status_error(STATUS_INVALID_ARGUMENT, "a name in the model holds a NUL byte");
         if (known->type == PROTOBUF_C_TYPE_MESSAGE)
             TRY(outline_nested(outline, known->descriptor, &field, depth));
         else
-            text_append(&outline->bytes, field.whole.at, reader_size(field.whole));
+            text_append(&outline->bytes, field.whole.at, field_reader_size(field.whole));
         if (outline->bytes.length > outline->limit)
             return over_budget();
     }
@@ -195,7 +141,7 @@ static Status unpack(Arena *arena, const ProtobufCMessageDescriptor *type, const
         return not_a(noun);
     Arena scratch = {0};
     Outline outline = {file.data, noun, .limit = BASE_BUDGET + file.size, .bytes = {.arena = &scratch}};
-    Status status = outline_message(&outline, type, (Reader){outline.file, outline.file + file.size}, 0);
+    Status status = outline_message(&outline, type, (FieldReader){outline.file, outline.file + file.size}, 0);
     if (!status)
         status = unpack_outline(arena, type, file.size, &outline, out_message);
     arena_free(&scratch);

@@ -37,6 +37,24 @@ double element_value(const Tensor *tensor, int64_t index)
                                                      : (double)element.bits;
 }
 
+static Element element_of(DType type, double value)
+{
+    switch (type) {
+    case DTYPE_F16: return (Element){.half = f16_from_float((float)value)};
+    case DTYPE_BF16: return (Element){.half = bf16_from_float((float)value)};
+    case DTYPE_F32: return (Element){.f32 = (float)value};
+    case DTYPE_F64: return (Element){.f64 = value};
+    default: return (Element){.bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value};
+    }
+}
+
+void element_set(Tensor *tensor, int64_t index, double value)
+{
+    Element element = element_of(tensor->type, value);
+    size_t size = (size_t)dtype_size(tensor->type);
+    memcpy((char *)tensor->data + (size_t)index * size, &element, size);
+}
+
 void element_print(Text *text, const Tensor *tensor, int64_t index)
 {
     Element element = load(tensor, index);
@@ -62,7 +80,7 @@ void element_print_exactly(Text *text, const Tensor *tensor, int64_t index)
 }
 
 /* Steele, Lea and Flood's SplitMix64. */
-static uint64_t next_random(uint64_t *state)
+uint64_t random_next(uint64_t *state)
 {
     uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
     bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -70,26 +88,14 @@ static uint64_t next_random(uint64_t *state)
     return bits ^ bits >> 31;
 }
 
-static Element random_element(DType type, uint64_t bits)
-{
-    float value = (float)(bits >> 40) * 0x1p-23F - 1;
-    switch (type) {
-    case DTYPE_F16: return (Element){.half = f16_from_float(value)};
-    case DTYPE_BF16: return (Element){.half = bf16_from_float(value)};
-    case DTYPE_F32: return (Element){.f32 = value};
-    case DTYPE_F64: return (Element){.f64 = value};
-    default: return (Element){.bits = bits >> 63};
-    }
-}
-
 void elements_fill_random(Tensor *tensor)
 {
     uint64_t state = 0;
     for (const char *letter = tensor->name; *letter; letter++)
-        state = next_random(&state) + (unsigned char)*letter;
-    size_t size = (size_t)dtype_size(tensor->type), bytes = (size_t)tensor_bytes(tensor);
-    for (size_t offset = 0; offset < bytes; offset += size) {
-        Element element = random_element(tensor->type, next_random(&state));
-        memcpy((char *)tensor->data + offset, &element, size);
+        state = random_next(&state) + (unsigned char)*letter;
+    bool is_float = dtype_is_float(tensor->type);
+    for (int64_t index = 0, count = tensor_count(tensor); index < count; index++) {
+        uint64_t bits = random_next(&state);
+        element_set(tensor, index, is_float ? (float)(bits >> 40) * 0x1p-23F - 1 : (float)(bits >> 63));
     }
 }

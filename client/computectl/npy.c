@@ -111,17 +111,21 @@ static int64_t column_major_position(const Tensor *tensor, int64_t row_major)
     return position;
 }
 
+static Status check_size(const Tensor *tensor, size_t held)
+{
+    if ((int64_t)held != tensor_bytes(tensor))
+        return status_error(STATUS_INVALID_ARGUMENT, "its shape needs %" PRId64 " bytes, but it holds %zu",
+                            tensor_bytes(tensor), held);
+    return OK;
+}
+
 Status npy_decode_header(Arena *arena, Bytes start, size_t file_size, Tensor *out_tensor,
                          NpyStorage *out_storage)
 {
     const char *header = "";
     TRY(split_file(arena, start, &header, &out_storage->offset));
     TRY(parse_header(arena, header, out_tensor, out_storage));
-    size_t held = file_size - out_storage->offset;
-    if ((int64_t)held != tensor_bytes(out_tensor))
-        return status_error(STATUS_INVALID_ARGUMENT, "its shape needs %" PRId64 " bytes, but it holds %zu",
-                            tensor_bytes(out_tensor), held);
-    return OK;
+    return check_size(out_tensor, file_size - out_storage->offset);
 }
 
 size_t npy_element_offset(const Tensor *tensor, NpyStorage storage, int64_t index)
@@ -142,14 +146,20 @@ static void *rearrange(Arena *arena, Bytes file, const Tensor *tensor, NpyStorag
     return result;
 }
 
+Status npy_take_elements(Arena *arena, Bytes file, NpyStorage storage, Tensor *tensor)
+{
+    TRY(check_size(tensor, file.size - storage.offset));
+    tensor->data = (char *)file.data + storage.offset;
+    if ((storage.big_endian && dtype_size(tensor->type) > 1) || storage.column_major)
+        tensor->data = rearrange(arena, file, tensor, storage);
+    return OK;
+}
+
 Status npy_decode(Arena *arena, Bytes file, Tensor *out_tensor)
 {
     NpyStorage storage = {0};
     TRY(npy_decode_header(arena, file, file.size, out_tensor, &storage));
-    out_tensor->data = (char *)file.data + storage.offset;
-    if (storage.big_endian || storage.column_major)
-        out_tensor->data = rearrange(arena, file, out_tensor, storage);
-    return OK;
+    return npy_take_elements(arena, file, storage, out_tensor);
 }
 
 static Tensor widened(Arena *arena, const Tensor *tensor)

@@ -17,6 +17,10 @@ typedef struct {
 MUST_USE Status npy_decode_header(Arena *arena, Bytes start, size_t file_size, Tensor *out_tensor,
                                   NpyStorage *out_storage);
 
+/* Gives a tensor that has its type and shape the elements of a file, of whatever format, that ends with them.
+ */
+MUST_USE Status npy_take_elements(Arena *arena, Bytes file, NpyStorage storage, Tensor *tensor);
+
 /* Where the file has the element that is at `index` in row-major order. */
 size_t npy_element_offset(const Tensor *tensor, NpyStorage storage, int64_t index);
 

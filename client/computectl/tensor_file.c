@@ -1,8 +1,15 @@
 #include "client/computectl/tensor_file.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "client/computectl/gzip.h"
+#include "client/computectl/idx.h"
 #include "client/computectl/npy.h"
 #include "client/computectl/npz.h"
 #include "common/file.h"
@@ -81,20 +88,47 @@ static Status decode_one(Arena *arena, const char *path, Bytes file, const char 
 {
     if (has_ending(path, ".pb"))
         return decode_onnx(arena, file, tensor);
+    if (gzip_is_one(file))
+        TRY(gzip_expand(arena, file, INT32_MAX, &file));
     if (npz_is_one(file) || picked)
         return decode_array(arena, file, picked, tensor);
-    return npy_decode(arena, file, tensor);
+    return idx_is_one(file) ? idx_decode(arena, file, tensor) : npy_decode(arena, file, tensor);
 }
 
-Status tensor_file_read(Arena *arena, const char *path, const char *name, Tensor *out_tensor)
+/* What cannot be mapped, such as a pipe, is read. */
+static Status map_file(Arena *arena, const char *path, Bytes *out_bytes)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return status_from_errno(errno, "cannot read %s", path);
+    struct stat about;
+    size_t size = fstat(file, &about) == 0 ? (size_t)about.st_size : 0;
+    *out_bytes = (Bytes){mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0), size};
+    Status status =
+        out_bytes->data == MAP_FAILED ? file_read_open(arena, file, path, INT32_MAX, out_bytes) : OK;
+    close(file);
+    return status;
+}
+
+static Status open_one(Arena *arena, const char *path, const char *name, bool maps, Tensor *out_tensor)
 {
     const char *joint = strcasestr(path, ".npz:"), *picked = joint ? strchr(joint, ':') + 1 : NULL;
     if (picked)
         path = arena_string(arena, path, (size_t)(picked - 1 - path));
     Bytes file;
-    TRY(file_read(arena, path, INT32_MAX, &file));
+    TRY(maps ? map_file(arena, path, &file) : file_read(arena, path, INT32_MAX, &file));
     *out_tensor = (Tensor){.name = name};
     TRY(status_context(decode_one(arena, path, file, picked, out_tensor), "%s", path));
     out_tensor->name = name;
     return OK;
+}
+
+Status tensor_file_read(Arena *arena, const char *path, const char *name, Tensor *out_tensor)
+{
+    return open_one(arena, path, name, false, out_tensor);
+}
+
+Status tensor_file_map(Arena *arena, const char *path, const char *name, Tensor *out_tensor)
+{
+    return open_one(arena, path, name, true, out_tensor);
 }

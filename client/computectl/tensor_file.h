@@ -1,4 +1,4 @@
-/* Files of tensors: NumPy's .npy and .npz, and ONNX's .pb. */
+/* Files of tensors: NumPy's .npy and .npz, IDX, and ONNX's .pb. */
 #pragma once
 
 #include "common/tensor.h"
@@ -14,3 +14,6 @@ MUST_USE Status tensor_file_read_all(Arena *arena, const char *path, Tensors *ou
 /* Gives the tensor for the input `name`: the file's only one, or else the one of that name. FILE.npz:ARRAY
  * picks another. */
 MUST_USE Status tensor_file_read(Arena *arena, const char *path, const char *name, Tensor *out_tensor);
+
+/* The same for a file of any size, which is mapped for as long as the process lasts. */
+MUST_USE Status tensor_file_map(Arena *arena, const char *path, const char *name, Tensor *out_tensor);
