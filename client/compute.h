@@ -23,6 +23,7 @@ typedef struct ComputeClient ComputeClient;
 typedef struct ComputeRequest ComputeRequest;
 typedef struct ComputeResult ComputeResult;
 typedef struct ComputeTensor ComputeTensor;
+typedef struct ComputeTraining ComputeTraining;
 
 /* Errors */
 
@@ -93,6 +94,9 @@ COMPUTE_API void compute_request_set_integer(ComputeRequest *request, const char
 COMPUTE_API void compute_request_set_float(ComputeRequest *request, const char *name, double value);
 COMPUTE_API void compute_request_set_string(ComputeRequest *request, const char *name, const char *value);
 
+/* The result gains the output NAME.grad: the gradient of the first output's sum by that input. */
+COMPUTE_API void compute_request_add_gradient(ComputeRequest *request, const char *name);
+
 /* Running. A result owns its tensors and strings, and may outlive its request and its client. */
 
 COMPUTE_CHECKED ComputeError *compute_run(ComputeClient *client, const ComputeRequest *request,
@@ -159,11 +163,12 @@ COMPUTE_API void compute_text_free(char *text);
 
 /* Flags. Each has its own bit, and a call refuses those that are not its own. */
 enum {
-    COMPUTE_EXPLAIN_COMPILE = 1 << 0, /* also build the kernels */
-    COMPUTE_BENCH_PROFILE = 1 << 1,   /* also time each launch */
-    COMPUTE_LOAD_TEMPORARY = 1 << 2,  /* under new, unlisted names, which the report gives */
-    COMPUTE_DUMP_REFERENCE = 1 << 3,  /* on the reference interpreter, whose result has no outputs */
-    COMPUTE_EXPLAIN_DOT = 1 << 4      /* the "graph" stage, with its fused groups, for Graphviz */
+    COMPUTE_EXPLAIN_COMPILE = 1 << 0,  /* also build the kernels */
+    COMPUTE_BENCH_PROFILE = 1 << 1,    /* also time each launch */
+    COMPUTE_LOAD_TEMPORARY = 1 << 2,   /* under new, unlisted names, which the report gives */
+    COMPUTE_DUMP_REFERENCE = 1 << 3,   /* on the reference interpreter, whose result has no outputs */
+    COMPUTE_EXPLAIN_DOT = 1 << 4,      /* the "graph" stage, with its fused groups, for Graphviz */
+    COMPUTE_TRAINING_EVALUATE = 1 << 5 /* only measure, as in inference; nothing changes */
 };
 
 /* `stage` is "graph", "schedule", "loops" or "source". `target` is such as "cpu:avx2", or NULL for the device
@@ -199,6 +204,64 @@ COMPUTE_CHECKED ComputeError *compute_dump(ComputeClient *client, const ComputeR
                                            const char *const *nodes, size_t node_count, unsigned flags,
                                            ComputeDumpVisitor *visitor, void *context,
                                            ComputeResult **out_result);
+
+/* Training. The daemon holds a copy of an ONNX model's weights, and the optimiser's state, until the training
+ * is freed, which must be before its client disconnects. One thread at a time may use it. A failure that the
+ * daemon reports ends it; after COMPUTE_UNAVAILABLE, start another from a checkpoint.
+ *
+ * The request names the model, and its parameters are the settings:
+ *
+ *   "optimizer"                  "adam" (the default) or "sgd"
+ *   "loss"                       "cross_entropy" (the default) or "mse"
+ *   "learning_rate"              0.001 by default
+ *   "momentum"                   SGD's; 0 by default
+ *   "beta1", "beta2", "epsilon"  Adam's; 0.9, 0.999 and 1e-8 by default
+ *   "seed"                       an integer, for Dropout's masks
+ *   "precision"                  "f32" (the default) or "mixed"
+ *   "devices"                    such as "cuda:0,cuda:1", among which each batch is divided
+ *
+ * `checkpoint` is one to resume from, or NULL with a size of 0. The report is a TrainResponse.Started. */
+COMPUTE_CHECKED ComputeError *compute_training_start(ComputeClient *client, const ComputeRequest *request,
+                                                     const void *checkpoint, size_t checkpoint_size,
+                                                     ComputeTraining **out_training, char **out_json);
+COMPUTE_API void compute_training_free(ComputeTraining *training);
+
+/* What was saved with the checkpoint that it started from. It lasts as long as the training. */
+COMPUTE_API const void *compute_training_client_state(const ComputeTraining *training, size_t *out_size);
+
+/* As for an input. They are class numbers, in the first output's shape without its last axis; or for "mse",
+ * f32 in that output's shape. Only training reads them. */
+COMPUTE_CHECKED ComputeError *compute_request_set_labels(ComputeRequest *request, const char *type, int rank,
+                                                         const int64_t *shape, const void *data);
+
+/* Sends the rows of the request's inputs and labels, as steps of `batch_size` rows, or with 0, as one step.
+ * Its "learning_rate", if it has one, holds for those steps. This does not wait for them, and the data may
+ * change once it returns. Keep two or three sends ahead of the receives, and no more than 16. */
+COMPUTE_CHECKED ComputeError *compute_training_send(ComputeTraining *training, const ComputeRequest *request,
+                                                    uint32_t batch_size, unsigned flags);
+
+/* Later versions may add fields at the end. */
+typedef struct {
+    double loss; /* the batch's mean, before its update */
+    int64_t rows;
+    int64_t labels, correct; /* class numbers, and those that had the largest logit; 0 for "mse" */
+    bool skipped;            /* its gradients overflowed in f16, so it only lowered the loss scale */
+} ComputeStep;
+
+/* Waits for the steps of the oldest send that is unanswered. `out_step_count` may be NULL. */
+COMPUTE_CHECKED ComputeError *compute_training_receive(ComputeTraining *training, size_t *out_step_count);
+
+/* One of those, or NULL past the last. It lasts until the next `_receive` or `_get`. */
+COMPUTE_API const ComputeStep *compute_training_step(const ComputeTraining *training, size_t index);
+
+/* These give the bytes of a file, which last as a step does. Every send must have been answered. A checkpoint
+ * holds up to 64 KiB of `client_state`, such as a place in the data. */
+COMPUTE_CHECKED ComputeError *compute_training_get_checkpoint(ComputeTraining *training,
+                                                              const void *client_state,
+                                                              size_t client_state_size, const void **out_data,
+                                                              size_t *out_size);
+COMPUTE_CHECKED ComputeError *compute_training_get_model(ComputeTraining *training, const void **out_data,
+                                                         size_t *out_size);
 
 /* Hears a TuneResponse a few times a second, on the thread that called `compute_tune`. Returning false stops
  * the search, which keeps what it has won. */

@@ -8,7 +8,7 @@
 
 /* enumerator, short spelling, long spelling, what its value is called (NULL for a switch), help */
 #define OPTIONS(X)                                                                                           \
-    X(OUTPUT, "-o", "--output", "DIR", "write the outputs, as NAME.npy, or the reports in DIR")              \
+    X(OUTPUT, "-o", "--output", "PATH", "the folder for outputs or reports, or the trained model's file")    \
     X(RUNS, "-n", "--runs", "COUNT", "how many runs to time (default 400)")                                  \
     X(PROFILE, NULL, "--profile", NULL, "show each kernel's time, and how near it is to the limits")         \
     X(TRACE, NULL, "--trace", "FILE", "write the profile to FILE, for Perfetto")                             \
@@ -26,6 +26,19 @@
     X(FORMAT, NULL, "--format", "FORMAT", "text (the default), or for the graph, dot")                       \
     X(TARGET, NULL, "--target", "TARGET", "what to plan for, such as cpu:avx2, cuda:sm_90 or opencl")        \
     X(COMPILE, NULL, "--compile", NULL, "also build the kernels")                                            \
+    X(LABELS, NULL, "--labels", "FILE", "each row's class number, or its targets")                           \
+    X(TEST, NULL, "--test", "NAME=FILE", "an input's data to measure on after each epoch")                   \
+    X(TEST_LABELS, NULL, "--test-labels", "FILE", "the labels of that")                                      \
+    X(EPOCHS, NULL, "--epochs", "COUNT", "passes over the data (default 1)")                                 \
+    X(BATCH, NULL, "--batch", "ROWS", "in each step, over all devices (default 32)")                         \
+    X(LR, NULL, "--lr", "RATE", "the learning rate (default 0.001)")                                         \
+    X(SEED, NULL, "--seed", "NUMBER", "fixes the shuffle and the dropout masks (default 0)")                 \
+    X(OPTIMIZER, NULL, "--optimizer", "NAME", "adam (the default) or sgd")                                   \
+    X(MOMENTUM, NULL, "--momentum", "FACTOR", "of sgd (default 0.9)")                                        \
+    X(LOSS, NULL, "--loss", "NAME", "cross_entropy (the default) or mse")                                    \
+    X(CHECKPOINT, NULL, "--checkpoint", "FILE", "resume from FILE, save to it, and keep it at the end")      \
+    X(CHECKPOINT_EVERY, NULL, "--checkpoint-every", "TIME", "how often to save one (default 30s)")           \
+    X(DEVICES, NULL, "--devices", "A,B", "divide each batch among these, such as cuda:0,cuda:1")             \
     X(DEVICE, NULL, "--device", "DEVICE", "where to run, such as cpu:1, cuda:0 or cuda")                     \
     X(PLACE, NULL, "--place", "GLOB=DEVICE", "run the nodes that match there; may be repeated")              \
     X(LOG_PLACEMENT, NULL, "--log-placement", NULL, "list each node's device")                               \

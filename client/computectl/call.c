@@ -131,11 +131,9 @@ static Status add_pins(Session *session, ComputeRequest *request)
 
 static void add_gradients(Session *session, ComputeRequest *request)
 {
-    Text lines = {.arena = session->arena};
     FOR_EACH (list, session->arguments.values[OPTION_GRAD])
         for (char *rest = arena_format(session->arena, "%s", *list); rest;)
-            text_format(&lines, "%s\n", strsep(&rest, ","));
-    compute_request_set_string(request, GRADIENTS_PARAMETER, text_string(&lines));
+            compute_request_add_gradient(request, strsep(&rest, ","));
 }
 
 static Status add_options(Session *session, ComputeRequest *request)

@@ -7,6 +7,7 @@
 #include "client/computectl/convolution.h"
 #include "client/computectl/dump_folder.h"
 #include "client/computectl/table.h"
+#include "client/computectl/training/options.h"
 
 enum { WIDEST_OPERANDS = 20 }; /* that the list of commands spells out */
 
@@ -40,6 +41,11 @@ static const Command COMMANDS[] = {
      (CALL_OPTIONS & ~(OPTION_BIT(NO_AUTO_SCHEDULE) | OPTION_BIT(PRIORITY))) | OPTION_BIT(BUDGET),
      "search for faster schedules, and keep the winners",
      "  computectl tune resnet50 'x=f32[1,3,224,224]' --budget 10m\n"},
+    {"train", command_train, "MODEL.onnx NAME=FILE... --labels FILE -o OUT.onnx", 2, INT_MAX, TRAIN_OPTIONS,
+     "train a model's weights on .npy or IDX files; run it again to resume",
+     "  computectl train mlp.onnx x=images.npy --labels labels.npy --epochs 5 -o trained.onnx\n"
+     "  computectl train cnn.onnx x=train-images-idx3-ubyte.gz --labels train-labels-idx1-ubyte.gz \\\n"
+     "      --test x=t10k-images-idx3-ubyte.gz --test-labels t10k-labels-idx1-ubyte.gz -o trained.onnx\n"},
     {"records", command_records, "list|remove ID...|clear|export [FILE]|import FILE", 1, INT_MAX,
      OPTION_BIT(CLIENT), "list, remove, export or import what `tune` has kept",
      "  computectl records list\n"
@@ -143,7 +149,7 @@ void command_print_help(Arena *arena, const Command *command)
     }
     printf("Usage: computectl %s%s%s [OPTION...]\n  %s\n", command->name, *command->operands ? " " : "",
            command->operands, command->summary);
-    if (command->options & CALL_OPTIONS)
+    if (command->options & OPTION_BIT(SCHEDULE))
         fputs(OPERAND_HELP, stdout);
     print_options(arena, command->options | GLOBAL_OPTIONS);
     printf("\nExamples:\n%s", command->examples);

@@ -25,6 +25,7 @@ Status command_bench(Session *session);
 Status command_verify(Session *session);
 Status command_explain(Session *session);
 Status command_tune(Session *session);
+Status command_train(Session *session);
 Status command_records(Session *session);
 Status command_compare(Session *session);
 Status command_conv2d(Session *session);

@@ -155,11 +155,16 @@ static void add_opening(Exchange *exchange, Headers headers)
     opening->data.send_initial_metadata.count = headers.count;
 }
 
+static void add_headers(Exchange *exchange)
+{
+    add_operation(exchange, GRPC_OP_RECV_INITIAL_METADATA)->data.recv_initial_metadata.recv_initial_metadata =
+        &exchange->headers;
+}
+
 static void add_turn_to_reading(Exchange *exchange)
 {
     add_operation(exchange, GRPC_OP_SEND_CLOSE_FROM_CLIENT);
-    add_operation(exchange, GRPC_OP_RECV_INITIAL_METADATA)->data.recv_initial_metadata.recv_initial_metadata =
-        &exchange->headers;
+    add_headers(exchange);
 }
 
 static void add_response(Exchange *exchange)
@@ -383,4 +388,63 @@ Status client_read_stream(ComputeClient *client, const Rpc *rpc, ResponseReader 
         status = exchange_failure(client, &exchange);
     exchange_free(client, &exchange);
     return status;
+}
+
+struct ClientStream {
+    ComputeClient *client;
+    Exchange exchange;
+    bool has_headers, has_status;
+};
+
+ClientStream *client_stream_open(Arena *arena, ComputeClient *client, Method method)
+{
+    ClientStream *stream = NEW(arena, ClientStream);
+    stream->client = client;
+    exchange_start(client, &(Rpc){.method = method}, 0, &stream->exchange);
+    add_opening(&stream->exchange, client->headers);
+    run_batch(&stream->exchange);
+    return stream;
+}
+
+Status client_stream_send(ClientStream *stream, const ProtobufCMessage *request)
+{
+    TRY(add_message(&stream->exchange, request));
+    run_batch(&stream->exchange);
+    return OK;
+}
+
+static void await_status(ClientStream *stream)
+{
+    if (stream->has_status)
+        return;
+    stream->has_status = true;
+    add_status(&stream->exchange);
+    run_batch(&stream->exchange);
+}
+
+Status client_stream_receive(ClientStream *stream, const ProtobufCMessageDescriptor *type, Arena *arena,
+                             void **out_response)
+{
+    Exchange *exchange = &stream->exchange;
+    grpc_byte_buffer_destroy(exchange->received);
+    exchange->received = NULL;
+    if (!stream->has_headers)
+        add_headers(exchange);
+    stream->has_headers = true;
+    add_response(exchange);
+    if (run_batch(exchange) && exchange->received)
+        return unpack_response(&(Rpc){.response_type = type}, exchange->received, NULL, arena, out_response);
+    await_status(stream);
+    return exchange->code == GRPC_STATUS_OK ? status_error(STATUS_INTERNAL, "the stream ended with no answer")
+                                            : exchange_failure(stream->client, exchange);
+}
+
+void client_stream_close(ClientStream *stream, bool is_idle)
+{
+    if (is_idle && !stream->has_status)
+        add_operation(&stream->exchange, GRPC_OP_SEND_CLOSE_FROM_CLIENT);
+    else
+        grpc_call_cancel(stream->exchange.call, NULL);
+    await_status(stream);
+    exchange_free(stream->client, &stream->exchange);
 }

@@ -23,6 +23,7 @@
     X(EXPLAIN, "compute.v1.Compute", "Explain")              \
     X(BENCH, "compute.v1.Compute", "Bench")                  \
     X(DUMP, "compute.v1.Compute", "Dump")                    \
+    X(TRAIN, "compute.v1.Compute", "Train")                  \
     X(TUNE, "compute.v1.Compute", "Tune")                    \
     X(WATCH_TUNE, "compute.v1.Compute", "WatchTune")         \
     X(LIST_RECORDS, "compute.v1.Compute", "ListRecords")     \
@@ -89,5 +90,19 @@ typedef struct {
 } ResponseReader;
 
 MUST_USE Status client_read_stream(ComputeClient *client, const Rpc *rpc, ResponseReader reader);
+
+/* A call on which both sides go on sending, for one thread at a time. It lives in `arena`. */
+typedef struct ClientStream ClientStream;
+ClientStream *client_stream_open(Arena *arena, ComputeClient *client, Method method);
+
+/* If the call has ended, the request is dropped, and `client_stream_receive` says why in its turn. */
+MUST_USE Status client_stream_send(ClientStream *stream, const ProtobufCMessage *request);
+
+/* The end of the call is a failure, which is given from then on. */
+MUST_USE Status client_stream_receive(ClientStream *stream, const ProtobufCMessageDescriptor *type,
+                                      Arena *arena, void **out_response);
+
+/* Waits for the daemon to end the call if that `is_idle`, and otherwise cancels it. */
+void client_stream_close(ClientStream *stream, bool is_idle);
 
 Leases *client_leases(const ComputeClient *client);

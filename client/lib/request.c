@@ -20,6 +20,7 @@ struct ComputeRequest {
     Arena arena; /* holds the request itself */
     char *function;
     LIST(Tensor) inputs;
+    Tensor labels;
     LIST(Parameter) parameters;
 };
 
@@ -95,6 +96,21 @@ ComputeError *compute_request_set_input(ComputeRequest *request, const char *nam
     return NULL;
 }
 
+ComputeError *compute_request_set_labels(ComputeRequest *request, const char *type, int rank,
+                                         const int64_t *shape, const void *data)
+{
+    Tensor labels = {.data = (void *)data};
+    Status status = request_describe_tensor(&labels, type, rank, shape);
+    if (!status)
+        request->labels = labels;
+    return error_from_status(status_context(status, "labels"));
+}
+
+const Tensor *request_labels(const ComputeRequest *request)
+{
+    return &request->labels;
+}
+
 /* Adds it if it is new. */
 static Parameter *find_parameter(ComputeRequest *request, const char *name)
 {
@@ -159,6 +175,16 @@ void compute_request_keep_output(ComputeRequest *request, const char *name, bool
     Arena arena = {0};
     compute_request_set_bool(
         request, name ? arena_format(&arena, KEEP_ONE_PARAMETER "%s", name) : KEEP_ALL_PARAMETER, keep);
+    arena_free(&arena);
+}
+
+void compute_request_add_gradient(ComputeRequest *request, const char *name)
+{
+    Arena arena = {0};
+    const char *earlier = find_parameter(request, GRADIENTS_PARAMETER)->text;
+    const char *separator = earlier && *earlier && earlier[strlen(earlier) - 1] != '\n' ? "\n" : "";
+    compute_request_set_string(request, GRADIENTS_PARAMETER,
+                               arena_format(&arena, "%s%s%s\n", earlier ? earlier : "", separator, name));
     arena_free(&arena);
 }
 

@@ -13,6 +13,9 @@ typedef enum {
 /* Checks a type and a shape that came through the public interface, and sets them. */
 MUST_USE Status request_describe_tensor(Tensor *tensor, const char *type, int rank, const int64_t *shape);
 
+/* They have no data unless they were set. */
+const Tensor *request_labels(const ComputeRequest *request);
+
 /* The message lives in `arena`, and points into the request and at its inputs' data. */
 MUST_USE Status request_to_message(Arena *arena, const ComputeRequest *request, DataPolicy policy,
                                    Inference__ModelInferRequest **out_message);

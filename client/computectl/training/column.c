@@ -96,31 +96,27 @@ static Status check_convertible(Arena *arena, const Column *column)
 
 /* ---- Fitting ---- */
 
-static Status start_fitting(Arena *arena, Column *column, DType type)
+static Status fit(Arena *arena, Column *column, const Declared *declared, const char *role,
+                  const char *advice)
 {
+    const char *held = describe(arena, &column->stored);
     if (column->stored.rank == 0 || tensor_count(&column->stored) == 0)
         return status_error(STATUS_INVALID_ARGUMENT, "%s: expected a row for each example, got %s",
-                            column->path, describe(arena, &column->stored));
+                            column->path, held);
     column->taken = column->stored;
-    column->taken.type = type;
+    column->taken.type = declared->type;
     column->taken.data = NULL;
-    return OK;
-}
-
-static Status fit(Arena *arena, Column *column, const Declared *declared, const char *role)
-{
-    TRY(start_fitting(arena, column, declared->type));
     if (!fit_shape(declared, &column->taken))
-        return status_error(STATUS_INVALID_ARGUMENT, "%s: the model's %s \"%s\" is %s, but the file holds %s",
-                            column->path, role, declared->name, describe(arena, declared),
-                            describe(arena, &column->stored));
-    return check_convertible(arena, column);
+        return status_error(STATUS_INVALID_ARGUMENT, "%s: expected %s for %s \"%s\", got %s%s", column->path,
+                            describe(arena, declared), role, declared->name, held, advice);
+    return OK;
 }
 
 Status column_fit_input(Arena *arena, Column *column, const Declared *input)
 {
     column->scales_pixels = column->stored.type == DTYPE_U8 && dtype_is_float(input->type);
-    return fit(arena, column, input, "input");
+    TRY(fit(arena, column, input, "the input", ""));
+    return check_convertible(arena, column);
 }
 
 Status column_fit_targets(Arena *arena, Column *column, const Declared *output)
@@ -129,25 +125,29 @@ Status column_fit_targets(Arena *arena, Column *column, const Declared *output)
         return status_error(STATUS_INVALID_ARGUMENT,
                             "%s: targets of u8 could be pixels or plain numbers; save them as floats",
                             column->path);
-    return fit(arena, column, output, "output");
+    Declared targets = *output;
+    targets.type = DTYPE_F32;
+    return fit(arena, column, &targets, "the targets of", "");
 }
 
-Status column_fit_labels(Arena *arena, Column *column, int64_t classes)
+Status column_fit_labels(Arena *arena, Column *column, const Declared *logits)
 {
-    TRY(start_fitting(arena, column, DTYPE_I64));
-    if (row_width(&column->stored) != 1)
+    if (logits->rank < 2)
         return status_error(STATUS_INVALID_ARGUMENT,
-                            "%s: expected one class number for each example, got %s; take the argmax of "
-                            "one-hot rows, or give --loss mse for targets",
-                            column->path, describe(arena, &column->stored));
-    column->taken.rank = 1;
-    int64_t index = find_outside(&column->stored, 0, classes < 0 ? 0x1p63 : (double)classes);
+                            "the output \"%s\" is %s, which has no axis of classes; give --loss mse",
+                            logits->name, describe(arena, logits));
+    Declared labels = *logits;
+    labels.type = DTYPE_I64;
+    int64_t classes = labels.shape[--labels.rank];
+    TRY(fit(arena, column, &labels, "the class numbers of",
+            "; take the argmax of one-hot rows, or give --loss mse for targets"));
+    int64_t index = find_outside(&column->stored, 0, (double)classes);
     if (index < 0)
         return OK;
-    const char *range = classes < 0 ? "" : arena_format(arena, " to %" PRId64, classes - 1);
     const char *advice = dtype_is_float(column->stored.type) ? ", or --loss mse for targets" : "";
-    return refuse_element(arena, column, index,
-                          arena_format(arena, "a label, which is a class number from 0%s%s", range, advice));
+    return refuse_element(
+        arena, column, index,
+        arena_format(arena, "a label in the range 0 to %" PRId64 "%s", classes - 1, advice));
 }
 
 /* ---- Rows ---- */

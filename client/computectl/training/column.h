@@ -5,6 +5,7 @@
 
 typedef struct {
     const char *path;
+    bool is_labels;
     Tensor stored;
     Tensor taken;       /* the same rows in the model's type and shape, with no data */
     bool scales_pixels; /* 0 to 255 become 0 to 1 */
@@ -13,13 +14,12 @@ typedef struct {
 /* What a model declares, in which -1 is any size, and as the rank, any shape. */
 typedef Tensor Declared;
 
-/* Each of these sets `taken` for a column that has its first two fields, or says why the file does not suit.
+/* Each of these sets `taken` for a column that has `path` and `stored`, or says why the file does not suit.
+ * Targets become f32, and labels i64. Only the first size of an output may be open.
  */
 MUST_USE Status column_fit_input(Arena *arena, Column *column, const Declared *input);
 MUST_USE Status column_fit_targets(Arena *arena, Column *column, const Declared *output);
-
-/* They become i64, with one axis. With `classes` -1, there may be any number. */
-MUST_USE Status column_fit_labels(Arena *arena, Column *column, int64_t classes);
+MUST_USE Status column_fit_labels(Arena *arena, Column *column, const Declared *logits);
 
 size_t column_row_bytes(const Column *column);
 

@@ -35,7 +35,8 @@ TEST(bad_options_are_named)
     assert_fails(arguments_parse(&arena, WORDS("--js"), &arguments), STATUS_INVALID_ARGUMENT,
                  "no option --js");
     assert_fails(arguments_parse(&arena, WORDS("--json=1"), &arguments), STATUS_INVALID_ARGUMENT, "no value");
-    assert_fails(arguments_parse(&arena, WORDS("run", "-o"), &arguments), STATUS_INVALID_ARGUMENT, "its DIR");
+    assert_fails(arguments_parse(&arena, WORDS("run", "-o"), &arguments), STATUS_INVALID_ARGUMENT,
+                 "its PATH");
 }
 
 TEST(an_input_is_known_by_its_value)
