@@ -148,11 +148,12 @@ static Status add_message(Exchange *exchange, const ProtobufCMessage *message)
     return OK;
 }
 
-static void add_opening(Exchange *exchange, Headers headers)
+/* The batch points at the headers until it has run. */
+static void add_opening(Exchange *exchange, Headers *headers)
 {
     grpc_op *opening = add_operation(exchange, GRPC_OP_SEND_INITIAL_METADATA);
-    opening->data.send_initial_metadata.metadata = headers.items;
-    opening->data.send_initial_metadata.count = headers.count;
+    opening->data.send_initial_metadata.metadata = headers->items;
+    opening->data.send_initial_metadata.count = headers->count;
 }
 
 static void add_headers(Exchange *exchange)
@@ -218,7 +219,7 @@ static Status send_requests(Exchange *exchange, const Rpc *rpc, MoreRequests mor
 }
 
 /* The last request shares a batch with the ending, so a unary call is one write and one wait. */
-static Status run_exchange(Exchange *exchange, Headers headers, const Rpc *rpc, MoreRequests more)
+static Status run_exchange(Exchange *exchange, Headers *headers, const Rpc *rpc, MoreRequests more)
 {
     add_opening(exchange, headers);
     Status failure = send_requests(exchange, rpc, more);
@@ -320,7 +321,7 @@ static Status call(ComputeClient *client, const Rpc *rpc, MoreRequests more, int
 {
     Exchange exchange;
     exchange_start(client, rpc, time_limit, &exchange);
-    Status status = run_exchange(&exchange, client->headers, rpc, more);
+    Status status = run_exchange(&exchange, &client->headers, rpc, more);
     if (!status)
         status = exchange.code == GRPC_STATUS_OK
                      ? unpack_response(rpc, exchange.received, raw, arena, out_response)
@@ -373,7 +374,7 @@ Status client_read_stream(ComputeClient *client, const Rpc *rpc, ResponseReader 
 {
     Exchange exchange;
     exchange_start(client, rpc, 0, &exchange);
-    add_opening(&exchange, client->headers);
+    add_opening(&exchange, &client->headers);
     Status status = add_message(&exchange, rpc->requests);
     if (!status) {
         add_turn_to_reading(&exchange);
@@ -401,7 +402,7 @@ ClientStream *client_stream_open(Arena *arena, ComputeClient *client, Method met
     ClientStream *stream = NEW(arena, ClientStream);
     stream->client = client;
     exchange_start(client, &(Rpc){.method = method}, 0, &stream->exchange);
-    add_opening(&stream->exchange, client->headers);
+    add_opening(&stream->exchange, &client->headers);
     run_batch(&stream->exchange);
     return stream;
 }

@@ -154,7 +154,7 @@ void compute_request_set_string(ComputeRequest *request, const char *name, const
 {
     Parameter *parameter = find_parameter(request, name);
     size_t size = strlen(value) + 1;
-    if (size > parameter->text_size) {
+    if (!parameter->text || size > parameter->text_size) {
         parameter->text = arena_alloc(&request->arena, size);
         parameter->text_size = size;
     }
