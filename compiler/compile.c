@@ -15,6 +15,7 @@
 #include "compiler/segment/blocks.h"
 #include "compiler/segment/cut.h"
 #include "compiler/segment/steps.h"
+#include "compiler/training/import.h"
 #include "compiler/tuning/trace.h"
 
 /* The whole function, up to where it is cut. */
@@ -26,6 +27,7 @@ typedef struct {
     int *node_sites; /* by `Stage.node` */
     Graph *graph;
     Part part;
+    int summed_count; /* of a training step's outputs */
     OpSchedules op_schedules;
     ScheduleBlocks *given; /* for each site */
 } Compilation;
@@ -83,7 +85,7 @@ static Status place_nodes(Compilation *job)
  */
 static void choose_kernel_targets(const Compilation *job, Graph *graph)
 {
-    if (job->request->call.gradients.count)
+    if (job->request->call.gradients.count || job->request->training.kind)
         return;
     if (is_at_one_site(job->nodes)) {
         graph->kernel_target = target_name(job, job->node_sites[0]);
@@ -103,6 +105,16 @@ static Status differentiate(Compilation *job)
     return graph_output_gradients(job->graph, job->request->call.gradients);
 }
 
+static Status import_call(Compilation *job)
+{
+    const FunctionCall *call = &job->request->call;
+    if (job->request->training.kind)
+        return training_import(job->graph, call, job->request->training, &job->op_schedules,
+                               &job->summed_count);
+    return call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules, &job->part)
+                                       : lang_import(job->graph, call);
+}
+
 static Status import_with(Compilation *job, Exprs fixed_dims)
 {
     const FunctionCall *call = &job->request->call;
@@ -115,8 +127,7 @@ static Status import_with(Compilation *job, Exprs fixed_dims)
     }
     choose_kernel_targets(job, job->graph);
     job->op_schedules = given_sources(job->arena, job->request, job->graph->kernel_target);
-    TRY(call->kind == FUNCTION_ONNX ? onnx_import(job->graph, call, &job->op_schedules, &job->part)
-                                    : lang_import(job->graph, call));
+    TRY(import_call(job));
     if (call->batched && job->part.kind != PART_LAST)
         return status_error(STATUS_UNIMPLEMENTED, "its sizes or its control flow depend on data");
     if (call->gradients.count)
@@ -218,11 +229,19 @@ static Status write_kernels(SegmentJob *job)
     return OK;
 }
 
+static Status cut_function(const Compilation *job, Cut *out_cut)
+{
+    if (job->summed_count)
+        return training_cut(job->graph, job->summed_count, out_cut);
+    return job->request->dumps
+               ? cut_in_steps(job->graph, job->node_sites, job->request->checks_numerics, out_cut)
+               : cut_graph(job->graph, job->node_sites, out_cut);
+}
+
 static Status plan_segments(Compilation *job, Program *program)
 {
     Cut cut;
-    TRY(job->request->dumps ? cut_in_steps(job->graph, job->node_sites, job->request->checks_numerics, &cut)
-                            : cut_graph(job->graph, job->node_sites, &cut));
+    TRY(cut_function(job, &cut));
     const Piece *pieces = cut_extract(&cut, &program->slot_count);
     cut_correct_sites(&cut, pieces, job->nodes);
     if (job->request->dumps)

@@ -5,10 +5,12 @@
 #include "compiler/function.h"
 #include "compiler/plan/target.h"
 #include "compiler/segment/pins.h"
+#include "compiler/training/step.h"
 #include "compiler/tuning/record.h"
 
 typedef struct {
     FunctionCall call;
+    TrainingStep training;      /* unless its kind is STEP_NONE, the call is of that step */
     Target target;              /* of site 0 */
     LIST(Target) other_targets; /* of sites 1 and up */
     Pins pins;

@@ -71,14 +71,15 @@ void kept_buffers_free_all(KeptBuffers *buffers)
 Status kept_buffers_copy(KeptBuffers *buffers, const CopyCommand *command, const SharedMemory *region)
 {
     if (!buffer_fits(command->offset, command->bytes, command->buffer.bytes) ||
-        !buffer_fits(0, command->bytes, (int64_t)region->size))
+        !buffer_fits(command->region_offset, command->bytes, (int64_t)region->size))
         return status_error(STATUS_INTERNAL, "a copy lies outside its buffer or its region");
     if (command->to_device && command->offset == 0)
         TRY(kept_buffers_create(buffers, command->buffer));
     DeviceMemory memory;
     TRY(kept_buffers_find(buffers, command->buffer, &memory));
     DeviceAddress part = device_address_plus(memory.address, command->offset);
+    char *host = (char *)region->data + command->region_offset;
     if (command->to_device)
-        return context_copy_in(buffers->context, part, region->data, command->bytes);
-    return context_copy_out(buffers->context, region->data, part, command->bytes);
+        return context_copy_in(buffers->context, part, host, command->bytes);
+    return context_copy_out(buffers->context, host, part, command->bytes);
 }

@@ -90,6 +90,7 @@ static void put_copy(Text *out, const CopyCommand *copy)
     bytes_put_integer(out, copy->offset);
     bytes_put_integer(out, copy->bytes);
     bytes_put_integer(out, copy->to_device);
+    bytes_put_integer(out, copy->region_offset);
 }
 
 static CopyCommand get_copy(Arena *arena, ByteReader *in, int file)
@@ -99,6 +100,7 @@ static CopyCommand get_copy(Arena *arena, ByteReader *in, int file)
     copy.offset = bytes_get_integer(in);
     copy.bytes = bytes_get_integer(in);
     copy.to_device = bytes_get_integer(in) != 0;
+    copy.region_offset = bytes_get_integer(in);
     return copy;
 }
 

@@ -72,12 +72,13 @@ typedef struct {
     Checks checks; /* with any, a loop takes one turn */
 } RunCommand;
 
-/* Between a part of a kept buffer and the start of a region. A copy to offset 0 makes the buffer. */
+/* Between a part of a kept buffer and one of a region. A copy to offset 0 makes the buffer. */
 typedef struct {
     KeptBuffer buffer;
     const Region *region;
     int64_t offset, bytes;
     bool to_device;
+    int64_t region_offset;
 } CopyCommand;
 
 /* Kept buffers that the worker lacks are skipped. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/onnx/learning.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/parts.h"
 #include "compiler/onnx/sequence.h"
@@ -130,10 +131,11 @@ Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeNames *out_no
     return OK;
 }
 
-static Status import_body(Parts *parts, OnnxModel *model, const FunctionCall *call, OpSchedules *schedules)
+static Status import_body(Parts *parts, OnnxModel *model, const FunctionCall *call, OpSchedules *schedules,
+                          Learning *learning)
 {
     Graph *graph = parts->graph;
-    Importer importer = {.callees = call->callees, .schedules = schedules};
+    Importer importer = {.callees = call->callees, .schedules = schedules, .learning = learning};
     importer.common = (Node){.graph = graph,
                              .arena = graph->arena,
                              .pool = graph->pool,
@@ -146,18 +148,40 @@ static Status import_body(Parts *parts, OnnxModel *model, const FunctionCall *ca
         Stage *weight = *stage_named(model, tensor->name) = graph_constant(graph, tensor);
         weight->is_opaque = names_contain(call->gradients, tensor->name); /* or its uses would fold away */
     }
+    if (learning)
+        FOR_EACH (substitute, learning->substitutes)
+            *stage_named(model, substitute->name) = substitute->input;
     TRY(importer_add_nodes(&importer, &model->scope));
     return import_outputs(graph, model);
 }
 
-Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Part *out_part)
+static Status import_model(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Learning *learning,
+                           Part *out_part)
 {
     OnnxModel model = {0};
     TRY(status_context(onnx_model_read(graph->arena, call->file, &model), "%s", graph->name));
     TRY(import_inputs(graph, &model, call));
     Parts parts = parts_start(graph, call);
-    Status outcome = import_body(&parts, &model, call, schedules);
+    Status outcome = import_body(&parts, &model, call, schedules, learning);
     TRY(status_context(parts_finish(&parts, outcome), "%s", graph->name));
     *out_part = parts.part;
+    return OK;
+}
+
+Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Part *out_part)
+{
+    return import_model(graph, call, schedules, NULL, out_part);
+}
+
+Status onnx_import_learning(Graph *graph, const FunctionCall *call, OpSchedules *schedules,
+                            Learning *learning)
+{
+    Part part = {0};
+    TRY(import_model(graph, call, schedules, learning, &part));
+    if (part.kind != PART_LAST)
+        return status_error(
+            STATUS_UNIMPLEMENTED,
+            "%s cannot be trained: it has loops, or branches or sizes that depend on data or on weights",
+            graph->name);
     return OK;
 }

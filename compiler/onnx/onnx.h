@@ -14,3 +14,9 @@ MUST_USE Status onnx_list_nodes(Arena *arena, const FunctionCall *call, NodeName
 /* Builds the model's stages in an empty graph. Weights are not copied: their data points into the file. The
  * ops that it calls add to `schedules`. The graph is of the call's next part, which is mostly the whole. */
 MUST_USE Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Part *out_part);
+
+/* The same for a model that is being trained, in a graph that has the inputs of `learning` already. The
+ * model's own follow them. It fails unless the graph is of the whole. */
+struct Learning;
+MUST_USE Status onnx_import_learning(Graph *graph, const FunctionCall *call, OpSchedules *schedules,
+                                     struct Learning *learning);

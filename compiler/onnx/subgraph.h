@@ -10,6 +10,7 @@ typedef struct Importer {
     ValueScope *scope; /* the innermost */
     Callees callees;
     OpSchedules *schedules;
+    struct Learning *learning; /* NULL unless the model is being trained */
 } Importer;
 
 /* The scope's inputs and initializers must have their stages. */

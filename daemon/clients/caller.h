@@ -22,6 +22,7 @@ typedef struct Caller {
     bool is_public_function;
     Run *run;             /* the latest; NULL before there is one */
     DeviceSet home;       /* the device that it needs even between runs, if any */
+    bool is_idle;         /* it is a training that has no step to take now */
     bool outlasts_rights; /* it is the reload that may revoke them */
 } Caller;
 

@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "common/process.h"
 #include "common/shared_memory.h"
+#include "daemon/compile/learned.h"
 #include "daemon/compile/pieces.h"
 #include "daemon/compile/program_bytes.h"
 #include "daemon/compile/source.h"
@@ -120,6 +121,8 @@ static Status perform(Arena *arena, CompileTask *task, TaskResult *result)
         result->source = task->source;
         return task_describe(arena, &task->request.call, &result->output);
     }
+    if (task->kind == TASK_LEARNED)
+        return learned_encode(arena, &task->request.call, &result->output);
     if (task->kind == TASK_INTERPRET)
         return pieces_interpret(arena, &task->request, PROCESS_FIRST_FILE + 1);
     return compile_with_or_without_records(arena, task, result);

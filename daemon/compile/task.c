@@ -141,6 +141,7 @@ void task_encode_variant(Text *out, const CompileTask *task)
     bytes_put_string(out, task->backend);
     put_plain(out, &request->target, sizeof request->target);
     put_pins(out, request);
+    put_plain(out, &request->training, sizeof request->training);
     put_plain(out, request->schedule.bytes, request->schedule.size);
     bytes_put_integer(out, request->stored_schedules.count);
     FOR_EACH (stored, request->stored_schedules) {
@@ -177,6 +178,7 @@ static Tensor *get_variant(Arena *arena, ByteReader *reader, CompileTask *task)
     task->backend = bytes_get_string(reader);
     get_plain(reader, &request->target, sizeof request->target);
     get_pins(arena, reader, request);
+    get_plain(reader, &request->training, sizeof request->training);
     Bytes schedule = bytes_get_blob(reader);
     request->schedule = (SourceFile){.bytes = schedule.data, .size = schedule.size};
     for (int left = bytes_get_count(reader); left > 0; left--) {

@@ -8,6 +8,7 @@ typedef enum {
     TASK_DESCRIBE, /* gives the source's hash, a counted list of signatures as blobs, and `scheduled` names */
     TASK_PLAN,     /* gives an encoded program */
     TASK_EXPLAIN,  /* gives text */
+    TASK_LEARNED,  /* gives what training changes in a model: see learned.h */
     TASK_INTERPRET, /* gives nothing, but sends a dump: see pieces.h */
 } TaskKind;
 

@@ -177,6 +177,11 @@ void rpc_fail(RpcCall *call, Status failure)
     status_free(failure);
 }
 
+void rpc_finish(RpcCall *call)
+{
+    end_call(call, STATUS_OK, "", NULL);
+}
+
 void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
 {
     if (call->answered) {

@@ -90,5 +90,8 @@ MUST_USE Status rpc_cancelled(void);
 
 void rpc_reply(RpcCall *call, const ProtobufCMessage *response);
 
+/* Ends a stream whose responses have all been sent. */
+void rpc_finish(RpcCall *call);
+
 /* Consumes `failure`. */
 void rpc_fail(RpcCall *call, Status failure);

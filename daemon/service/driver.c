@@ -32,8 +32,8 @@ static Checks checks_of(const Execution *execution)
 /* ---- Memory ---- */
 
 /* Each thread has as much scratch as the neediest launch asks for. */
-static int64_t memory_with_checks(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes,
-                                  Checks checks)
+int64_t driver_checked_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes,
+                              Checks checks)
 {
     int64_t most = 0, scratch, memory = 0;
     FOR_EACH (launch, plan->launches)
@@ -47,7 +47,7 @@ static int64_t memory_with_checks(const Plan *plan, const int64_t *sizes, int th
 
 int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes)
 {
-    return memory_with_checks(plan, sizes, threads, region_bytes, 0);
+    return driver_checked_memory(plan, sizes, threads, region_bytes, 0);
 }
 
 /* The whole region counts on each device, or cutting a function would be a way around the quota. */
@@ -55,8 +55,8 @@ static void measure_memory(const Execution *execution, const Segment *segment, R
 {
     const Plan *plan = segment->plan;
     const int64_t *sizes = sizes_of(execution, segment);
-    run->memory = memory_with_checks(plan, sizes, target_of(execution, segment)->threads,
-                                     execution->region_bytes, checks_of(execution));
+    run->memory = driver_checked_memory(plan, sizes, target_of(execution, segment)->threads,
+                                        execution->region_bytes, checks_of(execution));
     if (!execution->invocation.caller->is_public_function)
         run->private_weights = plan_weight_bytes(plan, sizes);
 }

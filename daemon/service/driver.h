@@ -6,6 +6,8 @@
 
 /* What a run needs on its device, less weights and kept tensors. */
 int64_t driver_run_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes);
+int64_t driver_checked_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes,
+                              Checks checks);
 
 /* Fails if the client's quota cannot hold some segment on any device of its site, and then gives those. The
  * cargo must have been laid out. */

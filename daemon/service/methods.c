@@ -3,7 +3,7 @@
 #include "daemon/service/invocation.h"
 #include "proto/compute.pb-c.h"
 
-enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3 };
+enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3, TRAIN_CONTENTS_FIELD = 5 };
 
 #define INFERENCE(Method, name, kind, raw_field, access)                                          \
     {                                                                                             \
@@ -40,6 +40,7 @@ const RpcMethod service_methods[] = {
     COMPUTE(Explain, explain, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(Bench, bench, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(Dump, dump, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
+    COMPUTE(Train, train, RPC_CLIENT_STREAM, TRAIN_CONTENTS_FIELD, CLIENT),
     COMPUTE(Tune, tune, RPC_WORK, WRAPPED_CALL_FIELD, CLIENT),
     COMPUTE(WatchTune, watch_tune, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListRecords, list_records, RPC_UNARY, 0, CLIENT),

@@ -9,6 +9,9 @@ extern const int service_method_count;
 /* infer.c, bench.c, dump.c and explain.c */
 RpcHandler handle_model_infer, handle_bench, handle_dump, handle_explain;
 
+/* daemon/training/stream.c */
+RpcHandler handle_train;
+
 /* tune.c and records.c */
 RpcHandler handle_tune, handle_watch_tune;
 RpcHandler handle_list_records, handle_remove_records, handle_export_records, handle_import_records;

@@ -7,6 +7,7 @@
 #include "daemon/fleet/placement.h"
 #include "daemon/service/handover.h"
 #include "daemon/service/methods.h"
+#include "daemon/service/wire.h"
 
 enum { LARGEST_WINDOW = 16 << 20, WINDOWS_IN_BUFFER = 4 };
 
@@ -120,22 +121,6 @@ static Status finish(Put *put)
     return copy_window(put);
 }
 
-static Status read_type(const Compute__V1__PutTensorRequest *first, Tensor *out_type)
-{
-    if (!dtype_from_wire_name(first->datatype, &out_type->type))
-        return status_error(STATUS_INVALID_ARGUMENT, "expected a datatype such as FP32, got \"%s\"",
-                            first->datatype);
-    if (first->n_shape > MAX_RANK)
-        return status_error(STATUS_INVALID_ARGUMENT, "expected at most %d axes, got %zu", MAX_RANK,
-                            first->n_shape);
-    out_type->rank = (int)first->n_shape;
-    for (int axis = 0; axis < out_type->rank; axis++)
-        out_type->shape[axis] = first->shape[axis];
-    if (tensor_bytes(out_type) < 0)
-        return status_error(STATUS_INVALID_ARGUMENT, "a size is negative, or the sizes are too large");
-    return OK;
-}
-
 /* A small tensor always fits in one window. */
 static int64_t choose_window_bytes(const Put *put)
 {
@@ -151,7 +136,7 @@ static Status begin(Put *put, const RpcMessage *request)
     const Compute__V1__PutTensorRequest *first = request->fields;
     Tensor type = {0};
     Station *station;
-    TRY(read_type(first, &type));
+    TRY(wire_read_type(first->datatype, first->shape, first->n_shape, &type));
     Caller *caller = caller_of(put->call);
     TRY(placement_choose_home(
         put->fleet, (Placement){.view = &caller->view, .name = first->device[0] ? first->device : NULL},

@@ -47,7 +47,7 @@ static void describe_request(const Caller *asker, const Caller *caller,
     message->id = caller->id;
     message->client = utf8_for_reply(arena, caller->client->name);
     message->function = utf8_for_reply(arena, caller->function ? caller->function : "");
-    message->state = wire_text(state_of(caller->run));
+    message->state = wire_text(caller->is_idle ? "idle" : state_of(caller->run));
     message->device = wire_text(device_of(caller->run, &asker->view));
     message->priority =
         wire_text(priority_name(caller->run ? caller->run->priority : caller->client->priority));

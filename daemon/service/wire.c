@@ -51,3 +51,18 @@ void wire_set_bool(Arena *arena, Inference__InferParameterEntry *entry, const ch
 {
     set_entry(arena, entry, key, CHOICE(BOOL))->bool_param = value;
 }
+
+Status wire_read_type(const char *datatype, const int64_t *shape, size_t rank, Tensor *tensor)
+{
+    if (!dtype_from_wire_name(datatype, &tensor->type))
+        return status_error(STATUS_INVALID_ARGUMENT, "expected a datatype such as FP32, got \"%s\"",
+                            datatype);
+    if (rank > MAX_RANK)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected at most %d axes, got %zu", MAX_RANK, rank);
+    tensor->rank = (int)rank;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        tensor->shape[axis] = shape[axis];
+    if (tensor_bytes(tensor) < 0)
+        return status_error(STATUS_INVALID_ARGUMENT, "a size is negative, or the sizes are too large");
+    return OK;
+}

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "common/arena.h"
+#include "common/tensor.h"
 #include "daemon/rpc/utf8.h"
 #include "proto/inference.pb-c.h"
 
@@ -30,3 +31,6 @@ void wire_set_string(Arena *arena, Inference__InferParameterEntry *entry, const 
 void wire_set_integer(Arena *arena, Inference__InferParameterEntry *entry, const char *key, int64_t value);
 void wire_set_double(Arena *arena, Inference__InferParameterEntry *entry, const char *key, double value);
 void wire_set_bool(Arena *arena, Inference__InferParameterEntry *entry, const char *key, bool value);
+
+/* Checks a type and a shape from a request, and sets those of the tensor. */
+MUST_USE Status wire_read_type(const char *datatype, const int64_t *shape, size_t rank, Tensor *tensor);

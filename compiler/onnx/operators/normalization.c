@@ -1,9 +1,11 @@
 /* Normalising by a mean and a variance, or by a norm. Helper stages leave out the axes that they reduce. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "compiler/onnx/broadcast.h"
 #include "compiler/onnx/compose.h"
 #include "compiler/onnx/formula.h"
+#include "compiler/onnx/learning.h"
 #include "compiler/onnx/reduction.h"
 
 enum { CHANNEL_AXIS = 1 };
@@ -34,6 +36,13 @@ static const Expr *standardized(const Node *node, const Moments *moments, Tuple 
                     reduction_read(&moments->rows, moments->factor, position));
 }
 
+static Stage *define_moment(Node *node, const Reduction *rows, const Reducer *reducer, const Expr *term)
+{
+    Stage *moment = node_define(node, reducer->stage, reduction_mean(rows, reducer, term));
+    bool is_of_batch = strcmp(node->proto->op_type, "BatchNormalization") == 0;
+    return is_of_batch ? node_whole_batch_mean(node, moment) : moment;
+}
+
 /* Of the first operand. The variance is that of the centred values, since a difference of
  * squares would cancel. */
 static Moments add_moments(Node *node, Axes axes, bool centres)
@@ -43,15 +52,14 @@ static Moments add_moments(Node *node, Axes axes, bool centres)
     Moments moments = {.rows = {shape_of(input), .axes = axes}};
     if (centres) {
         Reducer mean = reduction_declare(node, &moments.rows, "mean", type);
-        moments.mean = node_define(node, mean.stage,
-                                   reduction_mean(&moments.rows, &mean, read_at(input, mean.position)));
+        moments.mean = define_moment(node, &moments.rows, &mean, read_at(input, mean.position));
     }
     Reducer variance = reduction_declare(node, &moments.rows, "variance", type);
     const Expr *square = formula_square(centred(node, &moments, variance.position));
-    moments.variance = node_define(node, variance.stage, reduction_mean(&moments.rows, &variance, square));
+    moments.variance = define_moment(node, &moments.rows, &variance, square);
     moments.factor = node_helper(node, "factor", type, shape_of(variance.stage));
     node_define(node, moments.factor,
-                formula_reciprocal(deviation(node, read_at(variance.stage, axes_of(moments.factor)))));
+                formula_reciprocal(deviation(node, read_at(moments.variance, axes_of(moments.factor)))));
     return moments;
 }
 
@@ -155,9 +163,14 @@ static Status import_group_normalization(Node *node)
 
 static void output_running(Node *node, int position, Stage *running, Stage *current)
 {
-    if (!node_wants(node, position))
+    Substitute *statistic = node_statistic(node, running);
+    if (!node_wants(node, position) && !statistic)
         return;
-    Stage *result = node_output(node, position, running->type, shape_of(running));
+    Stage *result = node_wants(node, position)
+                        ? node_output(node, position, running->type, shape_of(running))
+                        : node_helper(node, "running", running->type, shape_of(running));
+    if (statistic)
+        statistic->updated = result;
     const Expr *old = read_at(running, axes_of(result)),
                *new = expr_cast(old->type, read_at(current, axes_of(result)));
     double momentum = node_real(node, "momentum", 0.9F);
@@ -189,7 +202,8 @@ static Status import_batch_normalization(Node *node)
     Tuple channels = tuple_part(shape_of(input), CHANNEL_AXIS, end);
     TRY(check_parameters(node, channels));
     bool wants_running = node_wants(node, 1) || node_wants(node, 2);
-    if (node->opset < 14 ? wants_running : node_integer(node, "training_mode", 0) != 0)
+    bool is_training = node->opset < 14 ? wants_running : node_integer(node, "training_mode", 0) != 0;
+    if (is_training || node_statistic(node, node->inputs[3]))
         TRY(measure_batch(node, end));
     else if (wants_running)
         return node_invalid("the running mean and variance are outputs only with training_mode=1");

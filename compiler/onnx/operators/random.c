@@ -8,6 +8,7 @@
 #include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/formula.h"
+#include "compiler/onnx/learning.h"
 #include "compiler/onnx/operator.h"
 
 #define UNIFORM_ATTRIBUTES "dtype:type seed:float low:float high:float"
@@ -18,7 +19,8 @@ static const Expr *word(const Node *node, int64_t value)
     return expr_integer(node->pool, DTYPE_U64, value);
 }
 
-/* Nodes that have no seed differ by their names. Each turn of a loop draws afresh. */
+/* Nodes that have no seed differ by their names. Each turn of a loop draws afresh, and so does each step of
+ * training. */
 static const Expr *seed_of(const Node *node)
 {
     const Onnx__Attribute *given = node_attribute(node, "seed");
@@ -29,7 +31,18 @@ static const Expr *seed_of(const Node *node)
         seed = formula_hash(expr_add(seed, word(node, *text)));
     FOR_EACH (counter, node->turn_counters)
         seed = formula_hash(expr_add(seed, expr_cast(DTYPE_U64, read_at(*counter, (Tuple){0}))));
-    return seed;
+    const Learning *learning = node_learning(node);
+    return learning ? formula_hash(expr_add(seed, learning->key)) : seed;
+}
+
+/* In training an element goes by its place in the whole batch, however that is divided among devices. */
+static const Expr *place_in_batch(const Node *node, const Stage *stage, const Expr *place)
+{
+    const Learning *learning = node_learning(node);
+    if (!learning)
+        return place;
+    const Expr *row_length = expr_div(stage_count(stage, node->pool), learning->rows);
+    return expr_add(place, expr_mul(learning->first_row, expr_cast(DTYPE_U64, row_length)));
 }
 
 /* The `draw`th of two numbers in [0, 1) for the element that `stage` is computing. */
@@ -38,7 +51,8 @@ static const Expr *uniform(const Node *node, const Stage *stage, DType type, int
     const Expr *place = expr_index(node->pool, 0);
     for (int axis = 0; axis < stage->rank; axis++)
         place = expr_add(expr_mul(place, stage->shape[axis]), stage->axes[axis]);
-    const Expr *counter = expr_add_by(expr_mul_by(expr_cast(DTYPE_U64, place), 2), draw);
+    const Expr *counter =
+        expr_add_by(expr_mul_by(place_in_batch(node, stage, expr_cast(DTYPE_U64, place)), 2), draw);
     const Expr *bits = formula_hash(expr_add(seed_of(node), counter));
     int digits = type == DTYPE_F64 ? DBL_MANT_DIG : FLT_MANT_DIG;
     const Expr *whole =
@@ -140,10 +154,10 @@ static Status import_multinomial(Node *node)
 /* 0 outside training. */
 static Status read_dropped_ratio(Node *node, double *out_ratio)
 {
-    double is_training = 0;
-    if (node->inputs[2])
+    double is_training = node_learning(node) != NULL;
+    if (node->inputs[2] && !node_learning(node))
         TRY(evaluate_real(node, node->inputs[2], &is_training));
-    *out_ratio = is_training != 0 ? 0.5 : 0;
+    *out_ratio = is_training != 0 ? node_real(node, "ratio", 0.5) : 0;
     if (is_training != 0 && node->inputs[1])
         TRY(evaluate_real(node, node->inputs[1], out_ratio));
     return *out_ratio >= 0 && *out_ratio < 1 ? OK
@@ -168,11 +182,14 @@ static Status import_dropout(Node *node)
     }
     if (ratio == 0)
         return compose(node, NULL, OPERANDS(input), "0 = Identity");
+    /* A stage of its own, which a gradient reads and need not draw again. */
+    Stage *kept = node_helper(node, "kept", DTYPE_F32, shape_of(input));
+    node_define(node, kept, is_kept(node, kept, ratio));
     Stage *result = node_output(node, 0, node->type, shape_of(input));
-    const Expr *element = read_at(input, axes_of(result));
+    const Expr *element = read_at(input, axes_of(result)), *flag = read_at(kept, axes_of(result));
     node_define(node, result,
-                expr_select(is_kept(node, result, ratio), expr_div(element, number_like(element, 1 - ratio)),
-                            number_like(element, 0)));
+                expr_select(expr_less(number_like(flag, 0), flag),
+                            expr_div(element, number_like(element, 1 - ratio)), number_like(element, 0)));
     return OK;
 }
 

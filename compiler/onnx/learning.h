@@ -1,0 +1,33 @@
+/* How the import of a model that is being trained differs. */
+#pragma once
+
+#include "compiler/onnx/node.h"
+
+/* An input that stands for one of the model's initializers. */
+typedef struct {
+    const char *name;
+    Stage *input;
+    bool is_statistic;
+    Stage *updated; /* a statistic's next value, which its node sets */
+} Substitute;
+
+typedef struct Learning {
+    LIST(Substitute) substitutes;
+
+    /* The rest is for a step that learns, where operators are in training mode. */
+    bool is_training;
+    const Expr *key;       /* a u64 that every random number depends on */
+    const Expr *first_row; /* a u64: where these rows start in the whole batch */
+    const Expr *rows;
+    const Expr *row_share; /* these rows' fraction of the whole batch; NULL unless that is divided */
+    Stages summed;         /* what is to be summed over the devices before it is read */
+} Learning;
+
+/* NULL unless the node is in training mode. */
+Learning *node_learning(const Node *node);
+
+/* NULL unless the stage is a statistic that this node is to update. */
+Substitute *node_statistic(const Node *node, const Stage *stage);
+
+/* Given a mean over this device's rows, that over the whole batch. */
+Stage *node_whole_batch_mean(Node *node, Stage *mean);
