@@ -23,6 +23,8 @@ from compute_client._function import Function, Module
 from compute_client._outputs import Outputs
 from compute_client._reports import Benchmark, Device, Launch, Parameter
 from compute_client._tensor import Tensor
+from compute_client._training.results import Epoch, Metrics
+from compute_client._training.trainer import Trainer
 
 __version__ = "0.1.0"
 
@@ -33,11 +35,13 @@ __all__ = [
     "ComputeError",
     "DeadlineExceededError",
     "Device",
+    "Epoch",
     "FailedPreconditionError",
     "Function",
     "InternalError",
     "InvalidArgumentError",
     "Launch",
+    "Metrics",
     "Module",
     "NotFoundError",
     "Outputs",
@@ -45,6 +49,7 @@ __all__ = [
     "PermissionDeniedError",
     "ResourceExhaustedError",
     "Tensor",
+    "Trainer",
     "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",

@@ -1,16 +1,21 @@
 """Functions, which are ONNX models or ops, and the files that define them."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from compute_client._arrays import Data, is_floating, to_array
 from compute_client._errors import InvalidArgumentError, NotFoundError
 from compute_client._outputs import Outputs, read_outputs
 from compute_client._protocol import Message
-from compute_client._reports import Benchmark, Parameter, Signature, read_benchmark
+from compute_client._reports import Benchmark, Device, Parameter, Signature, read_benchmark
 from compute_client._request import build_request, is_option, name_list
 from compute_client._session import Session
 from compute_client._tensor import Tensor
+from compute_client._training.method import check_method, check_positive
+from compute_client._training.state import State
+from compute_client._training.trainer import Trainer
 
 STAGES = ("graph", "schedule", "loops", "source")
 FORMATS = ("text", "dot")
@@ -115,6 +120,31 @@ class Function:
             raise InvalidArgumentError(f"runs: expected a positive count, got {runs}")
         call = self._request(inputs, named)
         return read_benchmark(self._session.channel.ask("Bench", call=call, runs=runs, profile=profile))
+
+    def trainer(
+        self,
+        *,
+        optimizer: Literal["adam", "sgd"] = "adam",
+        loss: Literal["cross_entropy", "mse"] = "cross_entropy",
+        learning_rate: float = 0.001,
+        momentum: float | None = None,
+        seed: int = 0,
+        precision: Literal["f32", "mixed"] = "f32",
+        devices: str | Device | Iterable[str | Device] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float | None = None,
+    ) -> Trainer:
+        """Starts to train a copy of this model's weights. The function itself does not change.
+
+        It resumes from `checkpoint` if that file exists, and `Trainer.fit` keeps the file up to date.
+        """
+        method = check_method(optimizer, loss, learning_rate, momentum, seed, precision)
+        every = None if checkpoint_every is None else check_positive("checkpoint_every", checkpoint_every)
+        chosen = devices if isinstance(devices, Iterable) else self._session.choose_device(devices)
+        names = chosen.split(",") if isinstance(chosen, str) else map(str, chosen)
+        start = {"function": self.name, "devices": list(filter(None, names)), **method.start_fields()}
+        path = Path(checkpoint).absolute() if checkpoint else None
+        return Trainer(State(self._session, start, path, every), self._signature, method)
 
     def __repr__(self) -> str:
         return f"<Function {self._signature.declared_name}({', '.join([*self.inputs, *self.attributes])})>"

@@ -49,6 +49,7 @@ class Signature:
     inputs: Mapping[str, Parameter]
     outputs: Mapping[str, Parameter]
     attributes: Mapping[str, bool | int | float | None]
+    digest: str | None  # of its files, if this client uploaded them
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,12 @@ def _read_parameter(message: Message) -> Parameter:
     return Parameter(message.name, DTYPES.get(message.datatype), shape)
 
 
-def read_signature(message: Message) -> Signature:
+def read_signature(message: Message, digest: str | None = None) -> Signature:
     return read_record(
         Signature,
         message,
         inputs={tensor.name: _read_parameter(tensor) for tensor in message.inputs},
         outputs={tensor.name: _read_parameter(tensor) for tensor in message.outputs},
         attributes=parameter_values(message.attributes),
+        digest=digest,
     )

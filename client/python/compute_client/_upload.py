@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Protocol
 
@@ -49,17 +50,24 @@ def upload(channel: Channel, file: File, temporary: bool) -> list[Signature]:
     # Each is judged now, so that gigabytes are not sent for nothing.
     externals = {location: external_path(file, location) for location in _external_locations(file)}
 
+    digest = sha256(file.data).digest()  # by which a checkpoint knows its model
+
     def parts() -> Iterator[Message]:
+        nonlocal digest
         yield request_for("Upload", file_name=file.name, temporary=temporary)
         for offset in range(0, len(file.data), PART_BYTES):
             yield request_for("Upload", data=file.data[offset : offset + PART_BYTES])
         for location, path in externals.items():
             yield request_for("Upload", external_file=location)
+            contents = sha256()
             with path.open("rb") as source:
                 while data := source.read(PART_BYTES):
+                    contents.update(data)
                     yield request_for("Upload", data=data)
+            digest = sha256(digest + contents.digest()).digest()
 
-    return [read_signature(function) for function in channel.send("Upload", parts()).functions]
+    functions = channel.send("Upload", parts()).functions
+    return [read_signature(function, digest.hex()) for function in functions]
 
 
 def external_path(file: File, location: str) -> Path:
