@@ -2,7 +2,7 @@
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
 .PHONY: test-onnx exports test-exports soak soak-sanitize
-.PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-tutorial
+.PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-training bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -86,6 +86,9 @@ bench-serving: programs
 bench-sharing: programs
 	+@$(SUBMAKE) bench-programs
 	@$(PYTHON) -m bench.sharing $(ARGS)
+
+bench-training: programs
+	@EXPORTS=$(EXPORTS) $(PYTHON) -m bench.training $(ARGS)
 
 bench-tutorial: programs
 	@$(PYTHON) -m bench.tutorial $(ARGS)

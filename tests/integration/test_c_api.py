@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from harness import BUILD, ROOT, eventually, row_sum_model
+from harness import BUILD, ROOT, assert_near, eventually, parse_model, row_sum_model
 from harness.kept import KeptTensors
 
 LIBRARY = BUILD / "lib/libcompute.so"
@@ -21,14 +21,29 @@ def test_the_manual_shows_its_example_whole():
     assert (ROOT / "docs/examples/row_sum.c").read_text() in (ROOT / "docs/c-api.md").read_text()
 
 
-@pytest.mark.parametrize(("name", "printed"), [("row_sum", "6 15 24"), ("kept_chain", "1 256 6561")])
-def test_the_documented_examples(serve, tmp_path, name, printed):
+def run_example(daemon, tmp_path, name):
     example = ROOT / f"docs/examples/{name}.c"
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{BUILD}/include", f"-L{BUILD}/lib"]
     link = ["-lcompute", f"-Wl,-rpath,{BUILD}/lib"]
     subprocess.run(["cc", example, *flags, *link, "-o", tmp_path / name], check=True)
-    environment = {**os.environ, "COMPUTED_ADDRESS": serve().address, "XDG_CONFIG_HOME": str(tmp_path)}
-    assert subprocess.check_output(tmp_path / name, env=environment, text=True) == printed + "\n"
+    environment = {**os.environ, "COMPUTED_ADDRESS": daemon.address, "XDG_CONFIG_HOME": str(tmp_path)}
+    return subprocess.check_output(tmp_path / name, env=environment, text=True)
+
+
+@pytest.mark.parametrize(("name", "printed"), [("row_sum", "6 15 24"), ("kept_chain", "1 256 6561")])
+def test_the_documented_examples(serve, tmp_path, name, printed):
+    assert run_example(serve(), tmp_path, name) == printed + "\n"
+
+
+def test_the_example_of_training(serve, tmp_path):
+    weights = {"w": np.zeros((1, 1), np.float32), "b": np.zeros(1, np.float32)}
+    daemon = serve(
+        {"line.onnx": parse_model("(float[n,1] x) => (float[n,1] y) { y = Gemm(x, w, b) }", weights)}
+    )
+    assert run_example(daemon, tmp_path, "fit_line") == "loss 0.000\n"
+    x = {"x": np.array([[10], [0]], np.float32)}
+    assert_near(daemon.infer("fitted", x)["y"], [[21.0], [1.0]])
+    assert not daemon.infer("line", x)["y"].any()
 
 
 def test_it_exports_exactly_what_its_header_declares():

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/computectl/progress.h"
@@ -94,13 +95,15 @@ static Status resume(Course *course, Arena *arena)
     const char *name = course->checkpoint.name;
     TRY(file_read(arena, name, SIZE_MAX / 2, &checkpoint));
     Status failure = open_stream(course, checkpoint);
+    if (failure && !strstr(status_message(failure), "checkpoint"))
+        return failure; /* a wrong device, say, is no reason to remove it */
     if (!failure)
         failure = find_position(course);
-    StatusCode code = status_code(failure);
-    if (code != STATUS_INVALID_ARGUMENT && code != STATUS_FAILED_PRECONDITION)
-        return failure;
-    Status refusal = status_error(code, "cannot resume from %s: %s\nTo start afresh, remove that file.", name,
-                                  status_message(failure));
+    if (!failure)
+        return OK;
+    Status refusal =
+        status_error(status_code(failure), "cannot resume from %s: %s\nTo start afresh, remove that file.",
+                     name, status_message(failure));
     status_free(failure);
     return refusal;
 }
