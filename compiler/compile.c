@@ -81,12 +81,10 @@ static Status place_nodes(Compilation *job)
     return OK;
 }
 
-/* An op whose statements are at several sites, or that is differentiated, runs by its body, and by no kernel.
- */
+/* An op whose statements are at several sites runs by its body, and by no kernel. */
 static void choose_kernel_targets(const Compilation *job, Graph *graph)
 {
-    if (job->request->call.gradients.count || job->request->training.kind)
-        return;
+    graph->is_differentiated = job->request->call.gradients.count || job->request->training.kind;
     if (is_at_one_site(job->nodes)) {
         graph->kernel_target = target_name(job, job->node_sites[0]);
         return;

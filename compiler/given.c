@@ -60,6 +60,9 @@ OpSchedules given_sources(Arena *arena, const CompileRequest *request, const cha
 Status given_blocks(Graph *graph, const CompileRequest *request, const OpSchedules *of_ops,
                     const char *target, ScheduleBlocks *out_blocks)
 {
+    /* Differentiation gives stages new readers and takes their sums out, which no stored block foresaw. */
+    if (graph->is_differentiated)
+        return request->schedule.size ? add_file(graph, &request->schedule, target, out_blocks) : OK;
     FOR_EACH (source, of_ops->sources) {
         if (!source->reach || source->reach->is_for_function)
             TRY(add_file(graph, source->file, target, out_blocks));

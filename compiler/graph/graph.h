@@ -33,6 +33,7 @@ typedef struct {
     NodeValues *values; /* NULL unless it is for a dump */
     int stage_ids, unnamed_dims;
     struct NameSet *names;
+    bool is_differentiated; /* set before the import: ops' bodies then win over their kernels */
     bool watches_subgraphs; /* see `Stage.is_watched` */
 } Graph;
 

@@ -165,7 +165,8 @@ static Status refuse_target(const Graph *graph, const Op *op)
 
 Status choose_kernel(const Graph *graph, const Op *op, const Kernel **out_kernel)
 {
-    *out_kernel = graph->kernel_target ? op_find_kernel(op, graph->kernel_target) : NULL;
+    bool needs_body = graph->is_differentiated && op->has_body;
+    *out_kernel = graph->kernel_target && !needs_body ? op_find_kernel(op, graph->kernel_target) : NULL;
     return *out_kernel || op->has_body ? OK : refuse_target(graph, op);
 }
 

@@ -93,3 +93,14 @@ class KeptTensors:
         self, function: str, inputs: Mapping[str, Array | str], **parameters: Parameter
     ) -> dict[str, Any]:
         return outputs_of(self.stub.ModelInfer(call_request(function, inputs, **parameters)))
+
+
+def open_dump(daemon: Daemon, call: Any, **fields: object) -> Any:
+    """The stream of a Dump of that call. Keywords are the other fields of its request."""
+    request, response = (message_classes()[f"compute.v1.Dump{kind}"] for kind in ("Request", "Response"))
+    method = daemon.channel.unary_stream(
+        "/compute.v1.Compute/Dump", request.SerializeToString, response.FromString
+    )
+    message = request(**fields)
+    message.call.ParseFromString(call.SerializeToString())
+    return method(message)

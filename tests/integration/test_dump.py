@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from harness import BUILD, GraphBuilder, eventually, networks, parse_model, random_array, rejected
-from harness.kept import call_request, message_classes
+from harness.kept import call_request, open_dump
 
 OPS = '''
 op twice(x: f32[n]) -> (y: f32[n]) { y[i] = 2 * x[i] }
@@ -195,32 +195,22 @@ def test_what_came_before_a_nan_is_kept(daemon):
     assert len(dump(daemon, "masked", {"x": np.float32([np.inf, 1])}, "--check-numerics")) == 3
 
 
-def open_stream(daemon, call, **fields):
-    request, response = (message_classes()[f"compute.v1.Dump{kind}"] for kind in ("Request", "Response"))
-    method = daemon.channel.unary_stream(
-        "/compute.v1.Compute/Dump", request.SerializeToString, response.FromString
-    )
-    message = request(**fields)
-    message.call.ParseFromString(call.SerializeToString())
-    return method(message)
-
-
 @pytest.mark.parametrize("reference", [False, True])
 def test_the_stream_has_pieces_and_may_be_abandoned(daemon, reference):
     x = random_array(300_000)
-    *pieces, last = open_stream(daemon, call_request("odd", {"x": x}), nodes=[".."], reference=reference)
+    *pieces, last = open_dump(daemon, call_request("odd", {"x": x}), nodes=[".."], reference=reference)
     assert [(piece.node, piece.order, piece.offset) for piece in pieces] == [("..", 2, 0), ("..", 2, 1 << 20)]
     assert b"".join(piece.data for piece in pieces) == (-x).tobytes()
     assert list(last.result.raw_output_contents) == ([] if reference else [(-x).tobytes()])
 
-    stream = open_stream(
+    stream = open_dump(
         daemon, call_request("loop", {"x": x[:3], "n": np.int64(1 << 40)}), reference=reference
     )
     assert next(stream).node == "before"
     stream.cancel()
     eventually(lambda: daemon.query("queue") == [])
     with rejected("UNIMPLEMENTED", "kept tensors"):
-        next(open_stream(daemon, call_request("odd", {"x": x[:2]}, compute_keep=True), reference=reference))
+        next(open_dump(daemon, call_request("odd", {"x": x[:2]}, compute_keep=True), reference=reference))
 
 
 def test_a_wrong_kernel_is_the_first_node_named(daemon):

@@ -47,9 +47,11 @@ static const Expr *mean(const Node *node, const Expr *const *x)
     return expr_div(formula_fold(node, x), number_like(x[0], node->input_count));
 }
 
+/* A zero or a NaN is its own sign. Its floor is the same, and has no gradient. */
 static const Expr *sign(const Expr *x)
 {
-    const Expr *otherwise = expr_select(formula_is_negative(x), number_like(x, -1), x);
+    const Expr *itself = dtype_is_float(x->type) ? expr_unary(EXPR_FLOOR, x) : x;
+    const Expr *otherwise = expr_select(formula_is_negative(x), number_like(x, -1), itself);
     return expr_select(expr_less(number_like(x, 0), x), number_like(x, 1), otherwise);
 }
 

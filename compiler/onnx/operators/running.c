@@ -110,6 +110,49 @@ static Status import_top(Node *node)
     return OK;
 }
 
+static Stage *determinants_of(Node *node, const char *role, DType type, Stage *matrices)
+{
+    int rows = matrices->rank - 2;
+    const Expr *side = matrices->shape[rows + 1];
+    Stage *triangles = node_helper(node, "triangles", dtype_widened(node->type),
+                                   tuple_with(shape_of(matrices), rows, expr_add_by(side, 1)));
+    graph_eliminate(node->graph, triangles, matrices);
+    Stage *result = node_helper(node, role, type, tuple_part(shape_of(matrices), 0, rows));
+    Tuple vars = node_reduction_vars(node, TUPLE(side));
+    const Expr *diagonal = read_at(triangles, tuple_join(axes_of(result), TUPLE(vars.at[0], vars.at[0])));
+    return node_define(node, result, reduce_over(EXPR_MUL, diagonal, vars));
+}
+
+/* For each element, the determinant of the matrix with its row replaced by a 1 in its place. */
+static Stage *cofactors_of(Node *node, Stage *matrices)
+{
+    int rows = matrices->rank - 2;
+    Stage *altered = node_helper(node, "altered", matrices->type,
+                                 tuple_join(shape_of(matrices), tuple_from(shape_of(matrices), rows)));
+    const Expr *const *own = altered->axes + rows, *const *other = own + 2;
+    Tuple place = tuple_join(tuple_part(axes_of(altered), 0, rows), TUPLE(other[0], other[1]));
+    const Expr *unit = expr_cast(matrices->type, expr_equal(own[1], other[1]));
+    node_define(node, altered, expr_select(expr_equal(own[0], other[0]), unit, read_at(matrices, place)));
+    return determinants_of(node, "cofactors", matrices->type, altered);
+}
+
+/* Elimination has no gradient. So it works on a frozen copy, and the cofactors weigh the input's difference
+ * from that copy. This adds nothing to the value, and holds for singular matrices too. */
+static void define_with_gradient(Node *node, Stage *input)
+{
+    Stage *frozen = node_helper(node, "frozen", dtype_widened(node->type), shape_of(input));
+    node_define(node, frozen, read_at(input, axes_of(frozen)))->cancels_out = true;
+    Stage *values = determinants_of(node, "values", frozen->type, frozen),
+          *cofactors = cofactors_of(node, frozen);
+    Stage *result = node_output(node, 0, node->type, shape_of(values));
+    Tuple vars = node_reduction_vars(node, tuple_from(shape_of(input), values->rank));
+    Tuple place = tuple_join(axes_of(result), vars);
+    const Expr *change =
+        expr_mul(read_at(cofactors, place), expr_sub(read_at(input, place), read_at(frozen, place)));
+    node_define(node, result,
+                expr_add(read_at(values, axes_of(result)), reduce_over(EXPR_ADD, change, vars)));
+}
+
 static Status import_determinant(Node *node)
 {
     Stage *input = node->inputs[0];
@@ -117,14 +160,10 @@ static Status import_determinant(Node *node)
     if (rows < 0 || !node_equal(node, input->shape[rows], input->shape[rows + 1]))
         return node_invalid("expected square matrices, got the shape %s",
                             tuple_text(node->arena, shape_of(input)));
-    const Expr *side = input->shape[rows + 1];
-    Stage *triangles = node_helper(node, "triangles", dtype_widened(node->type),
-                                   tuple_with(shape_of(input), rows, expr_add_by(side, 1)));
-    graph_eliminate(node->graph, triangles, input);
-    Stage *result = node_output(node, 0, node->type, tuple_part(shape_of(input), 0, rows));
-    Tuple vars = node_reduction_vars(node, TUPLE(side));
-    const Expr *diagonal = read_at(triangles, tuple_join(axes_of(result), TUPLE(vars.at[0], vars.at[0])));
-    node_define(node, result, reduce_over(EXPR_MUL, diagonal, vars));
+    if (node->graph->is_differentiated && input->rank + 2 <= MAX_RANK)
+        define_with_gradient(node, input);
+    else
+        determinants_of(node, NULL, node->type, input);
     return OK;
 }
 
