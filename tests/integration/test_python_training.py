@@ -86,6 +86,12 @@ def test_two_devices_learn_the_same(start, expected):
         start(devices="cpu:0,cpu:2")
 
 
+def test_mixed_precision_learns_almost_the_same(start, expected):
+    with start(precision="mixed") as trainer:
+        trainer.fit(X, LABELS, **FIT)
+        assert 0 < np.abs(weights_of(trainer) - expected).max() < 0.05
+
+
 def test_single_steps_of_sgd(start):
     settings, targets = {"optimizer": "sgd", "loss": "mse", "momentum": 0.5}, np.ascontiguousarray(X[:, 3:])
     weights, velocity = W, 0
@@ -135,7 +141,7 @@ def test_a_nan_overwrites_nothing(start, tmp_path):
 
 
 def before_request(monkeypatch, number, action):
-    """With a checkpoint after every request, each has one batch, and so an epoch has seven."""
+    """The first few requests have one batch each, and so do all if each is followed by a checkpoint."""
     make_request, made = Examples.request, []
 
     def watched(*arguments, **settings):
