@@ -1,6 +1,7 @@
 /* The life of a station's worker. */
 #include "daemon/fleet/station.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -265,6 +266,15 @@ static void on_alarm(void *context)
 bool station_is_up(const Station *station)
 {
     return !station->down_reason && !station->is_drained;
+}
+
+bool station_shares_core(const Station *station)
+{
+    int core = sched_getcpu();
+    for (int i = 0; !target_is_gpu(&station->info.target) && i < station->info.unit_count; i++)
+        if (station->info.units[i] == core)
+            return true;
+    return false;
 }
 
 bool station_is_draining(const Station *station)

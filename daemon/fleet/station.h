@@ -79,6 +79,9 @@ void station_close(Station *station);
 /* Whether it takes new runs. One whose worker is being replaced does. */
 bool station_is_up(const Station *station);
 
+/* Whether its worker computes on the core that the caller is on now. */
+bool station_shares_core(const Station *station);
+
 /* Whether it is drained, but can still finish requests that were accepted before. */
 bool station_is_draining(const Station *station);
 

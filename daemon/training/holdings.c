@@ -179,10 +179,12 @@ int64_t board_area_offset(const Training *training, int part)
     return end;
 }
 
+/* Only a step's first runs can need a larger area, so nothing else on the board is still wanted. */
 static Status move_shared(Training *training)
 {
-    memcpy(training->new_board->memory.data, training->board->memory.data,
-           (size_t)board_area_offset(training, 0));
+    int64_t offset = board_learned_offset(training, training->side);
+    memcpy((char *)training->new_board->memory.data + offset, (char *)training->board->memory.data + offset,
+           (size_t)training->learned_bytes);
     return OK;
 }
 

@@ -140,16 +140,23 @@ static Status submit_segment(Replica *replica, const Segment *segment)
 
 static Status finish_segment(Training *training);
 
+/* A worker that wakes on the daemon's own core takes it for milliseconds, so that one is told last. */
 static Status run_segment(Training *training)
 {
-    Phase *next = training->step.then;
+    Replica *order[MAX_DEVICES];
+    int count = 0;
     FOR_EACH (replica, training->replicas) {
-        if (runs_include(replica) && segment_of(replica) && !training->failure) {
-            TRY(submit_segment(replica, segment_of(replica)));
-            next = finish_segment;
+        if (!runs_include(replica) || !segment_of(replica))
+            continue;
+        order[count++] = replica;
+        if (count > 1 && station_shares_core(order[count - 2]->station)) {
+            order[count - 1] = order[count - 2];
+            order[count - 2] = replica;
         }
     }
-    return training_then(training, next);
+    for (int i = 0; i < count && !training->failure; i++)
+        TRY(submit_segment(order[i], segment_of(order[i])));
+    return training_then(training, count ? finish_segment : training->step.then);
 }
 
 static Status finish_segment(Training *training)

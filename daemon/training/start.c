@@ -10,6 +10,9 @@
 #include "daemon/training/holdings.h"
 #include "daemon/training/settings.h"
 
+/* A board with many weights is slow to move, so it starts with some room for batches. */
+enum { WEIGHTS_PER_AREA = 16 };
+
 /* ---- Filling the image, on another thread ---- */
 
 static bool is_same_tensor(const StateTensor *a, const StateTensor *b)
@@ -124,7 +127,8 @@ static Status await_checkpoint(Training *training)
 {
     if (training->file.done < training->file.bytes.size)
         return training_read(training, take_piece);
-    return board_reserve(training, 0, make_image);
+    int64_t likely_area = training_is_divided(training) ? training->learned_bytes / WEIGHTS_PER_AREA : 0;
+    return board_reserve(training, likely_area, make_image);
 }
 
 static Status take_piece(Training *training)

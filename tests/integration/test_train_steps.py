@@ -39,7 +39,35 @@ DROPPED = parse_model(
     "(float[n, 64] x) => (float[n, 64] y) { s = Mul(x, w)\n y = Dropout(s, ratio) }",
     {"w": np.ones(64, np.float32), "ratio": np.float32(0.25)},
 )
-MODELS = {"dense.onnx": DENSE, "normed.onnx": NORMED, "dropped.onnx": DROPPED}
+LINEAR_WEIGHTS = {"w": random_array(5, 3)}
+LINEAR = parse_model("(float[n, 5] x) => (float[n, 3] y) { y = MatMul(x, w) }", LINEAR_WEIGHTS)
+
+FIXED = {"scales": np.float32([1, 1, 2, 2]), "ratio": np.float32(0.2)}
+RESIDUAL = parse_model(
+    """(float[n, 3, 6, 6] x) => (float[n, 3] y) {
+      c1 = Conv<pads=[1, 1, 1, 1]>(x, k1)
+      z1 = BatchNormalization(c1, g, b, mean1, variance1)
+      r1 = Relu(z1)
+      c2 = Conv<pads=[1, 1, 1, 1]>(r1, k2)
+      z2 = BatchNormalization(c2, g, b, mean2, variance2)
+      s = Add(z2, r1)
+      u = Resize(s, , scales)
+      d = Dropout(u, ratio)
+      p = GlobalAveragePool(d)
+      f = Flatten(p)
+      h = MatMul(f, w)
+      y = BatchNormalization(h, g3, b3, mean, variance) }""",
+    {"k1": random_array(16, 3, 3, 3), "k2": random_array(16, 16, 3, 3), "w": random_array(16, 3)}
+    | {name: np.ones(16, np.float32) for name in ("g", "b", "mean1", "variance1", "mean2", "variance2")}
+    | {"g3": NORMED_WEIGHTS["g"], "b3": NORMED_WEIGHTS["b"], **STATISTICS, **FIXED},
+)
+MODELS = {
+    "dense.onnx": DENSE,
+    "normed.onnx": NORMED,
+    "dropped.onnx": DROPPED,
+    "linear.onnx": LINEAR,
+    "residual.onnx": RESIDUAL,
+}
 
 X, CLASSES, TARGETS = random_array(17, 5), random_array(17, dtype=np.int64) % 3, random_array(17, 3)
 
@@ -75,7 +103,11 @@ def assert_weights(stream, expected, tolerance=2e-4):
 
 @pytest.mark.parametrize(
     "devices",
-    [["cpu:0"], TWO, ["opencl:0"], pytest.param([*TWO, "opencl:0"], marks=pytest.mark.long)],
+    [
+        ["cpu:0"],
+        TWO,
+        *(pytest.param(names, marks=pytest.mark.long) for names in (["opencl:0"], [*TWO, "opencl:0"])),
+    ],
     ids="+".join,
 )
 def test_adam_and_cross_entropy(daemon, devices):
@@ -140,6 +172,22 @@ def test_batch_normalization_measures_the_whole_batch(daemon, devices):
         )
 
 
+@pytest.mark.long
+def test_a_residual_network_learns_the_same_on_two_devices(daemon):
+    x, results = random_array(11, 3, 6, 6), []
+    for devices in (["cpu:0"], TWO):
+        with train(daemon, "residual", devices, learning_rate=0.1, momentum=0.9, **SGD) as stream:
+            losses = [
+                step.loss for _ in range(3) for step in stream.steps({"x": x}, CLASSES[:11], batch_size=8)
+            ]
+            results.append((losses, stream.weights()))
+    (losses, weights), (other_losses, other_weights) = results
+    assert other_losses == pytest.approx(losses, 1e-3)
+    for tensor in RESIDUAL.graph.initializer:
+        assert_near(other_weights[tensor.name], weights[tensor.name], 1e-3, tensor.name)
+        assert (weights[tensor.name].tobytes() == tensor.raw_data) == (tensor.name in FIXED)
+
+
 def kept_by_dropout(daemon, devices, seed):
     """How many of 40 rows each column keeps, in two steps. The gradient counts them."""
     ones, counts = np.ones((40, 64), np.float32), []
@@ -193,15 +241,15 @@ def test_a_larger_batch_keeps_the_shared_weights(daemon):
 )
 def test_f16_lowers_its_loss_scale_until_the_gradients_fit(daemon, devices):
     targets = TARGETS * 200
-    reference = NumpyTrainer(DENSE_WEIGHTS, 1e-3, momentum=0)
-    with train(daemon, "dense", devices, precision="mixed", learning_rate=1e-3, **SGD, **SQUARED) as stream:
+    reference = NumpyTrainer(LINEAR_WEIGHTS, 1e-3, momentum=0)
+    with train(daemon, "linear", devices, precision="mixed", learning_rate=1e-3, **SGD, **SQUARED) as stream:
         skipped = 0
         while stream.steps({"x": X}, targets)[0].skipped:
-            assert_weights(stream, DENSE_WEIGHTS, 0)
+            assert_weights(stream, LINEAR_WEIGHTS, 0)
             skipped += 1
         assert 0 < skipped < 10
-        reference.step(lambda w: np.mean((dense(w, X) - targets) ** 2))
-        for name, value in DENSE_WEIGHTS.items():
+        reference.step(lambda w: np.mean((X @ w["w"] - targets) ** 2))
+        for name, value in LINEAR_WEIGHTS.items():
             assert_near(
                 stream.weights()[name] - value, np.float32(reference.weights[name] - value), 1e-2, name
             )
