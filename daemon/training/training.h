@@ -130,7 +130,7 @@ void training_enter(Training *training, Phase *phase);
 /* An errand is counted before it starts, and may come back at once. The second consumes `failure`, and
  * outside a phase the training may be gone when it returns. */
 void training_expect(Training *training);
-void training_arrive(void *training, Status failure);
+void training_arrive(void *owner, Status failure);
 
 /* These end a phase. The first names the next one, and the second does so after a job on another thread. */
 MUST_USE Status training_then(Training *training, Phase *next);

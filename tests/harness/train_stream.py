@@ -101,7 +101,7 @@ class NumpyTrainer:
         rises = [
             loss(self.weights | {name: value + d}) - loss(self.weights | {name: value - d}) for d in nudges
         ]
-        return np.reshape(rises, value.shape) / (2 * nudge)
+        return np.asarray(np.reshape(rises, value.shape) / (2 * nudge))
 
     def _change(self, name: str, gradient: Array) -> Any:
         if self.momentum is not None:

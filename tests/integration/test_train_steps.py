@@ -126,6 +126,16 @@ def test_adam_and_cross_entropy(daemon, devices):
         assert stream.finish() == []
 
 
+@pytest.mark.long
+def test_the_mock_card(serve_on_gpu):
+    reference = NumpyTrainer(DENSE_WEIGHTS, 0.05)
+    with train(serve_on_gpu("mock", {"dense.onnx": DENSE}), "dense", [], learning_rate=0.05) as stream:
+        for _ in range(2):
+            stream.steps({"x": X}, CLASSES)
+            reference.step(lambda w: cross_entropy(dense(w, X), CLASSES))
+        assert_weights(stream, reference.weights)
+
+
 def test_momentum_and_squared_error_at_changing_rates(daemon):
     reference = NumpyTrainer(DENSE_WEIGHTS, 0, momentum=0.8)
     with train(daemon, "dense", learning_rate=0.1, momentum=0.8, **SGD, **SQUARED) as stream:

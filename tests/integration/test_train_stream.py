@@ -191,6 +191,37 @@ def test_a_killed_worker_calls_for_a_checkpoint(root, devices):
         assert stream.steps(X, LABELS) == expected
 
 
+def test_a_drained_device_calls_for_a_checkpoint(root):
+    with stream_of(root).start("linear", devices=["cpu:1"]) as stream:
+        root.computectl("drain", "cpu:1")
+        with rejected("UNAVAILABLE", "cpu:1 is down"):
+            stream.steps(X, LABELS)
+    root.computectl("resume", "cpu:1")
+
+
+def test_a_reload_that_takes_its_device_ends_it(root):
+    with stream_of(Member(root.daemon, "alice")).start("linear") as stream:
+        root.daemon.configure(clients=CLIENTS | entries(alice={"devices": ["cpu:0"]}))
+        root.computectl("reload")
+        with rejected("NOT_FOUND", "cpu:0"):
+            stream.receive()
+    root.daemon.configure(clients=CLIENTS)
+    root.computectl("reload")
+
+
+@pytest.mark.long
+def test_a_step_is_bound_by_max_run_time(serve):
+    """This one would take some 500 billion operations."""
+    model = parse_model(
+        """(float[n, 4] x) => (float[n, 4] y) {
+          h = Mul(x, w)\n t = Transpose(h)\n a = MatMul(h, t)\n b = MatMul(a, a)\n y = MatMul(b, x) }""",
+        {"w": random_array(4)},
+    )
+    daemon = serve({"slow.onnx": model}, limits={"max_run_time": "200ms"})
+    with TrainStream(daemon.channel).start("slow") as stream, rejected("DEADLINE_EXCEEDED", "max_run_time"):
+        stream.steps({"x": random_array(4400, 4)}, np.zeros(4400, np.int32))
+
+
 def test_a_stopping_daemon_ends_it(serve):
     daemon = serve({"linear.onnx": linear(3)})
     with TrainStream(daemon.channel).start("linear") as stream, rejected("UNAVAILABLE", "stopping"):
