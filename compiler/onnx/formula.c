@@ -64,6 +64,11 @@ const Expr *formula_with_sign(const Expr *size, const Expr *x)
     return expr_select(formula_is_negative(x), expr_unary(EXPR_NEG, size), size);
 }
 
+const Expr *formula_size(const Expr *x)
+{
+    return formula_with_sign(x, x);
+}
+
 /* The signs are tested first, so that dividing one size by another needs no guard on the remainder. */
 const Expr *formula_divide(const Expr *a, const Expr *b)
 {

@@ -21,6 +21,8 @@ const Expr *formula_hash(const Expr *x);
 
 /* `size`, negated where `x` is negative. */
 const Expr *formula_with_sign(const Expr *size, const Expr *x);
+/* The absolute value, for an odd function to take. Its slope at 0 is 1, so the function keeps its own. */
+const Expr *formula_size(const Expr *x);
 
 /* ONNX's division, which rounds integers towards zero. */
 const Expr *formula_divide(const Expr *a, const Expr *b);

@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
+from harness import random_array
 from harness.slopes import Case, Variable
 
 
@@ -32,6 +33,10 @@ def like(values):
     return case("CastLike", values, x(1))
 
 
+def filters(count, channels):
+    return like(random_array(count, channels, 3, 3) / (3 * channels**0.5))
+
+
 def codes(*shape):
     return (np.arange(np.prod(shape)) * 7 % 11).astype(np.int8).reshape(shape)
 
@@ -39,6 +44,7 @@ def codes(*shape):
 IMAGE, MATRIX, BLOCK, ROW = x(2, 4, 6, 7), x(3, 5), x(2, 3, 4), x(5)
 SPATIAL = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
 SEQUENCE = case("SequenceConstruct", MATRIX, MATRIX)
+FILTERS = filters(32, 32)
 PLACES = [[2, 0, -1, 2, 1], [2, 1, 0, 0, 1]]
 
 LANGUAGE = """
@@ -113,6 +119,21 @@ CASES = {
         case("Dropout", MATRIX),
         case("Dropout", x(19), 0.5, True, seed=3),
     ],
+    "extremes": [
+        *each("Erf Tanh Tan Atan Asin Acos Sinh Cosh Asinh Atanh", x(5, low=-0.9, high=0.9, zeros=1)),
+        *each("Sigmoid Swish HardSwish Softplus Mish Softsign Gelu Celu", x(19, low=-150, high=150, zeros=1)),
+        *each("Tanh Atan Asinh Elu Selu Softmax LogSoftmax", x(19, low=-150, high=150)),
+        case("Gelu", x(19, low=-150, high=150, zeros=1), approximate="tanh"),
+        case("Pow", x(5, zeros=1), 4),
+        case("Mod", x(5, zeros=1), positive(5), fmod=1),
+        case("ReduceLogSumExp", x(3, 5, low=-150, high=150), [1]),
+        case("Softmax", case("Add", MATRIX, like([0, -np.inf, 0, 0, -np.inf]))),
+        case("MatMul", x(3, 0), x(0, 2)),
+        case("MatMul", x(1, 1), x(1, 5)),
+        case("Gather", x(3, 2), np.zeros(0, np.int64)),
+        case("Conv", x(0, 2, 3, 3), x(1, 2, 3, 3), x(1)),
+        case("Det", x(2, 1, 1)),
+    ],
     "reductions": [
         *each("ReduceSum ReduceProd ReduceMax ReduceMin ReduceMean", BLOCK, [0, 2]),
         *each("ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSumExp", BLOCK, [1], keepdims=0),
@@ -152,6 +173,13 @@ CASES = {
         case("ConvTranspose", x(1, 4, 3, 4), x(4, 3, 2, 3), group=2, strides=[2, 3], dilations=[1, 2]),
         case("ConvTranspose", x(2, 2, 5), x(2, 3, 3)),
         case("Col2Im", x(1, 8, 12), [5, 5], [2, 2], strides=[2, 1], pads=[1, 0, 0, 0]),
+    ],
+    "layers": [
+        case("Conv", case("MaxPool", case("Relu", case("Conv", x(2, 32, 16, 16), FILTERS, pads=[1] * 4)),
+                          kernel_shape=[3, 3], strides=[2, 2]), x(48, 32, 3, 3, low=-0.1, high=0.1)),
+        case("Conv", case("Tanh", case("Conv", x(1, 32, 9, 9), filters(32, 1), group=32, strides=[2, 2])),
+             filters(32, 8), group=4, pads=[1] * 4),
+        case("MatMul", case("Softmax", case("MatMul", small(2, 40, 32), small(2, 32, 50))), x(2, 50, 32)),
     ],
     "pools": [
         *each("MaxPool AveragePool LpPool", IMAGE, **SPATIAL),

@@ -25,8 +25,11 @@ kernel opaque on cpu """ for (long i = 0; i < n; i++) y[i] = 3 * x[i]; """
 
 
 def runs():
+    """PoCL takes half a second over each kernel, so only a few families run there in every form."""
     for run in itertools.product(["cpu", "opencl"], CASES, FORMS):
-        if run[1] != "f16_only" or run[2] == "f16":
+        backend, family, form = run
+        has_every_form = backend == "cpu" or family in ("transposed_convolutions", "products", "structures")
+        if form == "f16" if family == "f16_only" else form == "f32" or has_every_form:
             yield pytest.param(*run, marks=[] if run in SAMPLE else [pytest.mark.long])
 
 
@@ -43,8 +46,9 @@ def cpu(serve_for_module):
 
 
 @pytest.fixture(scope="module")
-def opencl(serve_on_gpu):
-    return serve_on_gpu("opencl", {"language.op": LANGUAGE})
+def opencl(serve_for_module):
+    hasty = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable", "POCL_WORK_GROUP_METHOD": "loops"}
+    return serve_for_module({"language.op": LANGUAGE}, devices=[{"backend": "opencl"}], environment=hasty)
 
 
 @pytest.mark.parametrize(("backend", "family", "form"), list(runs()))

@@ -15,7 +15,7 @@ static const Expr *modulo(const Node *node, const Expr *const *x)
     if (!node_integer(node, "fmod", 0))
         return expr_mod(x[0], x[1]);
     if (dtype_is_float(node->type))
-        return formula_with_sign(expr_mod(expr_unary(EXPR_ABS, x[0]), expr_unary(EXPR_ABS, x[1])), x[0]);
+        return formula_with_sign(expr_mod(formula_size(x[0]), expr_unary(EXPR_ABS, x[1])), x[0]);
     const Expr *floored = expr_mod(x[0], x[1]);
     const Expr *is_right = expr_or(expr_equal(formula_is_negative(x[0]), formula_is_negative(x[1])),
                                    expr_equal(floored, number_like(floored, 0)));

@@ -38,10 +38,10 @@ static const Expr *small_arctangent(const Expr *t)
 
 static const Expr *arctangent(const Expr *x)
 {
-    const Expr *size = expr_unary(EXPR_ABS, x);
-    const Expr *angle = small_arctangent(expr_min(size, formula_reciprocal(size)));
+    const Expr *size = formula_size(x), *is_steep = expr_less(number_like(x, 1), size);
+    const Expr *angle = small_arctangent(expr_select(is_steep, formula_reciprocal(size), size));
     const Expr *complement = expr_sub(number_like(x, M_PI_2), angle);
-    return formula_with_sign(expr_select(expr_less(number_like(x, 1), size), complement, angle), x);
+    return formula_with_sign(expr_select(is_steep, complement, angle), x);
 }
 
 static const Expr *arcsine(const Expr *x)
@@ -76,7 +76,7 @@ static const Expr *unless_large(const Expr *x, const Expr *value)
 
 static const Expr *area_sine(const Expr *x)
 {
-    const Expr *size = expr_unary(EXPR_ABS, x), *square = formula_square(x);
+    const Expr *size = formula_size(x), *square = formula_square(x);
     const Expr *root_less_one = expr_div(square, plus(expr_unary(EXPR_SQRT, plus(square, 1)), 1));
     return formula_with_sign(unless_large(size, formula_log1p(expr_add(size, root_less_one))), x);
 }
