@@ -33,6 +33,7 @@ Status function_create(Snapshot *snapshot, Bytes encoded_signature, Snapshots ca
     Function *function = function_retain(NEW_OWNED(Function));
     Arena *arena = &function->arena;
     function->kind = snapshot->kind;
+    function->devices = ANY_DEVICE;
     function->snapshot = snapshot_retain(snapshot);
     function->hash = snapshot->hash;
     if (function->kind == FUNCTION_OP)
@@ -116,5 +117,6 @@ void function_release(Function *function)
     FOR_EACH (callee, function->callees)
         snapshot_release(*callee);
     snapshot_release(function->snapshot);
+    model_release(function->model);
     owned_free(function);
 }

@@ -5,6 +5,7 @@
 #include "daemon/compile/task.h"
 #include "daemon/functions/batch_history.h"
 #include "daemon/functions/snapshot.h"
+#include "daemon/repository/model.h"
 
 typedef struct {
     uint64_t count, nanoseconds;
@@ -18,7 +19,8 @@ typedef struct {
     Tally success, fail, queue, input, infer, output;
     ExecutionTallies executions[MAX_BATCH_REQUESTS + 1]; /* by how many requests they answered */
     int64_t times[MAX_DEVICES];                          /* of the latest runs on each device; 0 for none */
-    int64_t last_inference;                              /* as `clock_calendar` */
+    uint64_t rows;          /* answered; a request is one unless its model batches */
+    int64_t last_inference; /* as `clock_calendar` */
 } FunctionStatistics;
 
 typedef struct {
@@ -31,6 +33,11 @@ typedef struct {
     Signature signature;
     Bytes encoded_signature;
     bool calls_uploaded_kernels; /* a callee is an upload with hand-written kernels */
+
+    Model *model;         /* NULL unless it has a config.pbtxt, which has narrowed the signature */
+    DeviceChoice devices; /* that it may run on */
+    bool is_composite;    /* its snapshot is a graph of ours, with other snapshots inside */
+    bool is_cold;         /* its warm-up has yet to end */
 
     bool retired; /* no name leads to it any more */
     FunctionStatistics statistics;
