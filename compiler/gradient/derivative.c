@@ -1,5 +1,6 @@
 #include "compiler/gradient/derivative.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "compiler/graph/procedure.h"
@@ -66,6 +67,14 @@ static const Expr *through_power(const Expr *node, int side, const Expr *outer)
     return zero_with(power, expr_mul(outer, expr_mul(power, lowered)));
 }
 
+/* A device's tanh may stop a last bit short of 1, and a large factor would turn that into a slope. */
+static const Expr *slope_of_tanh(const Expr *node)
+{
+    const Expr *slope = expr_sub(number(node, 1), expr_mul(node, node));
+    const Expr *noise = number(node, 4 * (node->type == DTYPE_F64 ? DBL_EPSILON : FLT_EPSILON));
+    return expr_select(expr_less(slope, noise), number(node, 0), slope);
+}
+
 /* The adjoint of an operand, given that of its node. NULL where the node is flat. */
 static const Expr *through(const Chain *chain, const Expr *node, int side, const Expr *outer)
 {
@@ -84,7 +93,7 @@ static const Expr *through(const Chain *chain, const Expr *node, int side, const
     case EXPR_SQRT: return zero_with(outer, expr_div(outer, expr_add(node, node)));
     case EXPR_EXP: return zero_with(outer, expr_mul(outer, node));
     case EXPR_LOG: return zero_with(outer, expr_div(outer, a));
-    case EXPR_TANH: return expr_mul(outer, expr_sub(number(a, 1), expr_mul(node, node)));
+    case EXPR_TANH: return expr_mul(outer, slope_of_tanh(node));
     case EXPR_ERF:
         return expr_mul(expr_mul(outer, number(a, M_2_SQRTPI)),
                         expr_unary(EXPR_EXP, negated(expr_mul(a, a))));
