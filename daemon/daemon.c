@@ -123,6 +123,7 @@ static void open_everything(Daemon *daemon)
     compile_pool_open(&daemon->compiles, &daemon->loop, &daemon->config);
     fleet_open(&daemon->fleet, &daemon->loop, &daemon->config.limits, daemon->devices);
     client_table_open(&daemon->clients, &daemon->config, &daemon->fleet);
+    daemon->loans = (Loans){.loop = &daemon->loop};
     plan_cache_open(&daemon->plans, &daemon->compiles, &daemon->fleet);
     registry_open(&daemon->registry, &daemon->loop, &daemon->plans, &daemon->clients,
                   daemon->config.state_dir);
@@ -155,6 +156,7 @@ static Status serve(Daemon *daemon)
     rpc_server_run_loop(daemon->server);
     rpc_server_free(daemon->server);
     book_close(&daemon->book);
+    loans_free(&daemon->loans);
     client_table_close(&daemon->clients);
     return failure;
 }

@@ -1,6 +1,7 @@
 /* All the serving state. One thread, the libuv loop's, owns it. */
 #pragma once
 
+#include "daemon/clients/loans.h"
 #include "daemon/clients/table.h"
 #include "daemon/functions/registry.h"
 #include "daemon/reload.h"
@@ -19,6 +20,7 @@ typedef struct Daemon {
     CompilePool compiles;
     Fleet fleet;
     ClientTable clients;
+    Loans loans;
     PlanCache plans;
     Registry registry;
     Book book;

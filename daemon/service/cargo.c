@@ -18,6 +18,13 @@ static char *place_in_region(const Execution *execution, int slot)
     return (char *)execution->region->memory.data + execution->offsets[slot];
 }
 
+Tensor cargo_input(const Execution *execution, int place)
+{
+    Tensor tensor = execution->invocation.inputs[place];
+    tensor.data = place_in_region(execution, place);
+    return tensor;
+}
+
 Tensor execution_output(const Execution *execution, int place)
 {
     Tensor tensor = execution->slots[output_slot(execution, place)];

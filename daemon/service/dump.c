@@ -128,6 +128,8 @@ Status handle_dump(void *context, RpcCall *call, const RpcMessage *request)
     TRY(read_globs(message, &invocation->dump_globs));
     if (invocation->home)
         return status_error(STATUS_UNIMPLEMENTED, "a dump cannot use or make kept tensors; send their data");
+    if (invocation->routes.owner.client || invocation->routes.outputs.count)
+        return status_error(STATUS_UNIMPLEMENTED, "a dump cannot use shared memory or classification");
     invocation->dumps = true;
     invocation->fuse = false;
     dump->stream = (DumpStream){call, invocation->caller->function, .globs = invocation->dump_globs};

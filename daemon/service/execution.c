@@ -6,6 +6,7 @@
 #include "daemon/service/batch.h"
 #include "daemon/service/cargo.h"
 #include "daemon/service/driver.h"
+#include "daemon/service/ferry.h"
 #include "daemon/service/outcome.h"
 
 const Program *execution_program(const Execution *execution)
@@ -35,7 +36,7 @@ static void end(Execution *original, Status failure, const ProtobufCMessage *res
 {
     reservation_end(&original->daemon->fleet, &original->reservation);
     Execution execution = *original;
-    int64_t ended_at = clock_now();
+    int64_t ended_at = clock_now() - execution.output_time;
     bool succeeded = !failure;
     if (succeeded && !execution.on_ended)
         rpc_reply(execution.call, response);
@@ -79,12 +80,14 @@ static void end_if_failed(Execution *execution, Status failure)
         end(execution, failure, NULL);
 }
 
-/* Between turns of the loop, an execution is always held, or waiting for a plan or a run. */
+/* Between turns of the loop, an execution is always held, or waiting for a plan, a ferry or a run. */
 void execution_interrupt(Execution *execution, Status reason)
 {
     if (execution->query.awaited) {
         plan_cache_withdraw(&execution->daemon->plans, &execution->query);
         end_if_failed(execution, reason);
+    } else if (execution->ferry) {
+        ferry_interrupt(execution, reason);
     } else if (execution->hold.since) {
         end_if_failed(execution, reason);
     } else if (execution->batching.batch) {
@@ -271,6 +274,11 @@ void execution_repeat(Execution *execution, int repeats)
     end_if_failed(execution, driver_start(execution));
 }
 
+static void on_inputs_ferried(Execution *execution, Status failure)
+{
+    end_if_failed(execution, failure ? failure : driver_start(execution));
+}
+
 /* The region is shared by all clients, so none of it is taken for a request that cannot run. */
 static Status run_planned(Execution *execution)
 {
@@ -285,7 +293,10 @@ static Status run_planned(Execution *execution)
     }
     TRY(over_quota);
     TRY(cargo_load(execution));
-    return driver_start(execution);
+    if (!ferry_has_inputs(execution))
+        return driver_start(execution);
+    ferry_inputs(execution, on_inputs_ferried);
+    return OK;
 }
 
 static void on_planned(void *owner, Status failure)

@@ -43,6 +43,8 @@ struct Execution {
     int64_t **segment_offsets;
     Region *region;
     int64_t region_bytes;
+    struct Ferry *ferry; /* that is moving its tensors now, or has moved its outputs */
+    bool has_ferried_inputs;
 
     /* For a function in several parts */
     Carried carried;
@@ -70,7 +72,7 @@ struct Execution {
         uint64_t kind;       /* see `RequestKind`; 0 unless others were waiting at its turn */
         int64_t rows;
     } batching;
-    int64_t arrived_at, input_time, held_time;
+    int64_t arrived_at, input_time, held_time, output_time;
 };
 
 /* From here on the execution ends the call. */
@@ -89,7 +91,8 @@ void execution_repeat(Execution *execution, int repeats);
 /* The same, by the plan for another task, which must have the same call and target. */
 void execution_run_task(Execution *execution, CompileTask task, int repeats);
 
-/* Fails it with `reason`, now or once its run has stopped. It must be held, or waiting for a plan or a run.
+/* Fails it with `reason`, now or once its run has stopped. It must be held, or waiting for a plan, a ferry or
+ * a run.
  */
 void execution_interrupt(Execution *execution, Status reason);
 

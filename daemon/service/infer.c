@@ -1,10 +1,43 @@
 /* ModelInfer. */
 #include "daemon/service/infer.h"
 
+#include "daemon/service/ferry.h"
 #include "daemon/service/handover.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
 #include "proto/parameters.h"
+
+typedef Inference__ModelInferResponse__InferOutputTensor WireOutput;
+
+static void describe_output(Arena *arena, const char *datatype, int rank, const int64_t *shape,
+                            WireOutput *output)
+{
+    output->datatype = wire_text(datatype);
+    output->n_shape = (size_t)rank;
+    output->shape = arena_copy(arena, shape, rank * sizeof *shape);
+}
+
+/* Gives its raw contents, which are empty if it is kept or in shared memory. */
+static ProtobufCBinaryData add_output(Arena *arena, const Execution *execution, int place, WireOutput *output)
+{
+    const Route *route = routes_find_output(&execution->invocation.routes, place);
+    output->name = utf8_for_reply(arena, execution->invocation.signature.outputs.items[place].name);
+    if (route && route->classes) {
+        const Classes *classes = ferry_classes(execution, route);
+        describe_output(arena, "BYTES", classes->rank, classes->shape, output);
+        return (ProtobufCBinaryData){classes->strings.size, (uint8_t *)classes->strings.data};
+    }
+    Tensor tensor = execution_output(execution, place);
+    describe_output(arena, dtype_wire_name(tensor.type), tensor.rank, tensor.shape, output);
+    if (route) {
+        WIRE_REPEAT(arena, output, parameters, &inference__infer_parameter_entry__descriptor, 2);
+        wire_set_string(arena, output->parameters[0], REGION_PARAMETER, route->loan_name);
+        wire_set_integer(arena, output->parameters[1], REGION_SIZE_PARAMETER, tensor_bytes(&tensor));
+    }
+    if (route || !tensor.data)
+        return (ProtobufCBinaryData){0};
+    return (ProtobufCBinaryData){(size_t)tensor_bytes(&tensor), tensor.data};
+}
 
 static void add_outputs(Arena *arena, const Execution *execution, Inference__ModelInferResponse *response)
 {
@@ -14,18 +47,9 @@ static void add_outputs(Arena *arena, const Execution *execution, Inference__Mod
                 count);
     response->n_raw_output_contents = (size_t)count;
     response->raw_output_contents = NEW_ARRAY(arena, ProtobufCBinaryData, count);
-    for (int i = 0; i < count; i++) {
-        int place = invocation->outputs.items[i];
-        Tensor tensor = execution_output(execution, place);
-        Inference__ModelInferResponse__InferOutputTensor *output = response->outputs[i];
-        output->name = utf8_for_reply(arena, invocation->signature.outputs.items[place].name);
-        output->datatype = wire_text(dtype_wire_name(tensor.type));
-        output->n_shape = (size_t)tensor.rank;
-        output->shape = arena_copy(arena, tensor.shape, tensor.rank * sizeof *tensor.shape);
-        if (tensor.data)
-            response->raw_output_contents[i] =
-                (ProtobufCBinaryData){(size_t)tensor_bytes(&tensor), tensor.data};
-    }
+    for (int i = 0; i < count; i++)
+        response->raw_output_contents[i] =
+            add_output(arena, execution, invocation->outputs.items[i], response->outputs[i]);
 }
 
 static void add_parameters(Arena *arena, const Execution *execution, Inference__ModelInferResponse *response)
@@ -69,12 +93,24 @@ Inference__ModelInferResponse infer_response(const Execution *execution)
     return response;
 }
 
-static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
+static void answer(Execution *execution, Status failure)
 {
-    (void)reply;
+    if (failure) {
+        execution_fail(execution, failure);
+        return;
+    }
     Inference__ModelInferResponse response = infer_response(execution);
     execution_keep_outputs(execution);
     execution_reply(execution, &response.base);
+}
+
+static void reply_with_outputs(Execution *execution, const WorkerReply *reply)
+{
+    (void)reply;
+    if (execution->invocation.routes.outputs.count)
+        ferry_outputs(execution, answer);
+    else
+        answer(execution, OK);
 }
 
 Status handle_model_infer(void *context, RpcCall *call, const RpcMessage *request)

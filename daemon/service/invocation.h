@@ -5,7 +5,7 @@
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/fleet/placement.h"
-#include "proto/inference.pb-c.h"
+#include "daemon/service/routes.h"
 
 typedef Inference__ModelInferRequest InferRequest;
 
@@ -36,11 +36,12 @@ typedef struct {
     const char *version;
 
     /* In the signature's order, and then the float attributes. An input has data if it is small or came
-     * typed; otherwise see `raw`. */
+     * typed; otherwise see `raw` and `routes`. */
     Tensor *inputs;
     RpcSpan *raw;
     Attribute *attributes; /* in the signature's order; one that was not given has no name */
     LIST(int) outputs;     /* the places in the signature of those that are wanted */
+    Routes routes;         /* of the inputs, only those that have yet to be read */
 
     LIST(InputHandle) handles; /* the inputs that are kept tensors */
     LIST(KeepChoice) keeps;

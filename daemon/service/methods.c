@@ -26,6 +26,12 @@ const RpcMethod service_methods[] = {
     INFERENCE(ModelConfig, model_config, RPC_UNARY, 0, CLIENT),
     INFERENCE(ModelStatistics, model_statistics, RPC_UNARY, 0, CLIENT),
     INFERENCE(RepositoryIndex, repository_index, RPC_UNARY, 0, CLIENT),
+    INFERENCE(SystemSharedMemoryStatus, system_shared_memory_status, RPC_UNARY, 0, CLIENT),
+    INFERENCE(SystemSharedMemoryRegister, system_shared_memory_register, RPC_UNARY, 0, CLIENT),
+    INFERENCE(SystemSharedMemoryUnregister, system_shared_memory_unregister, RPC_UNARY, 0, CLIENT),
+    INFERENCE(CudaSharedMemoryStatus, cuda_shared_memory_status, RPC_UNARY, 0, CLIENT),
+    INFERENCE(CudaSharedMemoryRegister, cuda_shared_memory_register, RPC_UNARY, 0, CLIENT),
+    INFERENCE(CudaSharedMemoryUnregister, cuda_shared_memory_unregister, RPC_UNARY, 0, CLIENT),
 
     COMPUTE(GetStatus, get_status, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListDevices, list_devices, RPC_UNARY, 0, CLIENT),

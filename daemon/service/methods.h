@@ -20,6 +20,12 @@ RpcHandler handle_list_records, handle_remove_records, handle_export_records, ha
 RpcHandler handle_model_ready, handle_model_metadata, handle_model_config, handle_model_statistics;
 RpcHandler handle_repository_index, handle_list_functions;
 
+/* shared_memory.c */
+RpcHandler handle_system_shared_memory_status, handle_system_shared_memory_register,
+    handle_system_shared_memory_unregister;
+RpcHandler handle_cuda_shared_memory_status, handle_cuda_shared_memory_register,
+    handle_cuda_shared_memory_unregister;
+
 /* upload.c */
 RpcHandler handle_upload, handle_unload;
 

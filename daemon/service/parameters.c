@@ -1,81 +1,35 @@
 /* A request's parameters: the run options, and an op's attributes. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "common/clock.h"
 #include "daemon/service/invocation.h"
+#include "daemon/service/value.h"
 #include "proto/parameters.h"
-
-typedef Inference__InferParameter Value;
-
-#define HOLDS(value, KIND) \
-    ((value)->parameter_choice_case == INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_##KIND##_PARAM)
-
-static Status wrong_kind(const Value *value, const char *expected)
-{
-    const char *got = "no value";
-    if (HOLDS(value, BOOL))
-        got = "a bool";
-    else if (HOLDS(value, INT64) || HOLDS(value, UINT64))
-        got = "an integer";
-    else if (HOLDS(value, DOUBLE))
-        got = "a float";
-    else if (HOLDS(value, STRING))
-        got = "a string";
-    return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected, got);
-}
-
-static Status read_bool(const Value *value, bool *out_value)
-{
-    if (!HOLDS(value, BOOL))
-        return wrong_kind(value, "a bool");
-    *out_value = value->bool_param;
-    return OK;
-}
-
-static Status read_string(const Value *value, const char **out_value)
-{
-    if (!HOLDS(value, STRING))
-        return wrong_kind(value, "a string");
-    *out_value = value->string_param;
-    return OK;
-}
-
-static Status read_integer(const Value *value, int64_t least, int64_t most, int64_t *out_value)
-{
-    if (!HOLDS(value, INT64) && !HOLDS(value, UINT64))
-        return wrong_kind(value, "an integer");
-    *out_value = HOLDS(value, INT64) ? value->int64_param : (int64_t)value->uint64_param;
-    if ((HOLDS(value, UINT64) && *out_value < 0) || *out_value < least || *out_value > most)
-        return status_error(STATUS_INVALID_ARGUMENT, "expected an integer from %" PRId64 " to %" PRId64,
-                            least, most);
-    return OK;
-}
 
 /* ---- Options ---- */
 
 static Status read_device(const Value *value, Invocation *invocation)
 {
     const char *name = "";
-    TRY(read_string(value, &name));
+    TRY(value_read_string(value, &name));
     invocation->placement.name = name[0] ? name : NULL;
     return OK;
 }
 
 static Status read_soft_placement(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->placement.soft);
+    return value_read_bool(value, &invocation->placement.soft);
 }
 
 static Status read_fuse(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->fuse);
+    return value_read_bool(value, &invocation->fuse);
 }
 
 static Status read_precision(const Value *value, Invocation *invocation)
 {
     const char *precision = "";
-    TRY(read_string(value, &precision));
+    TRY(value_read_string(value, &precision));
     invocation->mixes_precision = strcmp(precision, "mixed") == 0;
     if (!invocation->mixes_precision && strcmp(precision, "f32") != 0)
         return status_error(STATUS_INVALID_ARGUMENT, "expected \"f32\" or \"mixed\", got \"%s\"", precision);
@@ -85,7 +39,7 @@ static Status read_precision(const Value *value, Invocation *invocation)
 static Status read_timeout(const Value *value, Invocation *invocation)
 {
     int64_t microseconds = 0;
-    TRY(read_integer(value, 0, INT64_MAX, &microseconds));
+    TRY(value_read_integer(value, 0, INT64_MAX, &microseconds));
     invocation->timeout = microseconds < INT64_MAX / MICROSECOND ? microseconds * MICROSECOND : 0;
     return OK;
 }
@@ -94,7 +48,7 @@ static Status read_timeout(const Value *value, Invocation *invocation)
 static Status read_priority(const Value *value, Invocation *invocation)
 {
     int64_t number = 0;
-    TRY(read_integer(value, 0, PRIORITY_COUNT, &number));
+    TRY(value_read_integer(value, 0, PRIORITY_COUNT, &number));
     if (number - 1 > (int64_t)invocation->placement.priority)
         invocation->placement.priority = (Priority)(number - 1);
     return OK;
@@ -103,7 +57,7 @@ static Status read_priority(const Value *value, Invocation *invocation)
 static Status read_schedule(const Value *value, Invocation *invocation)
 {
     const char *text = "";
-    TRY(read_string(value, &text));
+    TRY(value_read_string(value, &text));
     invocation->schedule.bytes = text;
     invocation->schedule.size = strlen(text);
     return OK;
@@ -111,37 +65,37 @@ static Status read_schedule(const Value *value, Invocation *invocation)
 
 static Status read_schedule_name(const Value *value, Invocation *invocation)
 {
-    return read_string(value, &invocation->schedule.name);
+    return value_read_string(value, &invocation->schedule.name);
 }
 
 static Status read_automatic_schedule(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->automatic_schedule);
+    return value_read_bool(value, &invocation->automatic_schedule);
 }
 
 static Status read_place(const Value *value, Invocation *invocation)
 {
-    return read_string(value, &invocation->place);
+    return value_read_string(value, &invocation->place);
 }
 
 static Status read_log_placement(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->logs_placement);
+    return value_read_bool(value, &invocation->logs_placement);
 }
 
 static Status read_guard(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->guards);
+    return value_read_bool(value, &invocation->guards);
 }
 
 static Status read_check_numerics(const Value *value, Invocation *invocation)
 {
-    return read_bool(value, &invocation->checks_numerics);
+    return value_read_bool(value, &invocation->checks_numerics);
 }
 
 static Status read_gradients(const Value *value, Invocation *invocation)
 {
-    return read_string(value, &invocation->gradients);
+    return value_read_string(value, &invocation->gradients);
 }
 
 static const struct {
@@ -224,13 +178,13 @@ static Status set_attribute(const char *name, const Value *value, Attribute *att
 {
     *attribute = (Attribute){.name = name, .kind = ATTRIBUTE_INTEGER};
     if (HOLDS(value, INT64) || HOLDS(value, UINT64))
-        return read_integer(value, INT64_MIN, INT64_MAX, &attribute->integer);
+        return value_read_integer(value, INT64_MIN, INT64_MAX, &attribute->integer);
     if (HOLDS(value, BOOL))
         *attribute = (Attribute){.name = name, .kind = ATTRIBUTE_BOOL, .integer = value->bool_param != 0};
     else if (HOLDS(value, DOUBLE))
         *attribute = (Attribute){.name = name, .kind = ATTRIBUTE_FLOAT, .real = value->double_param};
     else
-        return wrong_kind(value, "a number or a bool");
+        return value_refuse_kind(value, "a number or a bool");
     return OK;
 }
 
@@ -255,7 +209,7 @@ static bool starts_with(const char *text, const char *prefix)
 static Status read_handle(Arena *arena, const char *input, const Value *value, Invocation *invocation)
 {
     InputHandle given = {.input = input};
-    TRY(read_string(value, &given.handle));
+    TRY(value_read_string(value, &given.handle));
     LIST_PUSH(arena, invocation->handles, given);
     return OK;
 }
@@ -263,7 +217,7 @@ static Status read_handle(Arena *arena, const char *input, const Value *value, I
 static Status read_keep(Arena *arena, const char *output, const Value *value, Invocation *invocation)
 {
     KeepChoice choice = {.output = output};
-    TRY(read_bool(value, &choice.keep));
+    TRY(value_read_bool(value, &choice.keep));
     LIST_PUSH(arena, invocation->keeps, choice);
     return OK;
 }
@@ -290,13 +244,11 @@ static Status read_parameter(Arena *arena, const char *name, const Value *value,
 
 Status invocation_read_parameters(Arena *arena, Invocation *invocation)
 {
-    static const Value no_value = INFERENCE__INFER_PARAMETER__INIT;
     const Signature *signature = &invocation->function->signature;
     invocation->attributes = NEW_ARRAY(arena, Attribute, signature->attributes.count);
     for (size_t i = 0; i < invocation->message->n_parameters; i++) {
         const Inference__InferParameterEntry *entry = invocation->message->parameters[i];
-        Status failure =
-            read_parameter(arena, entry->key, entry->value ? entry->value : &no_value, invocation);
+        Status failure = read_parameter(arena, entry->key, value_of(entry), invocation);
         TRY(status_context(failure, "parameter \"%s\"", entry->key));
     }
     TRY(status_context(add_gradient_outputs(arena, invocation), "parameter \"" GRADIENTS_PARAMETER "\""));

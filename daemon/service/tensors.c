@@ -6,6 +6,7 @@
 #include "daemon/service/invocation.h"
 
 typedef Inference__ModelInferRequest__InferInputTensor WireInput;
+typedef Inference__ModelInferRequest__InferRequestedOutputTensor WantedOutput;
 
 static int find_parameter(const Parameter *parameters, int count, const char *name)
 {
@@ -60,18 +61,6 @@ static bool fits(const Parameter *parameter, const Tensor *tensor)
     return fit;
 }
 
-static Status refuse_extensions(Inference__InferParameterEntry *const *parameters, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(parameters[i]->key, "shared_memory_region") == 0)
-            return status_error(STATUS_UNIMPLEMENTED, "shared memory is not implemented; use raw contents");
-        if (strcmp(parameters[i]->key, "classification") == 0)
-            return status_error(STATUS_UNIMPLEMENTED,
-                                "classification is not implemented; ask for the whole tensor");
-    }
-    return OK;
-}
-
 static Status wrong_type(Arena *arena, const Parameter *parameter, const Tensor *tensor)
 {
     return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected_type(arena, parameter),
@@ -99,6 +88,12 @@ static Status read_type(Arena *arena, const WireInput *input, const Parameter *p
     return OK;
 }
 
+static Status wrong_size(Arena *arena, const Tensor *tensor, size_t given)
+{
+    return status_error(STATUS_INVALID_ARGUMENT, "expected %" PRId64 " bytes for %s, got %zu",
+                        tensor_bytes(tensor), actual_type(arena, tensor), given);
+}
+
 /* `raw` is NULL if the request has no raw contents. */
 static Status read_data(Arena *arena, const WireInput *input, const RpcSpan *raw, DataNeed need,
                         Tensor *tensor)
@@ -112,14 +107,33 @@ static Status read_data(Arena *arena, const WireInput *input, const RpcSpan *raw
 
     size_t needed = (size_t)tensor_bytes(tensor), given = raw ? raw->size : 0;
     if (given != needed && (given > 0 || need == DATA_REQUIRED))
-        return status_error(STATUS_INVALID_ARGUMENT, "expected %zu bytes for %s, got %zu", needed,
-                            actual_type(arena, tensor), given);
+        return wrong_size(arena, tensor, given);
     if (needed <= SMALL_TENSOR_BYTES) {
         tensor->data = arena_alloc(arena, needed);
         if (raw)
             rpc_span_copy(*raw, tensor->data);
     }
     return OK;
+}
+
+/* A small one is read now, and never again, since a plan may rest on its values. */
+static Status read_shared_data(Arena *arena, const WireInput *input, Route route, Invocation *invocation)
+{
+    Tensor *tensor = &invocation->inputs[route.place];
+    if (contents_are_present(input->contents))
+        return status_error(STATUS_INVALID_ARGUMENT, "it has contents, but is in shared memory too");
+    if (route.size != tensor_bytes(tensor))
+        return status_context(wrong_size(arena, tensor, (size_t)route.size), REGION_SIZE_PARAMETER);
+    if (route.size > SMALL_TENSOR_BYTES) {
+        LIST_PUSH(arena, invocation->routes.inputs, route);
+        return OK;
+    }
+    Loan *loan;
+    TRY(routes_retain_loan(&invocation->routes, &route, &loan));
+    tensor->data = arena_alloc(arena, (size_t)route.size);
+    Status failure = loan_read(loan, route.offset, route.size, tensor->data);
+    loan_release(loan);
+    return failure;
 }
 
 static Status claim_input(Arena *arena, const char *name, Invocation *invocation, int *out_place)
@@ -157,24 +171,35 @@ static Status read_input(Arena *arena, const WireInput *input, const RpcSpan *ra
     if (raw)
         invocation->raw[place] = *raw;
     TRY(read_type(arena, input, &signature->inputs.items[place], tensor));
-    return read_data(arena, input, raw, need, tensor);
+    Route route = {.place = place};
+    TRY(routes_read(&invocation->routes, input->parameters, input->n_parameters, &route));
+    return route.loan ? read_shared_data(arena, input, route, invocation)
+                      : read_data(arena, input, raw, need, tensor);
+}
+
+static bool takes_raw_slot(const WireInput *input)
+{
+    return !routes_name_loan(input->parameters, input->n_parameters);
 }
 
 Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, Invocation *invocation)
 {
     const InferRequest *message = invocation->message;
     const Signature *signature = &invocation->signature;
+    int slots = 0, next_slot = 0;
     for (size_t i = 0; i < message->n_inputs; i++)
-        TRY(refuse_extensions(message->inputs[i]->parameters, message->inputs[i]->n_parameters));
-    if (raw->count > 0 && (size_t)raw->count != message->n_inputs)
-        return status_error(STATUS_INVALID_ARGUMENT, "expected raw contents for each of %zu inputs, got %d",
-                            message->n_inputs, raw->count);
+        slots += takes_raw_slot(message->inputs[i]);
+    if (raw->count > 0 && raw->count != slots)
+        return status_error(STATUS_INVALID_ARGUMENT, "expected raw contents for each of %d inputs%s, got %d",
+                            slots, (size_t)slots < message->n_inputs ? " outside shared memory" : "",
+                            raw->count);
 
     invocation->inputs = NEW_ARRAY(arena, Tensor, signature->inputs.count + signature->attributes.count);
     invocation->raw = NEW_ARRAY(arena, RpcSpan, signature->inputs.count);
     for (size_t i = 0; i < message->n_inputs; i++) {
         const WireInput *input = message->inputs[i];
-        Status failure = read_input(arena, input, raw->count ? &raw->items[i] : NULL, need, invocation);
+        const RpcSpan *span = raw->count && takes_raw_slot(input) ? &raw->items[next_slot++] : NULL;
+        Status failure = read_input(arena, input, span, need, invocation);
         TRY(status_context(failure, "input \"%s\" of %s", input->name, signature->name));
     }
     FOR_EACH (given, invocation->handles)
@@ -222,15 +247,23 @@ static Status check_keep(Arena *arena, const KeepChoice *choice, const Invocatio
     return OK;
 }
 
-static Status want_output(Arena *arena, const char *name, Invocation *invocation)
+static Status want_output(Arena *arena, const WantedOutput *output, Invocation *invocation)
 {
     const Signature *signature = &invocation->signature;
-    int place = find_parameter(signature->outputs.items, signature->outputs.count, name);
+    int place = find_parameter(signature->outputs.items, signature->outputs.count, output->name);
     if (place < 0)
         return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
     if (is_wanted(invocation, place))
         return status_error(STATUS_INVALID_ARGUMENT, "it is asked for twice");
     LIST_PUSH(arena, invocation->outputs, place);
+    Route route = {.place = place};
+    TRY(routes_read(&invocation->routes, output->parameters, output->n_parameters, &route));
+    if (!route.loan && !route.classes)
+        return OK;
+    if (invocation_keeps(invocation, place))
+        return status_error(STATUS_INVALID_ARGUMENT, "it is to be kept, so it cannot be %s too",
+                            route.loan ? "put in shared memory" : "classified");
+    LIST_PUSH(arena, invocation->routes.outputs, route);
     return OK;
 }
 
@@ -238,12 +271,9 @@ Status invocation_read_outputs(Arena *arena, Invocation *invocation)
 {
     const InferRequest *message = invocation->message;
     const Signature *signature = &invocation->signature;
-    for (size_t i = 0; i < message->n_outputs; i++) {
-        const char *name = message->outputs[i]->name;
-        TRY(refuse_extensions(message->outputs[i]->parameters, message->outputs[i]->n_parameters));
-        TRY(status_context(want_output(arena, name, invocation), "output \"%s\" of %s", name,
-                           signature->name));
-    }
+    for (size_t i = 0; i < message->n_outputs; i++)
+        TRY(status_context(want_output(arena, message->outputs[i], invocation), "output \"%s\" of %s",
+                           message->outputs[i]->name, signature->name));
     for (int i = 0; message->n_outputs == 0 && i < signature->outputs.count; i++)
         LIST_PUSH(arena, invocation->outputs, i);
     FOR_EACH (choice, invocation->keeps)

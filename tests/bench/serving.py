@@ -1,14 +1,28 @@
-"""`make bench-serving`: open sizes, start-up, memory, and the round trip of a small request."""
+"""`make bench-serving`: open sizes, start-up, memory, a small request's round trip, and shared memory."""
 
+import mmap
 import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from bench.timing import Comparison, compare, describe_machine, device_timer, parse_command_line, seconds_for
-from harness import BUILD, Daemon, eventually, parse_model
+import numpy as np
+import tritonclient.grpc as triton
+
+from bench.timing import (
+    Comparison,
+    compare,
+    describe_machine,
+    device_timer,
+    held_seconds,
+    parse_command_line,
+    seconds_for,
+)
+from harness import BUILD, Daemon, eventually, parse_model, random_array
 from harness.networks import image_inputs, minilm, resnet50, token_inputs
+from harness.regions import SharedObject, shared_input
 
 MIB = 2**20
 IDLE_SECONDS = 10
@@ -109,13 +123,49 @@ def round_trip(rounds: int) -> Figures:
             finally:
                 echo_server.terminate()
     result = Comparison.of([[float(word) for word in line.split()] for line in lines])
-    high, middle, low = (1 / speed for speed in result.speed_quartiles)
     yield (
         "16-byte request from the C client",
         f"{result.subject * 1e6:.0f} us, {1 / result.subject:,.0f} a second",
     )
     yield "  bare gRPC echo", f"{result.baseline * 1e6:.0f} us, {1 / result.baseline:,.0f} a second"
-    yield "  our time over the echo's", f"{middle:.2f}x (quartiles {low:.2f} to {high:.2f})"
+    yield "  our time over the echo's", result.describe_time()
+
+
+def transport_seconds(
+    daemon: Daemon, tensor: object, expected: float, prepare: Callable[[], object]
+) -> float:
+    """All of a call's time but that for which it held the device."""
+    held, start = held_seconds(daemon, "peak"), time.perf_counter()
+    prepare()
+    result = daemon.client.infer("peak", [tensor])
+    seconds = time.perf_counter() - start
+    if result.as_numpy("y") != expected:
+        raise RuntimeError("the answer is wrong")
+    return seconds - (held_seconds(daemon, "peak") - held)
+
+
+def shared_memory(rounds: int) -> Figures:
+    x = random_array(16 * MIB // 4)
+    model = parse_model("(float[n] x) => (float[1] y) { y = ReduceMax(x) }")
+    with Daemon({"peak.onnx": model}) as daemon, SharedObject(x.nbytes) as region:
+        daemon.client.register_system_shared_memory("x", region.key, x.nbytes)
+        fill = partial(np.copyto, np.frombuffer(mmap.mmap(region.file, x.nbytes), np.float32), x)
+        fill()
+        sent, shared = (
+            triton.InferInput("x", x.shape, "FP32").set_data_from_numpy(x),
+            shared_input("x", x, "x"),
+        )
+        for label, share, send in (
+            ("16 MiB input, already in place", lambda: None, lambda: None),
+            ("16 MiB input, from a NumPy array", fill, partial(sent.set_data_from_numpy, x)),
+        ):
+            result = compare(
+                partial(transport_seconds, daemon, shared, x.max(), share),
+                partial(transport_seconds, daemon, sent, x.max(), send),
+                rounds,
+            )
+            yield label, f"{result.subject * 1e3:.1f} ms shared, {result.baseline * 1e3:.1f} ms through gRPC"
+            yield "  shared memory's time over gRPC's", result.describe_time()
 
 
 MEASUREMENTS: dict[str, Callable[[int], Figures]] = {
@@ -123,6 +173,7 @@ MEASUREMENTS: dict[str, Callable[[int], Figures]] = {
     "start": start_and_memory,
     "idle": idle,
     "round-trip": round_trip,
+    "shared-memory": shared_memory,
 }
 
 

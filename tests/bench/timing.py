@@ -43,6 +43,12 @@ class Comparison:
     def describe_speed(self) -> str:
         return "{1:.2f}x (quartiles {0:.2f} to {2:.2f})".format(*self.speed_quartiles)
 
+    def describe_time(self) -> str:
+        """The subject's time as a multiple of the baseline's."""
+        return "{1:.2f}x (quartiles {2:.2f} to {0:.2f})".format(
+            *(1 / speed for speed in self.speed_quartiles)
+        )
+
 
 def take_turn(timer: Timer) -> float:
     time.sleep(SETTLING_SECONDS)

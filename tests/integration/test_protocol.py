@@ -231,10 +231,6 @@ def test_bad_parameters(daemon, parameters, code, phrase):
 
 
 def test_extensions_that_we_lack_say_so(daemon):
-    tensor = triton.InferInput("a", [3, 2], "FP32")
-    tensor.set_shared_memory("region", 24)
-    with rejected("UNIMPLEMENTED", "shared memory"):
-        daemon.client.infer("rows", [tensor])
     with rejected("UNIMPLEMENTED", "TraceSetting"):
         daemon.client.get_trace_settings()
 
