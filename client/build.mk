@@ -1,7 +1,7 @@
 # libcompute, its header, computectl, and the Python client's copy of the protocol.
 SONAME := libcompute.so.1
-LIBCOMPUTE_OBJECTS := $(call objects,$(call sources,client/lib) client/json_text.c)
-COMPUTECTL_OBJECTS := $(call objects,$(call sources,client/computectl) client/json_text.c)
+LIBCOMPUTE_OBJECTS := $(call objects,$(call sources,client/lib))
+COMPUTECTL_OBJECTS := $(call objects,$(call sources,client/computectl))
 LINK_LIBCOMPUTE := -L$(BUILD)/lib -lcompute -Wl,-rpath,'$$ORIGIN/../lib'
 
 all: $(BUILD)/bin/computectl $(BUILD)/include/compute.h

@@ -8,6 +8,9 @@ listen:
   # - tcp: 0.0.0.0:8001
   #   tls: {cert: server.pem, key: server.key, client_ca: ca.pem}
 
+# The same protocol over REST. It is off when absent, and also takes {tcp:, tls:}.
+# http: 127.0.0.1:8000
+
 # Compiled kernels are kept in kernels/ here. Relative paths start at this file's folder.
 state_dir: /var/lib/computed
 

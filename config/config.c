@@ -66,7 +66,7 @@ static Status read_file(Arena *arena, Config *config)
         {"cache", read_cache, config},
         {"limits", read_limits, &config->limits},
         {"devices", devices_read, config},
-        {.key = "http"},
+        {"http", listeners_read_http, &config->http},
         {"clients", clients_read, config},
         {"guard", value_read_flag, &config->guard},
     };

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     const char *path; /* the file that was read, as it was named; or NULL */
     LIST(Listener) listeners;
+    Listener http; /* for REST; it has no address if that is off */
     const char *state_dir;
     const char *model_dir; /* NULL for none */
     int64_t cache_max_size;

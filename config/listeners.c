@@ -46,9 +46,9 @@ static Status read_tcp_address(Arena *arena, const Node *node, void *out)
     TRY(value_expect_scalar(node, "0.0.0.0:8001 or \"[::]:8001\""));
     if (!is_host_and_port(node->text))
         return node_error(node,
-                          "tcp: expected HOST:PORT, such as 127.0.0.1:8001, 0.0.0.0:8001 or "
+                          "%s: expected HOST:PORT, such as 127.0.0.1:8001, 0.0.0.0:8001 or "
                           "\"[::]:8001\", got \"%s\"",
-                          node->text);
+                          node->key, node->text);
     *(const char **)out = node->text;
     return OK;
 }
@@ -76,8 +76,27 @@ Status listeners_read(Arena *arena, const Node *node, void *config)
     return value_read_each(arena, node, read_listener, config);
 }
 
+Status listeners_read_http(Arena *arena, const Node *node, void *out)
+{
+    Listener *listener = out;
+    listener->line = node->line;
+    if (node->kind != NODE_MAP)
+        return read_tcp_address(arena, node, &listener->tcp_address);
+    Setting settings[] = {
+        {"tcp", read_tcp_address, &listener->tcp_address},
+        {"tls", tls_read, &listener->tls},
+    };
+    TRY(value_read_settings(arena, node, settings, COUNT_OF(settings)));
+    return listener->tcp_address ? OK
+                                 : node_error(node, "http: give it an address, as `tcp: 127.0.0.1:8000`");
+}
+
 Status listeners_finish(Arena *arena, Config *config)
 {
+    if (config->http.tcp_address && !config->has_clients)
+        LIST_PUSH(arena, config->warnings,
+                  arena_format(arena, "%s:%d: with no `clients` section, `http` answers only health checks",
+                               config->path, config->http.line));
     if (config->listeners.count == 0)
         return add_listener(arena, config, (Listener){.unix_path = address_default_socket(arena)});
     FOR_EACH (listener, config->listeners)

@@ -37,8 +37,6 @@ static Status read_setting(Arena *arena, const Node *node, const Setting *settin
     for (const Setting *setting = settings; setting < settings + count; setting++) {
         if (strcmp(setting->key, node->key) != 0)
             continue;
-        if (!setting->read)
-            return node_error(node, "\"%s\" is not supported by this version; remove it", node->key);
         if (node->kind == NODE_EMPTY)
             return node_error(node, "\"%s\" has no value; give it one, or remove it", node->key);
         return setting->read(arena, node, setting->out);

@@ -6,7 +6,7 @@
 
 typedef Status ValueReader(Arena *arena, const Node *node, void *out);
 
-/* One key of a mapping. With no `read`, it belongs to a feature that this version lacks. */
+/* One key of a mapping. */
 typedef struct {
     const char *key;
     ValueReader *read;

@@ -10,6 +10,8 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "daemon/clients/gate.h"
+#include "daemon/http/server.h"
+#include "daemon/service/infer_stream.h"
 #include "daemon/service/methods.h"
 
 bool daemon_is_ready(const Daemon *daemon)
@@ -26,6 +28,7 @@ static void close_everything(void *context)
         uv_unref((uv_handle_t *)&daemon->signals[i]); /* they stay, so that a late signal is harmless */
     alarm_free(daemon->grace);
     daemon->grace = NULL;
+    http_server_close(&daemon->http);
     rpc_server_close(daemon->server);
     reloader_close(&daemon->reloader);
     registry_close(&daemon->registry);
@@ -39,6 +42,7 @@ static void end_grace(void *context)
     Daemon *daemon = context;
     log_warning("cancelling the calls that are left");
     rpc_server_disconnect(daemon->server);
+    http_server_disconnect(daemon->http);
     fleet_hurry(&daemon->fleet);
 }
 
@@ -55,6 +59,8 @@ static void on_signal(uv_signal_t *handle, int number)
         daemon->stopping = true;
         alarm_set(daemon->grace, daemon->config.limits.shutdown_grace);
         rpc_server_drain(daemon->server, close_everything);
+        infer_streams_stop(daemon);
+        http_server_drain(daemon->http);
     }
 }
 
@@ -103,7 +109,7 @@ static Status listen_on_all(Daemon *daemon)
 {
     FOR_EACH (listener, daemon->config.listeners)
         TRY(rpc_server_listen(daemon->server, listener));
-    return OK;
+    return http_server_open(&daemon->loop, daemon->server, &daemon->config, &daemon->http);
 }
 
 static void handle_signals(Daemon *daemon)

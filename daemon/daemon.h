@@ -17,6 +17,7 @@ typedef struct Daemon {
     Inventory devices; /* likewise */
 
     RpcServer *server;
+    struct HttpServer *http; /* NULL unless it is configured */
     CompilePool compiles;
     Fleet fleet;
     ClientTable clients;

@@ -70,6 +70,7 @@ static Status check_reloadable(const Config *old, Config *fresh)
         bool is_absent;
     } changes[] = {
         {"an address under listen has changed", match_listeners(old, fresh)},
+        {"the address under http has changed", same_address(&old->http, &fresh->http)},
         {"state_dir has changed", same_text(old->state_dir, fresh->state_dir)},
         {"the clients section has gone", fresh->has_clients || !old->has_clients},
         {"limits.max_request has changed", old->limits.max_request == fresh->limits.max_request},

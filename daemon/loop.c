@@ -30,15 +30,25 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     watch->callback(watch->context);
 }
 
-Watch *watch_start(uv_loop_t *loop, int file, LoopCallback *callback, void *context)
+static Watch *watch_for(uv_loop_t *loop, int file, int events, LoopCallback *callback, void *context)
 {
     Watch *watch = NEW_OWNED(Watch);
     watch->callback = callback;
     watch->context = context;
     uv_poll_init(loop, &watch->poll, file);
     watch->poll.data = watch;
-    uv_poll_start(&watch->poll, UV_READABLE, on_readable);
+    uv_poll_start(&watch->poll, events, on_readable);
     return watch;
+}
+
+Watch *watch_start(uv_loop_t *loop, int file, LoopCallback *callback, void *context)
+{
+    return watch_for(loop, file, UV_READABLE, callback, context);
+}
+
+Watch *watch_for_hangup(uv_loop_t *loop, int socket, LoopCallback *callback, void *context)
+{
+    return watch_for(loop, socket, UV_DISCONNECT, callback, context);
 }
 
 void watch_end(Watch **watch)

@@ -10,6 +10,8 @@ typedef void LoopCallback(void *context);
  * file. */
 typedef struct Watch Watch;
 Watch *watch_start(uv_loop_t *loop, int file, LoopCallback *callback, void *context);
+/* The same, but only once a socket's peer has stopped sending, or has gone. */
+Watch *watch_for_hangup(uv_loop_t *loop, int socket, LoopCallback *callback, void *context);
 void watch_end(Watch **watch); /* harmless to NULL, which it leaves */
 
 /* Calls back once for each time that it is set, and never from within `alarm_set`. */

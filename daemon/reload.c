@@ -6,6 +6,7 @@
 #include "daemon/clients/revoke.h"
 #include "daemon/daemon.h"
 #include "daemon/functions/link.h"
+#include "daemon/http/server.h"
 #include "proto/compute.pb-c.h"
 
 #define WAIT_FOR_FUNCTIONS (250 * MILLISECOND)
@@ -69,6 +70,7 @@ static void adopt_draft(void *context)
     client_table_update(&daemon->clients);
     pthread_mutex_unlock(&daemon->clients.lock);
     rpc_server_reload(daemon->server, daemon->config.listeners.items);
+    http_server_reload(daemon->http);
     link_uploads_again(&daemon->registry);
     turns_confine(&daemon->compiles.turns);
     revoke_lost_rights(&daemon->clients, &daemon->registry);

@@ -80,6 +80,15 @@ static bool take_field(RpcSpan *span, uint64_t *out_tag, RpcSpan *out_payload)
     return true;
 }
 
+RpcSpan rpc_span_find_field(RpcSpan message, uint32_t number)
+{
+    RpcSpan found = {0}, payload;
+    for (uint64_t tag; message.size > 0 && take_field(&message, &tag, &payload);)
+        if (tag == ((uint64_t)number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
+            found = payload;
+    return found;
+}
+
 static Status malformed(RpcMessageType type)
 {
     return status_error(STATUS_INVALID_ARGUMENT, "the request is not a valid %s", type.descriptor->name);

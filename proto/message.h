@@ -31,6 +31,9 @@ typedef struct {
 void rpc_span_take(RpcSpan *span, size_t size, void *destination);
 void rpc_span_copy(RpcSpan span, void *destination);
 
+/* The payload of a message's last string, bytes or message field of this number. Empty if it has none. */
+RpcSpan rpc_span_find_field(RpcSpan message, uint32_t number);
+
 #define RPC_TRUSTED SIZE_MAX
 
 /* The result lives in `arena`, and takes no more than about `max_bytes` of it, unless that is RPC_TRUSTED.

@@ -11,8 +11,8 @@
 #include "client/computectl/printable.h"
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
-#include "client/json_text.h"
 #include "common/file.h"
+#include "proto/json_text.h"
 
 enum { REPORT_VERSION = 1 };
 

@@ -3,7 +3,7 @@
 #include "client/computectl/call.h"
 #include "client/computectl/commands.h"
 #include "client/computectl/progress.h"
-#include "client/json_text.h"
+#include "proto/json_text.h"
 
 static const char *const STAGES[] = {"graph", "schedule", "loops", "source"};
 

@@ -5,9 +5,9 @@
 #include "client/computectl/function_file.h"
 #include "client/computectl/printable.h"
 #include "client/computectl/table.h"
-#include "client/json_text.h"
 #include "common/dtype.h"
 #include "common/text.h"
+#include "proto/json_text.h"
 
 /* Appends "x: f32[batch, 3, ?]". */
 static void print_tensor(Text *text, const json_t *tensor)

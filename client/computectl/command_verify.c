@@ -9,8 +9,8 @@
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
 #include "client/computectl/verification.h"
-#include "client/json_text.h"
 #include "common/file.h"
+#include "proto/json_text.h"
 #include "proto/parameters.h"
 
 #define REFERENCE "reference"

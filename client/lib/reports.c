@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "client/lib/error.h"
-#include "client/lib/message_json.h"
 #include "client/lib/request.h"
 #include "client/lib/upload.h"
 #include "common/file.h"
+#include "proto/message_json.h"
 
 void compute_text_free(char *text)
 {

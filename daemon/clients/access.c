@@ -67,7 +67,10 @@ static const ClientSpec *first_match(const Config *config, const RpcPeer *peer, 
 /* NULL unless the caller shows a certificate to a listener that has a `client_ca`. */
 static const char *authority_over(const Config *config, const RpcPeer *peer)
 {
-    return peer->certificate_chain ? config->listeners.items[peer->listener].tls.client_ca : NULL;
+    if (!peer->certificate_chain)
+        return NULL;
+    return (peer->listener == HTTP_LISTENER ? config->http : config->listeners.items[peer->listener])
+        .tls.client_ca;
 }
 
 static Status refuse_stranger(const Config *config, const RpcPeer *peer)

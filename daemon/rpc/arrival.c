@@ -31,10 +31,9 @@ void exchange_release(Exchange *exchange)
         inbox_post(&exchange->inbox, &exchange->drained);
 }
 
-static Status accept_call(RpcCall *call)
+Status call_hold_exchange(RpcCall *call)
 {
     Exchange *exchange = call->exchange;
-    TRY(find_method(call));
     bool is_probe = call->method->kind == RPC_PROBE;
     call->holds_exchange = (is_probe || !atomic_load(&exchange->draining)) && hold_exchange(exchange);
     return call->holds_exchange ? OK : status_error(STATUS_UNAVAILABLE, "the daemon is stopping");
@@ -47,6 +46,12 @@ Status exchange_refuse_bytes(const Exchange *exchange)
                         exchange->options.max_buffered);
 }
 
+static void handle_unread(RpcCall *call)
+{
+    call_retain(call);
+    completion_run(&call->read, true);
+}
+
 static Status admit(RpcCall *call, bool is_on_loop)
 {
     Exchange *exchange = call->exchange;
@@ -55,9 +60,8 @@ static Status admit(RpcCall *call, bool is_on_loop)
     if (rpc_method_may_wait(call->method) &&
         atomic_load(&exchange->buffered_bytes) >= exchange->options.max_buffered)
         return exchange_refuse_bytes(exchange);
-    call->is_unread = true;
-    atomic_fetch_add(&call->tab->unread_calls, 1);
-    rpc_call_read_next(call);
+    call_count_as_unread(call);
+    (call->method->kind == RPC_CARRIER ? handle_unread : rpc_call_read_next)(call);
     return OK;
 }
 
@@ -82,10 +86,10 @@ static void review_after_cancels(void *context)
 static Status start_call(RpcCall *call)
 {
     Exchange *exchange = call->exchange;
-    TRY(accept_call(call));
+    TRY(find_method(call));
+    TRY(call_hold_exchange(call));
     if (call->method->kind == RPC_PROBE) {
-        call_retain(call);
-        completion_run(&call->read, true);
+        handle_unread(call);
         return OK;
     }
     call->peer = endpoint_read_peer(call->endpoint, &call->arena, call->handle, &call->headers);

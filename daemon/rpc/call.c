@@ -22,6 +22,7 @@ void call_release(RpcCall *call)
     if (atomic_fetch_sub(&call->references, 1) > 1)
         return;
     Exchange *held = call->holds_exchange ? call->exchange : NULL;
+    RpcCall *stream = call->stream;
     grpc_byte_buffer_destroy(call->message);
     grpc_call_details_destroy(&call->details);
     grpc_metadata_array_destroy(&call->headers);
@@ -29,6 +30,8 @@ void call_release(RpcCall *call)
         grpc_call_unref(call->handle);
     arena_free(&call->stream_arena);
     owned_free(call);
+    if (stream)
+        call_release(stream);
     if (held)
         exchange_release(held);
 }
@@ -103,7 +106,7 @@ static void leave(RpcCall *call, StatusCode outcome, const char *message)
     call->has_left = true;
 }
 
-static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
+static void send_answer(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
 {
     grpc_slice details = grpc_slice_from_copied_string(message);
     grpc_op operations[4] = {
@@ -120,8 +123,6 @@ static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byt
     if (call->watching == WATCHING_SOON)
         TAILQ_REMOVE(&call->exchange->unwatched, call, link);
     call->watching = WATCHING_NOW;
-    call->answered = true;
-    leave(call, code, message);
     if (response && call->tab) {
         call->reply_bytes = grpc_byte_buffer_length(response);
         atomic_fetch_add(&call->tab->reply_bytes, (int64_t)call->reply_bytes);
@@ -132,8 +133,29 @@ static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byt
     grpc_slice_unref(details);
 }
 
+static void answer(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
+{
+    call->answered = true;
+    leave(call, code, message);
+    (call->carrier ? carried_answer : send_answer)(call, code, message, response);
+}
+
+void call_count_as_unread(RpcCall *call)
+{
+    call->is_unread = true;
+    atomic_fetch_add(&call->tab->unread_calls, 1);
+}
+
+static void count_as_read(RpcCall *call)
+{
+    if (call->is_unread)
+        atomic_fetch_sub(&call->tab->unread_calls, 1);
+    call->is_unread = false;
+}
+
 static void end_call(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
 {
+    count_as_read(call);
     set_buffered_bytes(call, 0);
     atomic_store(&call->ended, true);
     if (!call->answered)
@@ -155,7 +177,7 @@ void rpc_call_abort(RpcCall *call, Status reason)
 
 Status rpc_call_check_awaited(const RpcCall *call)
 {
-    if (call->cancelled || call->answered)
+    if (call->cancelled || call->answered || call->is_closed)
         return rpc_cancelled();
     gpr_timespec deadline = call->details.deadline;
     if (gpr_time_cmp(deadline, gpr_now(deadline.clock_type)) <= 0)
@@ -184,12 +206,13 @@ void rpc_finish(RpcCall *call)
 
 void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
 {
-    if (call->answered) {
+    if (call->answered || call->is_closed) {
         rpc_fail(call, rpc_cancelled());
         return;
     }
     grpc_byte_buffer *buffer = NULL;
-    Status failure = rpc_message_pack(response, "reply", &buffer);
+    Status failure = call->carrier ? call->carrier->pack(call->carrier_context, response, &buffer)
+                                   : rpc_message_pack(response, "reply", &buffer);
     if (failure) {
         rpc_fail(call, failure);
         return;
@@ -198,19 +221,25 @@ void rpc_reply(RpcCall *call, const ProtobufCMessage *response)
     grpc_byte_buffer_destroy(buffer); /* starting the batch took its slices */
 }
 
-Status rpc_call_send(RpcCall *call, const ProtobufCMessage *response, void (*on_sent)(void *owner))
+Status rpc_call_send_packed(RpcCall *call, grpc_byte_buffer *response, void (*on_sent)(void *owner))
 {
     TRY(rpc_call_check_awaited(call));
-    grpc_byte_buffer *buffer = NULL;
-    TRY(rpc_message_pack(response, "reply", &buffer));
-    grpc_op operations[] = {{.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = buffer},
+    grpc_op operations[] = {{.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = response},
                             {.op = GRPC_OP_SEND_INITIAL_METADATA}};
     size_t count = call->on_sent ? 1 : 2;
     call->on_sent = on_sent;
     transfer_start(&call->streaming);
     start_batch(call, operations, count, &call->streamed);
-    grpc_byte_buffer_destroy(buffer);
     return OK;
+}
+
+Status rpc_call_send(RpcCall *call, const ProtobufCMessage *response, void (*on_sent)(void *owner))
+{
+    grpc_byte_buffer *buffer = NULL;
+    TRY(rpc_message_pack(response, "reply", &buffer));
+    Status failure = rpc_call_send_packed(call, buffer, on_sent);
+    grpc_byte_buffer_destroy(buffer);
+    return failure;
 }
 
 /* ---- On the loop ---- */
@@ -235,6 +264,11 @@ void *rpc_call_identity(const RpcCall *call)
     return call->identity;
 }
 
+static bool is_stream(const RpcCall *call)
+{
+    return call->method->kind == RPC_CLIENT_STREAM || call->method->kind == RPC_CARRIER;
+}
+
 void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owner))
 {
     call->owner = owner;
@@ -242,7 +276,7 @@ void rpc_call_set_owner(RpcCall *call, void *owner, void (*on_cancel)(void *owne
     if (call->watching != WATCHING_NOT)
         return;
     /* To a stream's reader a cancel can look like the end, so a stream is watched at once. */
-    if (call->method->kind == RPC_CLIENT_STREAM)
+    if (is_stream(call))
         watch_for_cancel(call);
     else
         watch_for_cancel_soon(call);
@@ -279,12 +313,13 @@ void rpc_call_read_next(RpcCall *call)
 {
     rpc_call_free_raw(call);
     grpc_op operation = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->message};
-    transfer_start(&call->reading);
+    if (call->method->kind != RPC_CARRIER)
+        transfer_start(&call->reading);
     start_batch(call, &operation, 1, &call->read);
 }
 
 /* A call that never waits is over before the next is handled, so it needs no room. */
-static Status make_room(RpcCall *call, size_t bytes)
+Status call_make_room(RpcCall *call, size_t bytes)
 {
     Exchange *exchange = call->exchange;
     const RpcGate *gate = &exchange->options.gate;
@@ -302,10 +337,14 @@ static Status make_room(RpcCall *call, size_t bytes)
 static Status unpack_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage *out_request)
 {
     const grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
-    TRY(make_room(call, slices->length));
+    TRY(call_make_room(call, slices->length));
     arena_free(&call->stream_arena);
     RpcSpan bytes = {.slice = slices->slices, .size = slices->length};
-    return rpc_call_unpack(call, bytes, call->method->request, out_request);
+    if (call->method->kind != RPC_CARRIER)
+        return rpc_call_unpack(call, bytes, call->method->request, out_request);
+    *out_request = (RpcMessage){0};
+    LIST_PUSH(&call->stream_arena, out_request->raw, bytes);
+    return OK;
 }
 
 static void cancel(RpcCall *call)
@@ -327,13 +366,16 @@ static Status take_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage 
         return OK;
     if (!call->identity)
         TRY(gate->enter(gate->context, call, &call->identity));
-    if (!message && call->method->kind != RPC_CLIENT_STREAM)
+    if (!message && !is_stream(call))
         return status_error(STATUS_INVALID_ARGUMENT, "the call has no request");
     return message ? unpack_request(call, message, out_request) : OK;
 }
 
-static void handle_message(RpcCall *call, grpc_byte_buffer *message)
+void call_handle_message(RpcCall *call)
 {
+    grpc_byte_buffer *message = call->method->kind == RPC_PROBE ? NULL : call->message;
+    if (call->method->kind != RPC_CARRIER)
+        count_as_read(call);
     RpcMessage request;
     Status failure = take_request(call, message, &request);
     if (failure && call->owner) {
@@ -349,13 +391,10 @@ static void handle_message(RpcCall *call, grpc_byte_buffer *message)
 static void deliver_message(void *context)
 {
     RpcCall *call = context;
-    if (call->is_unread)
-        atomic_fetch_sub(&call->tab->unread_calls, 1);
-    call->is_unread = false;
     if (call->read_failed)
         cancel(call);
     if (!call->cancelled && !call->answered)
-        handle_message(call, call->message);
+        call_handle_message(call);
     call_release(call);
 }
 

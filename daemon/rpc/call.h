@@ -21,6 +21,10 @@ typedef enum {
     RPC_WORK,          /* unary, and may wait for a compile or a device, so it counts against `max_queued` */
     RPC_PROBE,         /* anyone may call it at any time; its request is never read, and arrives as NULL */
     RPC_CLIENT_STREAM, /* handled once for each message, and then with NULL; see `rpc_call_read_next` */
+
+    /* A stream of calls, which may be idle for ever; see carrier.h. It is handled with NULL when it opens,
+     * and then as a client stream whose messages are left packed, each as the request's one raw span. */
+    RPC_CARRIER,
 } RpcMethodKind;
 
 /* What a caller needs. The strictest is first, so that a method that says nothing is closed. */
@@ -41,7 +45,7 @@ static inline bool rpc_method_may_wait(const RpcMethod *method)
 
 /* What one client's calls hold in the server, which keeps it up to date from either thread. */
 typedef struct {
-    atomic_int unread_calls; /* admitted, and waiting for their first message */
+    atomic_int unread_calls; /* admitted, and waiting for their first message; or open streams of calls */
     _Atomic int64_t request_bytes, reply_bytes;
 } RpcTab;
 

@@ -1,6 +1,7 @@
-/* A call, as arrival.c, call.c and transfers.c share it. Private to this folder. */
+/* A call, as this folder's files share it. Private to this folder. */
 #pragma once
 
+#include "daemon/rpc/carrier.h"
 #include "daemon/rpc/exchange.h"
 
 /* A wait for the client to send a message, or to take one. */
@@ -21,6 +22,12 @@ struct RpcCall {
     RpcPeer peer;
     RpcTab *tab; /* NULL unless the gate has admitted it */
     bool holds_exchange, is_unread;
+
+    /* For a call that has no `handle`, and never leaves the loop. */
+    const RpcCarrier *carrier;
+    void *carrier_context;
+    bool is_closed;  /* the context has gone */
+    RpcCall *stream; /* a reference to the call whose peer it shares, or NULL */
 
     /* One until it is ended, and one for each operation or inbox item that is pending. */
     atomic_int references;
@@ -54,6 +61,13 @@ struct RpcCall {
 RpcCall *call_create(Exchange *exchange);
 void call_retain(RpcCall *call);
 void call_release(RpcCall *call);
+
+/* Fails if the daemon is stopping. */
+MUST_USE Status call_hold_exchange(RpcCall *call);
+MUST_USE Status call_make_room(RpcCall *call, size_t bytes);
+void call_count_as_unread(RpcCall *call);
+void call_handle_message(RpcCall *call);
+void carried_answer(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response);
 
 MUST_USE Status exchange_refuse_bytes(const Exchange *exchange);
 

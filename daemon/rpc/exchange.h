@@ -42,6 +42,7 @@ typedef struct Exchange {
     Alarm *sweeper; /* runs `exchange_end_slow_calls` */
 } Exchange;
 
+Exchange *server_exchange(RpcServer *server);
 void exchange_end_slow_calls(void *context);
 void exchange_watch_calls(void *context);
 void exchange_release(Exchange *exchange);

@@ -7,26 +7,38 @@
 #include "common/text.h"
 #include "daemon/rpc/endpoint.h"
 
-static Hash hash_bearer_token(grpc_slice value)
+static Hash hash_bearer_token(const char *text, size_t size)
 {
     static const char scheme[] = "Bearer ";
-    const char *text = (const char *)GRPC_SLICE_START_PTR(value), *end = text + GRPC_SLICE_LENGTH(value);
-    if (GRPC_SLICE_LENGTH(value) < strlen(scheme) || strncasecmp(text, scheme, strlen(scheme)) != 0)
+    const char *end = text + size;
+    if (size < strlen(scheme) || strncasecmp(text, scheme, strlen(scheme)) != 0)
         return (Hash){0};
     for (text += strlen(scheme); text < end && *text == ' ';)
         text++;
     return hash_bytes(text, (size_t)(end - text));
 }
 
+static bool is_key(const char *key, size_t size, const char *wanted)
+{
+    return size == strlen(wanted) && strncasecmp(key, wanted, size) == 0;
+}
+
+void rpc_peer_read_header(Arena *arena, RpcPeer *peer, const char *key, size_t key_size, const char *value,
+                          size_t value_size)
+{
+    if (is_key(key, key_size, "authorization")) {
+        peer->token = peer->has_token ? (Hash){0} : hash_bearer_token(value, value_size);
+        peer->has_token = true;
+    } else if (is_key(key, key_size, "compute-visible-devices")) {
+        peer->visible_devices = arena_string(arena, value, value_size);
+    }
+}
+
 static void read_header(Arena *arena, const grpc_metadata *header, RpcPeer *peer)
 {
-    if (grpc_slice_str_cmp(header->key, "authorization") == 0) {
-        peer->token = peer->has_token ? (Hash){0} : hash_bearer_token(header->value);
-        peer->has_token = true;
-    } else if (grpc_slice_str_cmp(header->key, "compute-visible-devices") == 0) {
-        peer->visible_devices = arena_string(arena, (const char *)GRPC_SLICE_START_PTR(header->value),
-                                             GRPC_SLICE_LENGTH(header->value));
-    }
+    rpc_peer_read_header(arena, peer, (const char *)GRPC_SLICE_START_PTR(header->key),
+                         GRPC_SLICE_LENGTH(header->key), (const char *)GRPC_SLICE_START_PTR(header->value),
+                         GRPC_SLICE_LENGTH(header->value));
 }
 
 static void read_names(Arena *arena, const grpc_auth_context *context, const char *kind, RpcPeer *peer)

@@ -11,8 +11,10 @@ typedef struct {
     AccountIds groups;
 } UnixUser;
 
+enum { HTTP_LISTENER = -1 };
+
 typedef struct {
-    int listener;  /* its place among the configuration's */
+    int listener;  /* its place among the configuration's, or HTTP_LISTENER */
     bool is_local; /* it came through a Unix socket, so `user` is known */
     UnixUser user;
     const char *address; /* "ipv4:10.0.0.7:40112", unless it is local */
@@ -26,3 +28,7 @@ typedef struct {
 
     const char *visible_devices; /* the header `compute-visible-devices`, or NULL */
 } RpcPeer;
+
+/* Takes what one header says, if anything. Neither text need be terminated. */
+void rpc_peer_read_header(Arena *arena, RpcPeer *peer, const char *key, size_t key_size, const char *value,
+                          size_t value_size);

@@ -48,6 +48,11 @@ Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer *
     return OK;
 }
 
+Exchange *server_exchange(RpcServer *server)
+{
+    return &server->exchange;
+}
+
 Status rpc_server_listen(RpcServer *server, const Listener *listener)
 {
     Endpoint *endpoint = NEW(&server->arena, Endpoint);

@@ -1,5 +1,7 @@
 #include "daemon/service/methods.h"
 
+#include <string.h>
+
 #include "daemon/service/invocation.h"
 #include "proto/compute.pb-c.h"
 
@@ -18,6 +20,11 @@ enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3, TRAIN_
 
 const RpcMethod service_methods[] = {
     INFERENCE(ModelInfer, model_infer, RPC_WORK, RAW_INPUTS_FIELD, CLIENT),
+    {"/inference.GRPCInferenceService/ModelStreamInfer",
+     RPC_CARRIER,
+     {0},
+     handle_model_stream_infer,
+     ACCESS_CLIENT},
     INFERENCE(ServerLive, server_live, RPC_PROBE, 0, ANYONE),
     INFERENCE(ServerReady, server_ready, RPC_PROBE, 0, ANYONE),
     INFERENCE(ServerMetadata, server_metadata, RPC_UNARY, 0, CLIENT),
@@ -65,3 +72,11 @@ const RpcMethod service_methods[] = {
 };
 
 const int service_method_count = COUNT_OF(service_methods);
+
+const RpcMethod *service_find_method(const char *name)
+{
+    for (int i = 0; i < service_method_count; i++)
+        if (strcmp(strrchr(service_methods[i].path, '/') + 1, name) == 0)
+            return &service_methods[i];
+    return NULL;
+}

@@ -6,6 +6,12 @@
 extern const RpcMethod service_methods[];
 extern const int service_method_count;
 
+/* By the last part of its path, such as "ModelInfer". NULL if there is none. */
+const RpcMethod *service_find_method(const char *name);
+
+/* infer_stream.c */
+RpcHandler handle_model_stream_infer;
+
 /* infer.c, bench.c, dump.c and explain.c */
 RpcHandler handle_model_infer, handle_bench, handle_dump, handle_explain;
 

@@ -39,7 +39,9 @@ Status handle_server_metadata(void *context, RpcCall *call, const RpcMessage *re
 {
     (void)context;
     (void)request;
-    char *extensions[] = {"model_configuration", "parameters", "statistics"};
+    char *extensions[] = {"binary_tensor_data", "classification",      "model_configuration",
+                          "model_repository",   "parameters",          "schedule_policy",
+                          "statistics",         "system_shared_memory"};
     Inference__ServerMetadataResponse response = INFERENCE__SERVER_METADATA_RESPONSE__INIT;
     response.name = "computed";
     response.version = COMPUTED_VERSION;

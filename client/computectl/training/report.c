@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/json_text.h"
 #include "common/clock.h"
+#include "proto/json_text.h"
 
 json_t *report_new(Session *session, const char *output)
 {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "client/lib/address.h"
-#include "client/lib/message_json.h"
 #include "client/lib/request.h"
 #include "proto/compute.pb-c.h"
+#include "proto/message_json.h"
 #include "tests/unit/compiler/checks.h"
 
 static Arena arena;

@@ -3,7 +3,7 @@
 #include "client/computectl/outputs.h"
 #include "client/computectl/printable.h"
 #include "client/computectl/table.h"
-#include "client/json_text.h"
+#include "proto/json_text.h"
 #include "tests/unit/compiler/checks.h"
 
 static Arena arena;

@@ -182,9 +182,11 @@ TEST(broken_yaml_is_located)
     assert_refused("limits: &self {<<: *self}", "contains itself");
 }
 
-TEST(settings_of_later_versions_are_never_ignored)
+TEST(http_needs_an_address)
 {
-    assert_refused("http: 127.0.0.1:8000", "not supported by this version");
+    assert_refused("http: 8000", "http: expected HOST:PORT");
+    assert_refused("http: {}", "http: give it an address");
+    assert_refused("http: {unix: /s}", "unknown setting");
 }
 
 TEST(a_named_file_must_exist)

@@ -1,10 +1,10 @@
-#include "client/lib/message_json.h"
+#include "proto/message_json.h"
 
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
-#include "client/json_text.h"
+#include "proto/json_text.h"
 
 static json_t *real_or_null(double value)
 {
