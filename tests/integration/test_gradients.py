@@ -14,7 +14,7 @@ LIBRARY = {path.name: path.read_text() for path in (ROOT / "library").glob("*.op
 FORMS = {"f32": (np.float32, False, 1e-4), "open": (np.float32, True, 1e-4), "f16": (np.float16, False, 1e-2)}
 SAMPLE = [
     ("cpu", "gathers", "f32"),
-    ("cpu", "transposed_convolutions", "open"),
+    ("cpu", "transposed_convolutions", "f32"),
     ("opencl", "structures", "f16"),
 ]
 
