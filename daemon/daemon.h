@@ -22,6 +22,7 @@ typedef struct Daemon {
     Fleet fleet;
     ClientTable clients;
     Loans loans;
+    struct Ferry *ferries; /* that have or await another thread, the oldest first */
     PlanCache plans;
     Registry registry;
     Book book;

@@ -9,6 +9,9 @@
 /* Less than this is done sooner than another thread could be woken. */
 enum { MOST_BYTES_READ_ON_LOOP = 256 << 10, MOST_CLASSIFIED_ON_LOOP = 4096 };
 
+/* Of libuv's four, which new connections need too. A user can stall writes to its own memory at will. */
+enum { MOST_THREADS_FOR_ONE_USER = 2 };
+
 typedef struct {
     Route route;
     Tensor tensor; /* with its data in the region */
@@ -25,7 +28,9 @@ typedef struct Ferry {
     bool is_outward;
     int64_t started_at;
     Status outcome, interruption;
+    bool has_thread;
     uv_work_t work;
+    struct Ferry *next;
 } Ferry;
 
 static Status carry(Ferry *ferry, Passenger *passenger)
@@ -47,10 +52,8 @@ static void cross(uv_work_t *work)
             ferry->outcome = carry(ferry, passenger);
 }
 
-static void land(uv_work_t *work, int unused)
+static void land(Ferry *ferry)
 {
-    (void)unused;
-    Ferry *ferry = work->data;
     Execution *execution = ferry->execution;
     FOR_EACH (passenger, ferry->passengers)
         if (passenger->loan)
@@ -75,13 +78,55 @@ static Ferry *create_ferry(Execution *execution, FerryDone *done)
     return ferry;
 }
 
+/* ---- Taking turns at the threads ---- */
+
+static void leave_queue(uv_work_t *work, int unused);
+
+static bool have_one_user(const Execution *a, const Execution *b)
+{
+    return a->invocation.caller->client == b->invocation.caller->client &&
+           a->invocation.routes.owner.user == b->invocation.routes.owner.user;
+}
+
+static void give_threads(const Execution *execution)
+{
+    int left = MOST_THREADS_FOR_ONE_USER;
+    for (Ferry *ferry = execution->daemon->ferries; ferry && left > 0; ferry = ferry->next) {
+        if (!have_one_user(ferry->execution, execution))
+            continue;
+        left--;
+        if (!ferry->has_thread)
+            uv_queue_work(&execution->daemon->loop, &ferry->work, cross, leave_queue);
+        ferry->has_thread = true;
+    }
+}
+
+/* NULL finds the end. */
+static Ferry **find_link(Daemon *daemon, const Ferry *ferry)
+{
+    Ferry **link = &daemon->ferries;
+    while (*link != ferry)
+        link = &(*link)->next;
+    return link;
+}
+
+static void leave_queue(uv_work_t *work, int unused)
+{
+    (void)unused;
+    Ferry *ferry = work->data;
+    *find_link(ferry->execution->daemon, ferry) = ferry->next;
+    give_threads(ferry->execution);
+    land(ferry);
+}
+
 static void set_out(Ferry *ferry, bool is_brief)
 {
     if (is_brief || ferry->outcome) {
         cross(&ferry->work);
-        land(&ferry->work, 0);
+        land(ferry);
     } else {
-        uv_queue_work(&ferry->execution->daemon->loop, &ferry->work, cross, land);
+        *find_link(ferry->execution->daemon, NULL) = ferry;
+        give_threads(ferry->execution);
     }
 }
 
@@ -91,8 +136,13 @@ void ferry_interrupt(Execution *execution, Status reason)
     Ferry *ferry = execution->ferry;
     status_free(ferry->interruption);
     ferry->interruption = reason;
-    uv_cancel((uv_req_t *)&ferry->work);
+    if (ferry->has_thread)
+        uv_cancel((uv_req_t *)&ferry->work);
+    else
+        leave_queue(&ferry->work, 0);
 }
+
+/* ---- Boarding ---- */
 
 static Status board(Ferry *ferry, const Route *route, Tensor tensor)
 {
@@ -102,8 +152,6 @@ static Status board(Ferry *ferry, const Route *route, Tensor tensor)
     LIST_PUSH(&ferry->arena, ferry->passengers, passenger);
     return OK;
 }
-
-/* ---- Inputs ---- */
 
 bool ferry_has_inputs(const Execution *execution)
 {
@@ -125,8 +173,6 @@ void ferry_inputs(Execution *execution, FerryDone *done)
     }
     set_out(ferry, bytes <= MOST_BYTES_READ_ON_LOOP);
 }
-
-/* ---- Outputs ---- */
 
 static Status board_output(Ferry *ferry, const Route *route)
 {

@@ -29,11 +29,6 @@ static ProtobufCBinaryData add_output(Arena *arena, const Execution *execution, 
     }
     Tensor tensor = execution_output(execution, place);
     describe_output(arena, dtype_wire_name(tensor.type), tensor.rank, tensor.shape, output);
-    if (route) {
-        WIRE_REPEAT(arena, output, parameters, &inference__infer_parameter_entry__descriptor, 2);
-        wire_set_string(arena, output->parameters[0], REGION_PARAMETER, route->loan_name);
-        wire_set_integer(arena, output->parameters[1], REGION_SIZE_PARAMETER, tensor_bytes(&tensor));
-    }
     if (route || !tensor.data)
         return (ProtobufCBinaryData){0};
     return (ProtobufCBinaryData){(size_t)tensor_bytes(&tensor), tensor.data};

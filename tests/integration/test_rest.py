@@ -189,7 +189,9 @@ def test_shared_memory(client):
         d.set_shared_memory("io", 8, offset=16)
         result = client.infer("pair", [a, tensor("b", A[0])], outputs=[d, triton.InferRequestedOutput("s")])
         assert np.frombuffer(bytes(memory.buf[24:32]), np.float32).tolist() == [2, 2]
-        assert "data" not in result.get_output("d") and result.as_numpy("s").tolist() == [4, 6]
+        # Triton's C++ client wants a binary_data_size in any output that has parameters.
+        assert set(result.get_output("d")) == {"name", "datatype", "shape"}
+        assert result.as_numpy("s").tolist() == [4, 6]
         client.unregister_system_shared_memory("io")
         assert client.get_system_shared_memory_status() == []
         client.unregister_system_shared_memory()

@@ -1,8 +1,10 @@
 """Tensors in system shared memory, through tritonclient."""
 
 import asyncio
+import json
 import os
 import pwd
+import queue
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,12 +12,14 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 import tritonclient.grpc.aio as triton_aio
+import tritonclient.http as triton_http
 from tritonclient.utils import shared_memory
 
 from harness import eventually, infer_request, parse_model, random_array, rejected
 from harness.certificates import tcp_addresses
 from harness.faults import frozen_worker
 from harness.regions import SharedObject, shared_input, shared_output
+from harness.rest import ANY_PORT, http_address, read_reply, start_post
 from harness.team import entries
 
 MODELS = {
@@ -35,8 +39,8 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as ano
 
 @pytest.fixture(scope="module")
 def daemon(serve_for_module):
-    listen = [{"unix": "computed.sock"}, {"tcp": "127.0.0.1:0"}]
-    return serve_for_module(MODELS, listen=listen, clients=CLIENTS)
+    listen = [{"unix": "computed.sock"}, {"tcp": ANY_PORT}]
+    return serve_for_module(MODELS, listen=listen, http=ANY_PORT, clients=CLIENTS)
 
 
 @pytest.fixture
@@ -128,6 +132,46 @@ def test_tritons_own_helpers_over_loopback_and_asyncio(daemon):
     finally:
         shared_memory.destroy_shared_memory_region(handle)
     np.testing.assert_array_equal(y, -X)
+
+
+def test_a_stream_over_loopback(daemon):
+    replies = queue.Queue()
+    with SharedObject(SIZE) as memory, triton.InferenceServerClient(tcp_addresses(daemon)[0]) as client:
+        memory.put(X)
+        client.register_system_shared_memory("io", memory.key, SIZE)
+        client.start_stream(lambda result, error: replies.put(error))
+        for offset in SIZE, X.nbytes:
+            output = shared_output("y", "io", X.nbytes, offset)
+            client.async_stream_infer("negate", [shared_input("x", X, "io")], outputs=[output])
+        assert "do not fit" in str(replies.get(timeout=60)) and replies.get(timeout=60) is None
+        client.unregister_system_shared_memory()
+        np.testing.assert_array_equal(memory.floats()[X.size : 2 * X.size], -X)
+
+
+def post_as(user, daemon, path, body):
+    text = json.dumps(body).encode()
+    with start_post(daemon, path, len(text)) as connection:
+        os.fchown(connection.fileno(), user, -1)
+        connection.sendall(text)
+        return read_reply(connection)
+
+
+@as_root
+def test_users_who_share_the_anonymous_client_share_no_regions(daemon):
+    register, unregister = "/v2/systemsharedmemory/region/io/register", "/v2/systemsharedmemory/unregister"
+    where = {"shared_memory_region": "io", "shared_memory_byte_size": 4}
+    request = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1], "parameters": where}]}
+    with SharedObject(4) as memory, triton_http.InferenceServerClient(http_address(daemon)) as roots:
+        memory.put(np.float32([5]))
+        os.fchown(memory.file, 12345, -1)
+        region = {"key": memory.key, "offset": 0, "byte_size": 4}
+        assert "the caller is user 12346" in post_as(12346, daemon, register, region)[1]["error"]
+        assert post_as(12345, daemon, register, region)[0] == 200
+        assert "register it first" in post_as(12346, daemon, "/v2/models/negate/infer", request)[1]["error"]
+        assert roots.get_system_shared_memory_status() == []
+        roots.unregister_system_shared_memory()
+        assert post_as(12345, daemon, "/v2/models/negate/infer", request)[1]["outputs"][0]["data"] == [-5]
+        assert post_as(12345, daemon, unregister, {})[0] == 200
 
 
 def test_regions_belong_to_their_client(daemon, memory):
@@ -273,11 +317,12 @@ def test_timeouts_that_race_the_copies(daemon, memory):
     x = random_array(SIZE // 8)
     memory.put(x)
     negate(daemon.client, x)
-    for microseconds in range(1, 6000, 150):
-        try:
-            negate(daemon.client, x, timeout=microseconds)
-        except triton.InferenceServerException as error:
-            assert error.status() == "StatusCode.DEADLINE_EXCEEDED"
+    with ThreadPoolExecutor(6) as pool:
+        calls = [pool.submit(negate, daemon.client, x, timeout=micros) for micros in range(1, 30_000, 400)]
+    assert {call.exception().status() for call in calls if call.exception()} == {
+        "StatusCode.DEADLINE_EXCEEDED"
+    }
+    negate(daemon.client, x)
     np.testing.assert_array_equal(memory.floats()[x.size :], -x)
 
 
