@@ -99,7 +99,7 @@ static Status differentiate(Compilation *job)
     if (job->part.kind != PART_LAST)
         return status_error(
             STATUS_UNIMPLEMENTED,
-            "there is no gradient through loops, or through branches and sizes that depend on data");
+            "there is no gradient through long loops, or through loops, branches and sizes that depend on data");
     return graph_output_gradients(job->graph, job->request->call.gradients);
 }
 

@@ -1,8 +1,6 @@
 /* `train`: gets everything ready, and then sees the training through the loss of a worker or of the daemon.
  */
-#include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <time.h>
 
 #include "client/computectl/commands.h"
@@ -54,25 +52,6 @@ static Status open_destinations(Course *course)
     return check_spared(&course->output, &options->test);
 }
 
-/* Exporters fix the first size unless they are told otherwise. How several devices divide a batch is for the
- * daemon to judge. */
-static Status check_batch(const TrainOptions *options, const json_t *function, int64_t rows)
-{
-    const json_t *input;
-    int64_t largest = rows < options->batch ? rows : options->batch;
-    bool is_divided = options->devices && strchr(options->devices, ',');
-    FOR_EACH_JSON (input, function, "inputs") {
-        int64_t fixed = json_integer_value(json_array_get(json_object_get(input, "shape"), 0));
-        if (fixed > 0 && !is_divided && (fixed != largest || rows % fixed))
-            return status_error(STATUS_INVALID_ARGUMENT,
-                                "the input \"%s\" takes only batches of %" PRId64
-                                "; export it with a dynamic first axis, or give that --batch and a multiple "
-                                "of that many rows",
-                                field_text(input, "name"), fixed);
-    }
-    return OK;
-}
-
 static Status open_dataset(Course *course, const DataFiles *files, const json_t *function, Dataset *dataset)
 {
     if (dataset->rows || !files->labels)
@@ -81,7 +60,7 @@ static Status open_dataset(Course *course, const DataFiles *files, const json_t 
     FOR_EACH (column, dataset->columns)
         if (column->scales_pixels)
             fprintf(stderr, "%s holds u8 for an input of floats, so it is divided by 255\n", column->path);
-    return check_batch(&course->options, function, dataset->rows);
+    return OK;
 }
 
 static Status check_model_unchanged(const Course *course)

@@ -2,10 +2,25 @@
 
 #include "compiler/onnx/subgraph.h"
 
+static Learning *learning_of(const Node *node)
+{
+    return node->importer ? node->importer->learning : NULL;
+}
+
 Learning *node_learning(const Node *node)
 {
-    Learning *learning = node->importer ? node->importer->learning : NULL;
+    Learning *learning = learning_of(node);
     return learning && learning->is_training ? learning : NULL;
+}
+
+bool node_is_evaluating(const Node *node)
+{
+    return learning_of(node) && !node_learning(node);
+}
+
+FixedBatch *node_fixed_batch(const Node *node)
+{
+    return learning_of(node) ? learning_of(node)->fixed_batch : NULL;
 }
 
 Substitute *node_statistic(const Node *node, const Stage *stage)

@@ -6,6 +6,8 @@
 #include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"
 
+enum { MOST_UNROLLED_TURNS = 128 };
+
 typedef struct {
     Node *node;
     Recurrence *recurrence;
@@ -63,7 +65,10 @@ static Status take_turn(const Loop *loop, Stages given, Turn *out_turn)
     Node *node = loop->node;
     const Recurrence *recurrence = loop->recurrence;
     *out_turn = (Turn){.counter = given.items[0], .state = without_counter(node->arena, given)};
-    if (!recurrence->turns->has_loads)
+    const Expr *known = out_turn->counter->kind == STAGE_COMPUTED ? out_turn->counter->body : NULL;
+    if (known && known->kind == EXPR_CONSTANT)
+        out_turn->number = expr_index(node->pool, known->value.integer);
+    else if (!recurrence->turns->has_loads)
         out_turn->number = expr_checked(read_at(out_turn->counter, (Tuple){0}), recurrence->turns, false);
     Stages *counters = &node->importer->common.turn_counters;
     LIST_PUSH(node->arena, *counters, out_turn->counter);
@@ -237,22 +242,65 @@ static Status end_loop(const Loop *loop, Stages state)
     return OK;
 }
 
-/* ---- The whole ---- */
+/* ---- Unrolled ---- */
 
-/* A decoder's usual step needs no loop, and so no cut. */
-static Status take_only_turn(const Loop *loop)
+/* That of `rows[first .. first + count)` which the stack's first axis picks. */
+static const Expr *pick_row(Stage *stack, Stage *const *rows, int first, int count)
+{
+    if (count == 1)
+        return read_at(rows[first], tuple_from(axes_of(stack), 1));
+    int half = count / 2;
+    const Expr *earlier = pick_row(stack, rows, first, half);
+    const Expr *later = pick_row(stack, rows, first + half, count - half);
+    return expr_select(expr_less(stack->axes[0], expr_index(stack->pool, first + half)), earlier, later);
+}
+
+static Status stack_rows(const Loop *loop, const Turn *turns, int count, int place)
 {
     Node *node = loop->node;
-    Turn turn;
-    TRY(take_turn(loop, loop->initial, &turn));
-    FOR_EACH (row, turn.rows) {
-        Tuple shape = tuple_join(TUPLE(expr_index(node->pool, 1)), shape_of(*row));
-        Stage *stack = node_helper(node, "only_row", (*row)->type, shape);
-        node_define(node, stack, read_at(*row, tuple_from(axes_of(stack), 1)));
-        LIST_PUSH(node->arena, loop->recurrence->stacks, stack);
+    Stage **rows = NEW_ARRAY(node->arena, Stage *, count);
+    for (int i = 0; i < count; i++) {
+        rows[i] = turns[i].rows.items[place];
+        TRY(node_expect_shape(node, rows[i], shape_of(rows[0])));
     }
-    loop->recurrence->state = turn.state;
+    Tuple shape = tuple_join(TUPLE(expr_index(node->pool, count)), shape_of(rows[0]));
+    Stage *stack = node_helper(node, "stack", rows[0]->type, shape);
+    LIST_PUSH(node->arena, loop->recurrence->stacks, node_define(node, stack, pick_row(stack, rows, 0, count)));
     return OK;
+}
+
+static Status unroll(const Loop *loop, int count)
+{
+    Node *node = loop->node;
+    Turn *turns = NEW_ARRAY(node->arena, Turn, count);
+    TRY(take_turn(loop, loop->initial, &turns[0]));
+    for (int i = 1; i < count; i++) {
+        Turn *last = &turns[i - 1];
+        if (last->condition)
+            TRY(settle_condition(node, &last->condition));
+        if (last->condition)
+            return node_lacks("gradients through loops that may end early");
+        Stages given = room_for_state(loop);
+        LIST_PUSH(node->arena, given, define_scalar(node, "turn", expr_index(node->pool, i)));
+        FOR_EACH (state, last->state)
+            LIST_PUSH(node->arena, given, *state);
+        TRY(take_turn(loop, given, &turns[i]));
+    }
+    for (int place = 0; place < turns[0].rows.count; place++)
+        TRY(stack_rows(loop, turns, count, place));
+    loop->recurrence->state = turns[count - 1].state;
+    return OK;
+}
+
+/* ---- The whole ---- */
+
+/* A decoder's usual step needs no loop, and so no cut. A gradient needs every turn's stages. */
+static bool is_unrolled(const Node *node, const Expr *turns)
+{
+    if (node_is(node, turns, 1))
+        return true;
+    return node->graph->is_differentiated && !node_is_negative(node, turns) &&
+           node_less(node, turns, expr_index(node->pool, MOST_UNROLLED_TURNS + 1));
 }
 
 Status recurrence_import(Node *node, Recurrence *recurrence)
@@ -262,8 +310,8 @@ Status recurrence_import(Node *node, Recurrence *recurrence)
     bool is_counted = !recurrence->turns->has_loads;
     if (is_counted && node_is(node, recurrence->turns, 0))
         return end_loop(&loop, loop.initial);
-    if (is_counted && node_is(node, recurrence->turns, 1))
-        return take_only_turn(&loop);
+    if (is_counted && is_unrolled(node, recurrence->turns))
+        return unroll(&loop, (int)graph_fix(node->graph, recurrence->turns));
     if (parts_find(node->parts, loop.limit_name))
         return cut_after_turn(&loop);
     if (parts_find(node->parts, loop.state_names.items[0]))

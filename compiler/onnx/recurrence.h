@@ -1,5 +1,5 @@
-/* A loop over turns that pass a state on. A turn is imported once and never unrolled: it is a part of its
- * own, which the driver repeats. */
+/* A loop over turns that pass a state on. A turn is imported once: it is a part of its own, which the
+ * driver repeats. Only a graph that is differentiated has its loops unrolled. */
 #pragma once
 
 #include "compiler/onnx/node.h"

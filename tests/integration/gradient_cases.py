@@ -308,6 +308,13 @@ CASES = {
         case("computed.two_results", ROW, x(), outputs=[0, 1]),
         case("computed.scheduled", MATRIX, x(5, 4)),
     ],
+    "recurrences": [
+        case("RNN", BLOCK, small(2, 3, 4), small(2, 3, 3), small(2, 6), np.int32([2, 1, 2]), hidden_size=3,
+             direction="bidirectional", outputs=[0, 1]),
+        case("GRU", x(3, 2, 4), small(1, 6, 4), small(1, 6, 2), small(1, 12), hidden_size=2),
+        case("LSTM", x(3, 2, 4), small(1, 8, 4), small(1, 8, 2), small(1, 16), hidden_size=2, outputs=[0, 2]),
+        case("LinearAttention", *[small(1, 3, 4)] * 3, q_num_heads=2, kv_num_heads=2, update_rule="linear", opset=27),
+    ],
     "f16_only": [
         case("computed.conv2d_nc1hwc0", small(1, 2, 4, 5, 16), small(2, 2, 3, 19, 16),
              pad_left=1, pad_top=1, stride_w=2, dilation_h=2),
@@ -315,7 +322,7 @@ CASES = {
 }  # fmt: skip
 
 # Operators that have a test of their own in test_gradients.py.
-CHECKED_APART = "If"
+CHECKED_APART = "If Loop Scan"
 
 WITHOUT_GRADIENT = {
     "it is flat between its steps": "Sign Floor Ceil Round Hardmax BitCast",
@@ -329,5 +336,4 @@ WITHOUT_GRADIENT = {
     "it draws from a few values": "Bernoulli Multinomial",
     "its floats decide sizes or bins": "Range MelWeightMatrix",
     "it is refused, since its size depends on data": "Compress Unique",
-    "it is refused, since it loops": "Loop Scan RNN GRU LSTM LinearAttention",
 }  # fmt: skip

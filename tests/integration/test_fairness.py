@@ -10,6 +10,7 @@ from harness import Daemon, GraphBuilder, eventually, parse_model, random_array,
 from harness.faults import worker_pid
 from harness.kept import outputs_of
 from harness.team import Member, entries
+from harness.train_stream import TrainStream, batches_request
 
 # `note` writes its input to a journal, and then waits for as long as there is a gate for that value.
 OPS = '''
@@ -92,6 +93,29 @@ def test_a_newcomer_passes_another_clients_backlog(machine):
     calls = [machine.hold("alice", 1), *(machine.note("alice", value) for value in (2, 3, 4))]
     machine.release(1, *calls, machine.note("bob", 9))
     assert machine.journal() == [1, 9, 2, 3, 4]
+
+
+def test_a_training_gives_way_between_its_steps(machine):
+    """Alice's one request has thousands of steps. Bob's run is seen to hold them up, so it came among them."""
+    model = parse_model("(float[n, 4] x) => (float[n, 3] y) { y = MatMul(x, w) }", {"w": random_array(4, 3)})
+    machine["alice"].computectl("load", machine.daemon.write("linear.onnx", model))
+    x, labels = random_array(4000, 4), np.zeros(4000, np.int32)
+    with TrainStream(machine.daemon.channel, machine["alice"].metadata).start("linear") as stream:
+        stream.steps({"x": x[:1]}, labels[:1])
+        first = machine.hold("ops", 1, device="cpu:0")
+        stream.send(**batches_request({"x": x}, labels, batch_size=1))
+
+        def is_waiting():
+            return [item["state"] for item in machine["alice"].query("queue")] == ["queued"]
+
+        eventually(is_waiting)
+        machine.daemon.write("gate9", "")
+        second = machine.note("bob", 9)
+        machine.release(1, first)
+        eventually(lambda: 9 in machine.journal())
+        assert is_waiting()
+        machine.release(9, second)
+        assert len(stream.receive().stepped.steps) == len(x)
 
 
 def test_weight_buys_turns(machine):

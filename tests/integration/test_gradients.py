@@ -93,6 +93,32 @@ def test_only_the_branch_that_is_taken_has_a_gradient(cpu, condition):
     assert_near(got["b.grad"], 0 * a if condition else a)
 
 
+def test_short_loops_have_gradients(cpu):
+    graph = """(float[3] a, float[4, 3] b) => (float[3] y) {
+        turns = Constant<value_int=2>()
+        power = Loop(turns, , a) <body = turn (int64 i, bool on, p) => (bool again, q) {
+            again = Identity(on) q = Mul(p, a) }>
+        last, all = Scan(power, b) <num_scan_inputs = 1, body = step (s, row) => (t, seen) {
+            t = Mul(s, row) seen = Identity(t) }>
+        y = Einsum<equation="ij->j">(all)
+    }"""
+    a, b = random_array(3), random_array(4, 3)
+    got, products = differentiate(cpu, graph, ["a", "b"], {"a": a, "b": b}), b.cumprod(0)
+    assert_near(got["a.grad"], 3 * a**2 * products.sum(0))
+    assert_near(got["b.grad"], a**3 * products[::-1].cumsum(0)[::-1] / b)
+
+
+def test_a_loop_that_may_end_early_has_none(cpu):
+    graph = """(float a) => (float y) {
+        turns = Constant<value_int=2>()
+        on = Constant<value = bool {1}>()
+        y = Loop(turns, on, a) <body = turn (int64 i, bool c, p) => (bool again, q) {
+            q = Mul(p, a) again = Less(q, a) }>
+    }"""
+    with rejected("UNIMPLEMENTED", "loops that may end early"):
+        differentiate(cpu, graph, ["a"], {"a": np.array(2, np.float32)})
+
+
 def test_run_gives_the_gradient_of_a_weight(cpu):
     x, w = random_array(4, 3), random_array(3, 2)
     model = parse_model("(float[n, 3] x) => (float[n, 2] y) { y = MatMul(x, w) }", {"w": w})
@@ -102,6 +128,7 @@ def test_run_gives_the_gradient_of_a_weight(cpu):
     assert_near(got["x.grad"], np.ones((4, 2)) @ w.T)
 
 
+@pytest.mark.long
 def test_a_kernel_off_the_path_and_an_op_with_a_schedule_run(cpu):
     graph = "(float[n] a, float[n] b) => (float[n] y) { t = computed.opaque(a) y = Mul(t, b) }"
     a = random_array(5)
@@ -112,7 +139,7 @@ def test_a_kernel_off_the_path_and_an_op_with_a_schedule_run(cpu):
 
 
 STEPS = 'reaches "y" only through steps'
-LOOPS = "no gradient through loops"
+LOOPS = "no gradient through long loops"
 REFUSALS = [
     ("y = Neg(x)", "absent", "INVALID_ARGUMENT", 'no input or weight "absent"'),
     ("t = Neg(x) y = Neg(t)", "t", "INVALID_ARGUMENT", 'no input or weight "t"'),
@@ -123,7 +150,7 @@ REFUSALS = [
     ("t = Cast<to=6>(x) y = Cast<to=1>(t)", "x", "INVALID_ARGUMENT", STEPS),
     ("t = Reshape(x, k) y = computed.opaque(t)", "x", "INVALID_ARGUMENT", "give it a body"),
     ("y = Unique(x)", "x", "UNIMPLEMENTED", LOOPS),
-    ("y = RNN<hidden_size=2>(x, w, w)", "w", "UNIMPLEMENTED", LOOPS),
+    ("r = Constant<value_ints=[43, 1, 1]>() t = Tile(x, r) y = RNN<hidden_size=2>(t, w, w)", "w", "UNIMPLEMENTED", LOOPS),
 ]
 
 

@@ -54,7 +54,7 @@ def as_git_url(folder):
     return f"git+{repository.as_uri()}#subdirectory=client/python"
 
 
-@pytest.mark.parametrize("make", [as_wheel, as_git_url])
+@pytest.mark.parametrize("make", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.long)])
 def test_it_installs_and_runs_beside_tritonclient(daemon, tmp_path, make):
     installed = tmp_path / "site/compute_client"
     run_python(os.environ, *PIP, "install", *OFFLINE, "--target", installed.parent, make(tmp_path))

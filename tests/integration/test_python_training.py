@@ -78,6 +78,7 @@ def test_it_learns_what_computectl_does(start, expected, tmp_path):
         trainer.export()
 
 
+@pytest.mark.long
 def test_two_devices_learn_the_same(start, expected):
     with start(devices=["cpu:0", "cpu:1"]) as trainer:
         trainer.fit(X, LABELS, **FIT)
@@ -86,6 +87,7 @@ def test_two_devices_learn_the_same(start, expected):
         start(devices="cpu:0,cpu:2")
 
 
+@pytest.mark.long
 def test_mixed_precision_learns_almost_the_same(start, expected):
     with start(precision="mixed") as trainer:
         trainer.fit(X, LABELS, **FIT)
@@ -203,7 +205,7 @@ def test_a_checkpoint_of_another_training_is_refused(start, tmp_path):
         start(checkpoint=tmp_path / "absent/run")
 
 
-@pytest.mark.parametrize("loss", ["worker", "daemon"])
+@pytest.mark.parametrize("loss", [pytest.param("worker", marks=pytest.mark.long), "daemon"])
 def test_it_outlasts_a_loss(start, expected, daemon, monkeypatch, caplog, loss):
     def kill_worker():
         os.kill(daemon.query("devices")[0]["pid"], signal.SIGKILL)
@@ -236,7 +238,7 @@ def write_bars(folder, part, count):
     return images[:, None] / np.float32(255), labels
 
 
-@pytest.mark.parametrize("network", ["mlp", "cnn"])
+@pytest.mark.parametrize("network", ["mlp", pytest.param("cnn", marks=pytest.mark.long)])
 def test_the_mnist_example(daemon, tmp_path, network):
     write_bars(tmp_path, "train", 320)
     images, labels = write_bars(tmp_path, "t10k", 64)

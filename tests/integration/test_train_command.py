@@ -225,11 +225,13 @@ def test_labels_are_checked_where_the_model_does_not_count_its_classes(daemon):
     assert "row 17 " in refusal(daemon)
 
 
-def test_a_model_that_fixes_its_batch_says_so(daemon):
+def test_a_model_that_fixes_its_batch_trains_alike(daemon):
+    expected = weights_of(train(daemon))
     model = onnx.ModelProto.FromString(LINEAR.SerializeToString())
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = 1
     daemon.write("m.onnx", model)
-    assert "takes only batches of 1; export it with a dynamic first axis" in refusal(daemon)
+    assert_near(weights_of(train(daemon))["w"], expected["w"])
 
 
 def test_a_diverging_training_keeps_its_checkpoint(daemon):
@@ -387,7 +389,7 @@ def kill_daemon(daemon):
     daemon.start()
 
 
-@pytest.mark.parametrize("upset", [kill_worker, kill_daemon, Daemon.restart])
+@pytest.mark.parametrize("upset", [kill_worker, pytest.param(kill_daemon, marks=pytest.mark.long), pytest.param(Daemon.restart, marks=pytest.mark.long)])
 def test_it_resumes_by_itself(daemon, upset):
     daemon.write("m.onnx", DROPPING)
     checkpoint = daemon.folder / "out.onnx.checkpoint"

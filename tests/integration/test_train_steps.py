@@ -136,6 +136,7 @@ def test_the_mock_card(serve_on_gpu):
         assert_weights(stream, reference.weights)
 
 
+@pytest.mark.long
 def test_momentum_and_squared_error_at_changing_rates(daemon):
     reference = NumpyTrainer(DENSE_WEIGHTS, 0, momentum=0.8)
     with train(daemon, "dense", learning_rate=0.1, momentum=0.8, **SGD, **SQUARED) as stream:
@@ -162,7 +163,7 @@ def test_evaluation_changes_nothing_and_survives_huge_logits(daemon):
         assert stream.fetch() == before
 
 
-@pytest.mark.parametrize("devices", [["cpu:0"], TWO], ids="+".join)
+@pytest.mark.parametrize("devices", [pytest.param(["cpu:0"], marks=pytest.mark.long), TWO], ids="+".join)
 def test_batch_normalization_measures_the_whole_batch(daemon, devices):
     """Two devices get 3 rows and 2."""
     reference = NumpyTrainer(NORMED_WEIGHTS, 0.5, momentum=0)
@@ -237,6 +238,7 @@ def test_a_checkpoint_resumes_on_other_devices(daemon, first, second):
         assert_weights(stream, expected, 1e-5)
 
 
+@pytest.mark.long
 def test_a_larger_batch_keeps_the_shared_weights(daemon):
     x, labels = random_array(3000, 5), random_array(3000, dtype=np.int64) % 3
     with train(daemon, "dense", TWO) as stream:

@@ -161,7 +161,7 @@ def test_it_keeps_to_the_clients_devices_and_quota(root):
     eventually(lambda: memory_of(root, "alice") == 0)
 
 
-@pytest.mark.parametrize("devices", [["cpu:0"], TWO], ids="+".join)
+@pytest.mark.parametrize("devices", [["cpu:0"], pytest.param(TWO, marks=pytest.mark.long)], ids="+".join)
 def test_it_is_in_the_queue_and_can_be_cancelled(root, devices):
     with stream_of(root).start("linear", devices=devices) as stream:
         stream.steps(X, LABELS)
@@ -179,7 +179,7 @@ def test_it_is_in_the_queue_and_can_be_cancelled(root, devices):
     eventually(lambda: memory_of(root, "root") == 0)
 
 
-@pytest.mark.parametrize("devices", [["cpu:0"], TWO], ids="+".join)
+@pytest.mark.parametrize("devices", [["cpu:0"], pytest.param(TWO, marks=pytest.mark.long)], ids="+".join)
 def test_a_killed_worker_calls_for_a_checkpoint(root, devices):
     with stream_of(root).start("sharded", devices=devices) as stream:
         checkpoint = stream.fetch()
@@ -222,7 +222,17 @@ def test_a_step_is_bound_by_max_run_time(serve):
         stream.steps({"x": random_array(4400, 4)}, np.zeros(4400, np.int32))
 
 
-def test_a_stopping_daemon_ends_it(serve):
+def test_an_idle_one_does_not_hold_up_a_stopping_daemon(serve):
+    daemon = serve({"linear.onnx": linear(3)}, limits={"shutdown_grace": "1h"})
+    with TrainStream(daemon.channel).start("linear") as stream:
+        daemon.process.terminate()
+        assert daemon.process.wait(60) == 0
+        with rejected("UNAVAILABLE", "stopping"):
+            stream.receive()
+
+
+@pytest.mark.long
+def test_a_stopping_daemon_ends_a_busy_one(serve):
     daemon = serve({"linear.onnx": linear(3)})
     with TrainStream(daemon.channel).start("linear") as stream, rejected("UNAVAILABLE", "stopping"):
         stream.steps(X, LABELS)

@@ -3,6 +3,7 @@
 
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/parts.h"
 #include "compiler/onnx/recurrence.h"
 #include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"
@@ -96,6 +97,11 @@ static Status find_most_turns(Node *node, const Expr **out_turns)
     const Expr *turns = expr_select(starts, expr_cast(DTYPE_I64, count), expr_index(node->pool, 0));
     Stage *most = node_define(node, node_helper(node, "most_turns", DTYPE_I64, (Tuple){0}), turns);
     *out_turns = read_at(most, (Tuple){0});
+    if (!node->graph->is_differentiated || parts_reads_data(node->parts, most))
+        return OK;
+    TRY(evaluate_index(node, most, &turns)); /* only a size can be unrolled */
+    if (graph_value(turns) >= 0 && graph_value(turns) <= MAX_ELEMENTS)
+        *out_turns = turns;
     return OK;
 }
 

@@ -193,6 +193,13 @@ static Status measure_batch(Node *node, int end_of_channels)
     return OK;
 }
 
+static void keep_running(Node *node)
+{
+    for (int position = 1; position <= 2; position++)
+        if (node_wants(node, position))
+            node->outputs[position] = node->inputs[2 + position];
+}
+
 /* The scale and shift usually depend on weights alone, and are then computed once. */
 static Status import_batch_normalization(Node *node)
 {
@@ -203,7 +210,9 @@ static Status import_batch_normalization(Node *node)
     TRY(check_parameters(node, channels));
     bool wants_running = node_wants(node, 1) || node_wants(node, 2);
     bool is_training = node->opset < 14 ? wants_running : node_integer(node, "training_mode", 0) != 0;
-    if (is_training || node_statistic(node, node->inputs[3]))
+    if (is_training && node_is_evaluating(node))
+        keep_running(node);
+    else if (is_training || node_statistic(node, node->inputs[3]))
         TRY(measure_batch(node, end));
     else if (wants_running)
         return node_invalid("the running mean and variance are outputs only with training_mode=1");

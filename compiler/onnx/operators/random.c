@@ -155,7 +155,7 @@ static Status import_multinomial(Node *node)
 static Status read_dropped_ratio(Node *node, double *out_ratio)
 {
     double is_training = node_learning(node) != NULL;
-    if (node->inputs[2] && !node_learning(node))
+    if (node->inputs[2] && !node_learning(node) && !node_is_evaluating(node))
         TRY(evaluate_real(node, node->inputs[2], &is_training));
     *out_ratio = is_training != 0 ? node_real(node, "ratio", 0.5) : 0;
     if (is_training != 0 && node->inputs[1])

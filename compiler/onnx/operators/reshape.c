@@ -1,5 +1,6 @@
 /* Operators that keep every element, and its place in row-major order. */
 #include "compiler/onnx/evaluate.h"
+#include "compiler/onnx/learning.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/sequence.h"
 
@@ -102,6 +103,10 @@ static Status import_reshape(Node *node)
             inferred = axis;
             shape.at[axis] = expr_index(node->pool, 1);
         }
+    }
+    if (node_fixed_batch(node)) {
+        TRY(node_check_shape(node, shape));
+        fixed_batch_resize(node, node_fixed_batch(node), inferred, &shape);
     }
     if (inferred >= 0) {
         TRY(node_check_shape(node, shape));
