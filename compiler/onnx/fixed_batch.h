@@ -18,6 +18,11 @@ typedef struct {
     LIST(RowAxis) row_axes;
 } FixedBatch;
 
+static inline int64_t declared_rows(const Parameter *input)
+{
+    return input->rank > 0 ? input->shape[0] : ANY_SIZE;
+}
+
 /* Turns a Reshape's target for the declared rows into that for the real ones. `inferred` is the axis that
  * takes what is left, whose size is 1 so far, or else -1. */
 void fixed_batch_resize(const Node *node, FixedBatch *batch, int inferred, Tuple *target);

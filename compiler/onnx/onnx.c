@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/graph/rows.h"
 #include "compiler/onnx/learning.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/parts.h"
@@ -80,12 +79,8 @@ static Status import_input(Graph *graph, const OnnxModel *model, Parameter *para
     return OK;
 }
 
-static int64_t declared_rows(const Parameter *parameter)
-{
-    return parameter->rank > 0 ? parameter->shape[0] : ANY_SIZE;
-}
-
-static Status import_inputs(Graph *graph, const OnnxModel *model, const FunctionCall *call, const FixedBatch *fixed)
+static Status import_inputs(Graph *graph, const OnnxModel *model, const FunctionCall *call,
+                            const FixedBatch *fixed)
 {
     const Signature *signature = &model->signature;
     int count = call->input_count - call->carried_count;
@@ -94,7 +89,8 @@ static Status import_inputs(Graph *graph, const OnnxModel *model, const Function
                             signature->inputs.count, count);
     for (int i = 0; i < count; i++) {
         Parameter *parameter = &signature->inputs.items[i];
-        const Expr *rows = input_set_has(call->batched, i) ? graph_batch(graph, call->inputs[i].shape[0]) : NULL;
+        const Expr *rows =
+            input_set_has(call->batched, i) ? graph_batch(graph, call->inputs[i].shape[0]) : NULL;
         if (fixed && declared_rows(parameter) == fixed->declared_rows)
             rows = fixed->rows;
         TRY(import_input(graph, model, parameter, call->inputs[i], rows));
@@ -183,7 +179,8 @@ Status onnx_import(Graph *graph, const FunctionCall *call, OpSchedules *schedule
     return import_model(graph, call, schedules, NULL, out_part);
 }
 
-static Status import_whole(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Learning *learning)
+Status onnx_import_learning(Graph *graph, const FunctionCall *call, OpSchedules *schedules,
+                            Learning *learning)
 {
     Part part = {0};
     TRY(import_model(graph, call, schedules, learning, &part));
@@ -193,51 +190,4 @@ static Status import_whole(Graph *graph, const FunctionCall *call, OpSchedules *
             "%s cannot be trained: it has long loops, or branches or sizes that depend on data or on weights",
             graph->name);
     return OK;
-}
-
-/* Imports the model as in inference, in a graph of its own, with rows enough to stand for either number. */
-static Status try_other_rows(const Graph *real, FunctionCall call, FixedBatch *fixed)
-{
-    int64_t given = call.inputs[0].shape[0], rows = given > fixed->declared_rows ? given : fixed->declared_rows;
-    Tensor *inputs = arena_copy(real->arena, call.inputs, (size_t)call.input_count * sizeof *inputs);
-    for (int i = 0; i < call.input_count; i++) {
-        inputs[i].shape[0] = rows;
-        call.batched = call.batched << 1 | 1;
-    }
-    call.inputs = inputs;
-    Graph *graph = graph_new(real->arena, real->name);
-    graph->is_differentiated = true;
-    graph->kernel_target = real->kernel_target;
-    fixed->rows = graph_batch(graph, rows);
-    TRY(import_whole(graph, &call, &(OpSchedules){.target = real->kernel_target}, &(Learning){.fixed_batch = fixed}));
-    graph->outputs.count = 1;
-    return graph_prove_rows(graph, call.batched);
-}
-
-static Status free_first_axis(Graph *graph, const FunctionCall *call, const Parameter *input, Learning *learning)
-{
-    FixedBatch *fixed = learning->fixed_batch = NEW(graph->arena, FixedBatch);
-    *fixed = (FixedBatch){declared_rows(input), .is_trial = true};
-    Status obstacle = try_other_rows(graph, *call, fixed);
-    fixed->is_trial = false;
-    fixed->rows = learning->rows;
-    if (!obstacle)
-        return OK;
-    Status refusal = status_error(STATUS_INVALID_ARGUMENT,
-        "input \"%s\" takes only batches of %" PRId64 ", and this one has %" PRId64 " rows; export the model with a dynamic first axis (%s)",
-        input->name, fixed->declared_rows, graph_value(learning->rows), status_message(obstacle));
-    status_free(obstacle);
-    return refusal;
-}
-
-Status onnx_import_learning(Graph *graph, const FunctionCall *call, OpSchedules *schedules, Learning *learning)
-{
-    Signature signature;
-    TRY(onnx_describe(graph->arena, call->file, &signature));
-    FOR_EACH (input, signature.inputs) {
-        int64_t declared = declared_rows(input);
-        if (!learning->fixed_batch && declared > 0 && declared != graph_value(learning->rows))
-            TRY(free_first_axis(graph, call, input, learning));
-    }
-    return import_whole(graph, call, schedules, learning);
 }

@@ -5,6 +5,7 @@
 #include "compiler/onnx/learning.h"
 #include "compiler/onnx/onnx.h"
 #include "compiler/training/build.h"
+#include "compiler/training/first_axis.h"
 
 typedef struct {
     StepBuilder builder;
@@ -77,6 +78,7 @@ static Status add_model_and_loss(ModelStep *step, OpSchedules *schedules)
     for (int i = 0; i < own.input_count; i++)
         inputs[i].data = NULL;
     own.inputs = inputs;
+    TRY(first_axis_free(graph, &own, &step->learning));
     TRY(onnx_import_learning(graph, &own, schedules, &step->learning));
     GraphOutput first = graph->outputs.items[0];
     graph->outputs.count = 0;
