@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 size_t utf8_character_length(const char *start)
 {
@@ -20,4 +21,10 @@ size_t utf8_character_length(const char *start)
     }
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
     return code < least_for_length[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+size_t utf8_mark_length(const char *text, size_t size)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
 }

@@ -16,7 +16,8 @@
 
 bool daemon_is_ready(const Daemon *daemon)
 {
-    return registry_is_ready(&daemon->registry) && fleet_is_ready(&daemon->fleet) && !daemon->stopping;
+    return registry_is_ready(&daemon->registry) && fleet_is_ready(&daemon->fleet) &&
+           warmer_has_caught_up(daemon->warmer) && !daemon->stopping;
 }
 
 /* ---- Stopping ---- */
@@ -24,6 +25,8 @@ bool daemon_is_ready(const Daemon *daemon)
 static void close_everything(void *context)
 {
     Daemon *daemon = context;
+    if (!warmer_stop(daemon->warmer, close_everything))
+        return;
     for (int i = 0; i < DAEMON_SIGNAL_COUNT; i++)
         uv_unref((uv_handle_t *)&daemon->signals[i]); /* they stay, so that a late signal is harmless */
     alarm_free(daemon->grace);
@@ -134,6 +137,7 @@ static void open_everything(Daemon *daemon)
     registry_open(&daemon->registry, &daemon->loop, &daemon->plans, &daemon->clients,
                   daemon->config.state_dir);
     book_open(&daemon->book, &daemon->loop, daemon->config.state_dir);
+    daemon->warmer = warmer_open(daemon);
     reloader_open(&daemon->reloader, daemon);
     rpc_server_start(daemon->server);
 }
@@ -162,6 +166,7 @@ static Status serve(Daemon *daemon)
     rpc_server_run_loop(daemon->server);
     rpc_server_free(daemon->server);
     book_close(&daemon->book);
+    warmer_free(daemon->warmer);
     loans_free(&daemon->loans);
     client_table_close(&daemon->clients);
     return failure;

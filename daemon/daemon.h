@@ -6,6 +6,7 @@
 #include "daemon/functions/registry.h"
 #include "daemon/reload.h"
 #include "daemon/rpc/server.h"
+#include "daemon/service/warm_up.h"
 #include "daemon/tuning/book.h"
 
 enum { DAEMON_SIGNAL_COUNT = 3 };
@@ -27,6 +28,7 @@ typedef struct Daemon {
     Registry registry;
     Book book;
     Reloader reloader;
+    Warmer *warmer;
 
     int64_t started_at;
     uint64_t requests_succeeded, requests_failed;

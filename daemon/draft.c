@@ -85,8 +85,7 @@ static Status check_reloadable(const Config *old, Config *fresh)
 static Status check_model_dir(const char *folder)
 {
     Arena arena = {0};
-    FunctionFiles files = {0};
-    Status failure = folder ? model_dir_scan(&arena, folder, &files) : OK;
+    Status failure = folder ? model_dir_list(&arena, folder, &(Names){0}) : OK;
     arena_free(&arena);
     return status_context(failure, "model_dir");
 }

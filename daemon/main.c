@@ -8,6 +8,7 @@
 #include "daemon/compile/child.h"
 #include "daemon/daemon.h"
 #include "daemon/fleet/survey.h"
+#include "daemon/repository/check.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -18,7 +19,7 @@ static const char usage[] =
     "logs to standard error. SIGHUP reloads it, and SIGTERM stops it.\n"
     "\n"
     "  -c, --config FILE   the configuration; by default " DEFAULT_CONFIG_PATH ", if it exists\n"
-    "      --check-config  check the configuration, and exit\n"
+    "      --check-config  check the configuration, say which models will serve, and exit\n"
     "  -h, --help          show this text\n"
     "      --version       show the version\n";
 
@@ -41,6 +42,8 @@ static Status check_config(const char *path)
         printf("%s is valid\n", draft.config.path);
     else if (!failure)
         printf("%s does not exist, so the defaults apply\n", DEFAULT_CONFIG_PATH);
+    if (!failure)
+        check_model_dir_and_print(&draft.config);
     arena_free(&draft.arena);
     return failure;
 }

@@ -90,8 +90,8 @@ static Status start_loader(Reloader *reloader, const Config *config, uint64_t ro
 {
     Daemon *daemon = reloader->daemon;
     reloader->loading_round = round;
-    return loader_start(&daemon->registry, &daemon->compiles, config->model_dir, on_loaded, reloader,
-                        &reloader->loader);
+    return loader_start(&daemon->registry, &daemon->compiles, (LoadOrder){.folder = config->model_dir},
+                        on_loaded, reloader, &reloader->loader);
 }
 
 /* For rounds that were accepted while an earlier one was loading. The folder may have gone since. */
@@ -113,6 +113,7 @@ static void on_loaded(void *owner)
     adopt_draft(reloader);
     plan_cache_forget_failures(&reloader->daemon->plans);
     log_info("the functions are loaded");
+    warmer_wake(reloader->daemon->warmer);
     answer_waiters(reloader, 0, reloader->loading_round, OK);
     if (reloader->accepted_round > reloader->loading_round)
         load_again(reloader);
@@ -200,7 +201,8 @@ void reloader_open(Reloader *reloader, Daemon *daemon)
     Status failure = start_loader(reloader, &daemon->config, 0);
     if (failure) {
         log_failure(failure);
-        registry_publish(&daemon->registry, NULL, 0);
+        registry_publish(&daemon->registry, NULL, 0, NULL);
+        warmer_wake(daemon->warmer);
     }
 }
 

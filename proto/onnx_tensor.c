@@ -5,13 +5,19 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a file's elements are used where they lie");
 
+static const int codes[DTYPE_COUNT] = {
+    [DTYPE_F32] = 1,  [DTYPE_U8] = 2,   [DTYPE_I8] = 3,    [DTYPE_U16] = 4,  [DTYPE_I16] = 5,
+    [DTYPE_I32] = 6,  [DTYPE_I64] = 7,  [DTYPE_BOOL] = 9,  [DTYPE_F16] = 10, [DTYPE_F64] = 11,
+    [DTYPE_U32] = 12, [DTYPE_U64] = 13, [DTYPE_BF16] = 16,
+};
+
+int onnx_element_code(DType type)
+{
+    return codes[type];
+}
+
 Status onnx_element_type(int64_t code, DType *out_type)
 {
-    static const int codes[DTYPE_COUNT] = {
-        [DTYPE_F32] = 1,  [DTYPE_U8] = 2,   [DTYPE_I8] = 3,    [DTYPE_U16] = 4,  [DTYPE_I16] = 5,
-        [DTYPE_I32] = 6,  [DTYPE_I64] = 7,  [DTYPE_BOOL] = 9,  [DTYPE_F16] = 10, [DTYPE_F64] = 11,
-        [DTYPE_U32] = 12, [DTYPE_U64] = 13, [DTYPE_BF16] = 16,
-    };
     enum { STRING_CODE = 8 };
     for (DType type = 0; type < DTYPE_COUNT; type++) {
         if (codes[type] == code) {

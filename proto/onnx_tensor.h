@@ -6,6 +6,7 @@
 #include "proto/onnx.pb-c.h"
 
 MUST_USE Status onnx_element_type(int64_t code, DType *out_type);
+int onnx_element_code(DType type);
 
 /* Gives all but the data. */
 MUST_USE Status onnx_tensor_describe(const Onnx__Tensor *stored, Tensor *out_tensor);

@@ -134,7 +134,7 @@ static Status copy_node(Inliner *inliner, const Scope *scope, const Onnx__Node *
     if (scope->function) {
         node->name = arena_format(arena, "%.*s/%s", MAX_QUOTED_NAME, onnx_node_name(scope->call),
                                   onnx_node_name(source));
-        node->opset = scope->opset;
+        node->opset = source->opset ? source->opset : scope->opset;
     }
     node->inputs = outer_names(arena, scope, source->inputs, source->n_inputs);
     node->outputs = outer_names(arena, scope, source->outputs, source->n_outputs);

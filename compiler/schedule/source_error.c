@@ -1,6 +1,8 @@
 /* Errors that point into a source file. */
 #include <string.h>
 
+#include "common/utf8.h"
+
 #include "compiler/schedule/directive.h"
 
 /* Bytes shown on each side of the caret, so that one huge line cannot crowd the cause out of a reply. */
@@ -8,9 +10,7 @@ enum { EXCERPT_REACH = 80 };
 
 size_t source_start(const SourceFile *file)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    size_t length = sizeof byte_order_mark - 1;
-    return file->size >= length && memcmp(file->bytes, byte_order_mark, length) == 0 ? length : 0;
+    return utf8_mark_length(file->bytes, file->size);
 }
 
 /* A line ends with LF, CRLF or CR. */

@@ -1,13 +1,43 @@
 #include "daemon/fleet/placement.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
 
+DeviceSet placement_barred_devices(const Fleet *fleet, bool cpus, uint64_t gpus)
+{
+    DeviceSet barred = 0;
+    for (int i = 0; i < fleet->count && !(cpus && gpus == UINT64_MAX); i++) {
+        const Station *station = fleet->stations[i];
+        const char *colon = strrchr(station->name, ':');
+        unsigned long number = colon ? strtoul(colon + 1, NULL, 10) : 0;
+        bool is_allowed =
+            strcmp(station->info.backend, "cpu") == 0 ? cpus : number < 64 && gpus >> number & 1;
+        barred |= is_allowed ? 0 : ONE_DEVICE(i);
+    }
+    return barred;
+}
+
+static DeviceSet wanted_devices(Placement placement)
+{
+    return placement.name && !placement.soft ? view_find(placement.view, placement.name)
+                                             : placement.view->set;
+}
+
+Status placement_check_barred(Placement placement)
+{
+    DeviceSet wanted = wanted_devices(placement);
+    if (!wanted || wanted & ~placement.barred)
+        return OK;
+    return status_error(STATUS_FAILED_PRECONDITION,
+                        "the model's instance_group does not allow %s; change its kind or gpus, or remove it",
+                        placement.name && !placement.soft ? placement.name : "any of your devices");
+}
+
 DeviceSet placement_possible_devices(Placement placement)
 {
-    bool is_bound = placement.name && !placement.soft;
-    return (is_bound ? view_find(placement.view, placement.name) : placement.view->set) & ~placement.avoided;
+    return wanted_devices(placement) & ~placement.avoided & ~placement.barred;
 }
 
 /* The devices that are up, and that the placement likes best: those it names, then GPUs, then CPUs. */
@@ -30,7 +60,8 @@ static Status explain_unplaced(const Fleet *fleet, Placement placement)
 {
     const DeviceView *view = placement.view;
     bool is_bound = placement.name && !placement.soft;
-    DeviceSet wanted = is_bound ? view_find(view, placement.name) : view->set;
+    DeviceSet wanted = wanted_devices(placement) & ~placement.barred;
+    TRY(placement_check_barred(placement));
     if (!wanted)
         return is_bound ? view_refuse(view, placement.name)
                         : status_error(STATUS_UNAVAILABLE, "you have no devices");

@@ -10,6 +10,7 @@ typedef struct Placement {
     const char *name;  /* such as "cuda:1", "/device:CPU:1" or "cuda"; NULL for any */
     bool soft;         /* if the named devices cannot take it, another may */
     DeviceSet avoided; /* those that have refused it already */
+    DeviceSet barred;  /* by its model's `instance_group` */
     bool has_moved;    /* it was accepted earlier, so a device that is draining will do if none is up */
 
     /* What decides between devices of different kinds */
@@ -18,6 +19,12 @@ typedef struct Placement {
     int64_t function_bytes;
     const int64_t *times; /* that it has taken on each device; 0 where it has not run */
 } Placement;
+
+/* Those that are neither among the `cpus`, if they are allowed, nor GPUs with a number in `gpus`. */
+DeviceSet placement_barred_devices(const Fleet *fleet, bool cpus, uint64_t gpus);
+
+/* Fails if it wants some devices, and all are barred. */
+MUST_USE Status placement_check_barred(Placement placement);
 
 /* Those that it could run on, whether or not they are up. */
 DeviceSet placement_possible_devices(Placement placement);

@@ -18,6 +18,11 @@ bool function_file_from_name(Arena *arena, const char *file_name, FunctionFile *
     return true;
 }
 
+bool function_files_are_versions(const FunctionFile *a, const FunctionFile *b)
+{
+    return strchr(a->file_name, '/') && strchr(b->file_name, '/') && strcmp(a->name, b->name) == 0;
+}
+
 CompileTask function_file_task(const FunctionFile *file)
 {
     return (CompileTask){
@@ -92,6 +97,40 @@ void loaded_file_release(LoadedFile *loaded)
     snapshot_release(loaded->schedules);
     status_free(loaded->failure);
     *loaded = (LoadedFile){.file = loaded->file};
+}
+
+void function_configure(Function *function, Model *model, DeviceChoice devices)
+{
+    function->model = model_retain(model);
+    function->devices = devices;
+    function->is_cold = model && model->warm_ups.count > 0;
+}
+
+static void copy_types(Parameter *parameters, const Parameter *originals, int count)
+{
+    for (int i = 0; i < count; i++) {
+        parameters[i].type = originals[i].type;
+        parameters[i].any_type = originals[i].any_type;
+        parameters[i].rank = originals[i].rank;
+        memcpy(parameters[i].shape, originals[i].shape, sizeof parameters[i].shape);
+    }
+}
+
+void function_inherit(Function *function, const Function *original)
+{
+    Signature *signature = &function->signature;
+    function_configure(function, original->model, original->devices);
+    function->is_composite = original->is_composite;
+    copy_types(signature->inputs.items, original->signature.inputs.items, signature->inputs.count);
+    copy_types(signature->outputs.items, original->signature.outputs.items, signature->outputs.count);
+}
+
+bool function_is_same(const Function *a, const Function *b)
+{
+    bool is_configured_alike =
+        a->model && b->model ? hash_equal(a->model->hash, b->model->hash) : a->model == b->model;
+    return hash_equal(a->hash, b->hash) && is_configured_alike && a->devices.cpus == b->devices.cpus &&
+           a->devices.gpus == b->devices.gpus;
 }
 
 FunctionCall function_call(Arena *arena, const Function *function)

@@ -51,7 +51,8 @@ typedef struct {
     FunctionKind kind;
     const char *name;      /* that an ONNX model is given */
     const char *file_name; /* for messages */
-    const char *version;
+    const char *version;   /* "" for a folder that has none */
+    Names steps;           /* of an ensemble: the models that it uses, at any depth */
 } FunctionFile;
 
 /* A file, and what came of loading it. */
@@ -65,6 +66,9 @@ typedef struct {
 /* Reads NAME.onnx or NAME.op, and returns false for any other name. The result borrows `file_name`. */
 bool function_file_from_name(Arena *arena, const char *file_name, FunctionFile *out_file);
 
+/* Whether both are of one folder in Triton's layout. */
+bool function_files_are_versions(const FunctionFile *a, const FunctionFile *b);
+
 /* The caller adds the source or the path. */
 CompileTask function_file_task(const FunctionFile *file);
 
@@ -75,6 +79,15 @@ void loaded_file_release(LoadedFile *loaded);
 /* The result has one reference, and its own to each snapshot. */
 MUST_USE Status function_create(Snapshot *snapshot, Bytes encoded_signature, Snapshots callees,
                                 Function **out_function);
+
+/* For one that nothing uses yet. It takes a reference to `model`. */
+void function_configure(Function *function, Model *model, DeviceChoice devices);
+
+/* Gives a function what the configuration made of `original`, which has the same encoded signature. */
+void function_inherit(Function *function, const Function *original);
+
+/* Whether the one may go on serving in the other's place. */
+bool function_is_same(const Function *a, const Function *b);
 
 /* A call of it with no arguments yet, which borrows from it. */
 FunctionCall function_call(Arena *arena, const Function *function);

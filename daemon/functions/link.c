@@ -50,8 +50,10 @@ Status link_function(const Registry *registry, const Client *owner, const Functi
     }
     if (!failure)
         failure = function_create(function->snapshot, function->encoded_signature, callees, out_linked);
-    if (!failure)
+    if (!failure) {
         (*out_linked)->calls_uploaded_kernels = has_uploaded_kernels;
+        function_inherit(*out_linked, function);
+    }
     arena_free(&scratch);
     return failure;
 }

@@ -22,7 +22,8 @@ typedef struct Listing {
     Function *function;
     Snapshot *schedules; /* these go by their file's name, so that they hide no function */
 
-    Status failure; /* of the latest attempt to load it */
+    Status failure;   /* of the latest attempt to load it */
+    bool is_unloaded; /* by name, until it is loaded again */
     int64_t used_at;
 
     /* Only of an upload */
@@ -42,8 +43,18 @@ void listings_remove(Listings *listings, Listing *listing);
 void listings_clear(Listings *listings);
 void listing_set_function(Listing *listing, Function *function);
 
-/* NULL if the caller sees none of that name. */
+/* NULL if the caller sees none of that name. Of several versions it gives the highest, and one that serves if
+ * any does. */
 Listing *listings_find(const Listings *listings, const Client *caller, const char *name);
+
+/* Takes a copy of the names that it does not have among its steps. */
+void listing_add_steps(Listing *listing, Names steps);
+
+/* Whether it is an ensemble with a step that the client's `models` do not allow. */
+bool listing_hides_steps(const Listing *listing, const Client *client);
+
+/* A copy of its failure, as far as the client may know it. */
+MUST_USE Status listing_explain(const Listing *listing, const Client *client);
 
 bool listing_is_public(const Listing *listing);
 bool listing_has_loaded(const Listing *listing);

@@ -1,86 +1,198 @@
-#include "daemon/functions/loader.h"
+/* Another thread reads the configurations. Each file is then described, and each composite is written and
+ * described once its members have been. */
+#include <string.h>
 
-#include "daemon/functions/model_dir.h"
+#include "common/file.h"
+#include "daemon/functions/file_load.h"
 #include "daemon/owned.h"
 
-typedef struct {
-    Loader *loader;
-    LoadedFile *loaded;
-    Compilation *compilation; /* NULL once it has ended */
-} FileLoad;
-
-struct Loader {
-    Arena arena;
-    Registry *registry;
-    int count, unfinished;
-    LoadedFile *files;
-    FileLoad *loads;
-    Alarm *finisher;
-    LoopCallback *done;
-    void *owner;
-};
+static void free_if_idle(Loader *loader)
+{
+    if (loader->unfinished > 0)
+        return;
+    for (int i = 0; i < loader->count; i++) {
+        composite_release(&loader->loads[i].composite);
+        file_close(&loader->loads[i].memfd);
+        loaded_file_release(&loader->files[i]);
+    }
+    FOR_EACH (found, loader->found)
+        found_file_release(found);
+    owned_free(loader);
+}
 
 void loader_cancel(Loader *loader)
 {
     for (int i = 0; i < loader->count; i++) {
-        if (loader->loads[i].compilation)
+        if (loader->loads[i].compilation) {
             compile_pool_cancel(loader->loads[i].compilation);
-        loaded_file_release(&loader->files[i]);
+            loader->unfinished--;
+        }
     }
-    alarm_free(loader->finisher);
-    owned_free(loader);
+    Loader *next = TAILQ_NEXT(loader, link);
+    if (next && loader == TAILQ_FIRST(&loader->registry->loaders))
+        alarm_set(next->pacer, 0);
+    TAILQ_REMOVE(&loader->registry->loaders, loader, link);
+    alarm_free(loader->pacer);
+    loader->pacer = NULL;
+    free_if_idle(loader);
 }
 
-static void finish(void *context)
+/* The loader may be gone afterwards. */
+static void end_work(Loader *loader)
 {
-    Loader *loader = context;
-    LoopCallback *done = loader->done;
-    void *owner = loader->owner;
-    registry_publish(loader->registry, loader->files, loader->count);
-    loader_cancel(loader);
-    done(owner);
+    loader->unfinished--;
+    if (!loader->pacer)
+        free_if_idle(loader);
+    else if (loader->unfinished == 0)
+        alarm_set(loader->pacer, 0);
 }
+
+/* ---- Each file ---- */
 
 static void on_described(void *owner, TaskResult *result)
 {
     FileLoad *load = owner;
-    Loader *loader = load->loader;
     load->compilation = NULL;
-    loaded_file_fill(&loader->arena, load->loaded, result);
-    if (--loader->unfinished == 0)
-        alarm_set(loader->finisher, 0);
+    loaded_file_fill(&load->loader->arena, load->loaded, result);
+    if (load->is_assembled)
+        assembly_finish(load);
+    end_work(load->loader);
 }
 
-Status loader_start(Registry *registry, CompilePool *pool, const char *folder, LoopCallback *done,
-                    void *owner, Loader **out_loader)
+static void describe(FileLoad *load)
+{
+    Loader *loader = load->loader;
+    const FunctionFile *file = &load->loaded->file;
+    CompileTask task = function_file_task(file);
+    task.source = load->memfd;
+    task.path = arena_format(&loader->arena, "%s/%s", loader->order.folder, file->file_name);
+    CompileClaim claim = {.client = NOBODY, .priority = PRIORITY_NORMAL};
+    load->compilation = compile_pool_submit(loader->pool, &task, claim, on_described, load);
+    loader->unfinished++;
+}
+
+static void write_composite(uv_work_t *work)
+{
+    FileLoad *load = work->data;
+    load->writing_failure = composite_write(&load->composite, &load->memfd);
+}
+
+static void on_written(uv_work_t *work, int cancelled)
+{
+    (void)cancelled;
+    FileLoad *load = work->data;
+    composite_release(&load->composite);
+    load->loaded->failure = status_context(load->writing_failure, "%s", load->loaded->file.file_name);
+    if (!load->loaded->failure && load->loader->pacer)
+        describe(load);
+    end_work(load->loader);
+}
+
+static bool assemble_some(Loader *loader)
+{
+    bool has_moved = false;
+    for (FileLoad *load = loader->loads; load < loader->loads + loader->count; load++) {
+        if (!assembly_try(load))
+            continue;
+        has_moved = true;
+        if (load->composite.graph.data) {
+            loader->unfinished++;
+            uv_queue_work(loader->pool->loop, &load->writing, write_composite, on_written);
+        }
+    }
+    return has_moved;
+}
+
+/* ---- The whole ---- */
+
+static void scan(uv_work_t *work)
+{
+    Loader *loader = work->data;
+    const LoadOrder *order = &loader->order;
+    FOR_EACH (entry, loader->entries) {
+        const char *config = order->name && strcmp(order->name, *entry) == 0 ? order->config : NULL;
+        model_dir_read(&loader->arena, order->folder, *entry, config, &loader->found);
+    }
+}
+
+static void describe_found(Loader *loader)
+{
+    assembly_choose(loader);
+    loader->files = NEW_ARRAY(&loader->arena, LoadedFile, loader->found.count);
+    loader->loads = NEW_ARRAY(&loader->arena, FileLoad, loader->found.count);
+    FOR_EACH (found, loader->found) {
+        if (loader->order.name && !names_contain(loader->chosen, found->file.name))
+            continue;
+        FileLoad *load = &loader->loads[loader->count];
+        *load = (FileLoad){loader, &loader->files[loader->count++], found->model, .writing.data = load,
+                           .memfd = -1};
+        *load->loaded = (LoadedFile){found->file, .failure = status_copy(found->failure)};
+        if (!found->failure && !model_is_ensemble(found->model))
+            describe(load);
+    }
+}
+
+static void on_scanned(uv_work_t *work, int cancelled)
+{
+    (void)cancelled;
+    Loader *loader = work->data;
+    if (loader->pacer)
+        describe_found(loader);
+    end_work(loader);
+}
+
+static void finish(Loader *loader)
+{
+    LoopCallback *done = loader->done;
+    void *owner = loader->owner;
+    if (!loader->order.only_waits)
+        registry_publish(loader->registry, loader->files, loader->count,
+                         loader->order.name ? &loader->chosen : NULL);
+    loader_cancel(loader);
+    done(owner);
+}
+
+/* For whenever it has the turn, and nothing is unfinished. */
+static void go_on(void *context)
+{
+    Loader *loader = context;
+    if (loader->entries.count > 0 && !loader->scanning.data) {
+        loader->scanning.data = loader;
+        loader->unfinished++;
+        uv_queue_work(loader->pool->loop, &loader->scanning, scan, on_scanned);
+        return;
+    }
+    while (loader->unfinished == 0 && assemble_some(loader))
+        continue;
+    if (loader->unfinished == 0)
+        finish(loader);
+}
+
+static const char *copy_text(Arena *arena, const char *text)
+{
+    return text ? arena_string(arena, text, strlen(text)) : NULL;
+}
+
+Status loader_start(Registry *registry, CompilePool *pool, LoadOrder order, LoopCallback *done, void *owner,
+                    Loader **out_loader)
 {
     Loader *loader = NEW_OWNED(Loader);
     Arena *arena = &loader->arena;
-    FunctionFiles found = {0};
-    Status failure = folder ? model_dir_scan(arena, folder, &found) : OK;
+    Status failure = order.folder ? model_dir_list(arena, order.folder, &loader->entries) : OK;
     if (failure) {
         owned_free(loader);
         return status_context(failure, "model_dir");
     }
     loader->registry = registry;
-    loader->count = loader->unfinished = found.count;
-    loader->files = NEW_ARRAY(arena, LoadedFile, found.count);
-    loader->loads = NEW_ARRAY(arena, FileLoad, found.count);
-    loader->finisher = alarm_create(pool->loop, finish, loader);
+    loader->pool = pool;
+    loader->order = (LoadOrder){copy_text(arena, order.folder), copy_text(arena, order.name),
+                                copy_text(arena, order.config), order.only_waits};
+    loader->pacer = alarm_create(pool->loop, go_on, loader);
     loader->done = done;
     loader->owner = owner;
-
-    CompileClaim claim = {.client = NOBODY, .priority = PRIORITY_NORMAL};
-    for (int i = 0; i < found.count; i++) {
-        CompileTask task = function_file_task(&found.items[i]);
-        task.path = arena_format(arena, "%s/%s", folder, found.items[i].file_name);
-        loader->files[i].file = found.items[i];
-        FileLoad *load = &loader->loads[i];
-        *load = (FileLoad){loader, &loader->files[i],
-                           compile_pool_submit(pool, &task, claim, on_described, load)};
-    }
-    if (found.count == 0)
-        alarm_set(loader->finisher, 0);
+    if (TAILQ_EMPTY(&registry->loaders))
+        alarm_set(loader->pacer, 0);
+    TAILQ_INSERT_TAIL(&registry->loaders, loader, link);
     *out_loader = loader;
     return OK;
 }

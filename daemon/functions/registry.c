@@ -98,7 +98,9 @@ void registry_open(Registry *registry, uv_loop_t *loop, PlanCache *plans, Client
     TAILQ_INIT(&registry->built_in);
     for (const SourceFile *text = built_in_files; text->name; text++)
         add_built_in(registry, *text);
-    restore_start(registry, clients);
+    TAILQ_INIT(&registry->loaders);
+    if (clients)
+        restore_start(registry, clients);
 }
 
 void registry_end_restoring(Registry *registry)
@@ -127,6 +129,22 @@ void registry_close(Registry *registry)
     arena_free(&registry->arena);
 }
 
+static Status find_version(const Registry *registry, const char *version, Listing **listing)
+{
+    Listing *highest = *listing;
+    if (!version[0] || strcmp(version, highest->file.version) == 0)
+        return OK;
+    TAILQ_FOREACH(*listing, &registry->model_dir, link)
+    if (highest->origin == ORIGIN_MODEL_DIR && strcmp((*listing)->name, highest->name) == 0 &&
+        strcmp((*listing)->file.version, version) == 0)
+        return OK;
+    *listing = highest;
+    if (!highest->function) /* its failure says more */
+        return OK;
+    return status_error(STATUS_NOT_FOUND, "no version \"%s\" of %s (version %s is served)", version,
+                        highest->name, highest->file.version);
+}
+
 Status registry_find(Registry *registry, const Client *caller, const char *name, const char *version,
                      const Listing **out_listing)
 {
@@ -135,9 +153,7 @@ Status registry_find(Registry *registry, const Client *caller, const char *name,
         return status_error(STATUS_UNAVAILABLE, "the daemon is still loading its models");
     if (!listing)
         return status_error(STATUS_NOT_FOUND, "no function \"%s\" (`computectl models` lists them)", name);
-    if (version[0] && strcmp(version, listing->file.version) != 0)
-        return status_error(STATUS_NOT_FOUND, "no version \"%s\" of %s (version %s is served)", version, name,
-                            listing->file.version);
+    TRY(find_version(registry, version, &listing));
     listing->used_at = clock_now();
     *out_listing = listing;
     return OK;
@@ -151,8 +167,10 @@ Status registry_find_ready(Registry *registry, const Client *caller, const char 
         return OK;
     if ((*out_listing)->schedules)
         return status_error(STATUS_NOT_FOUND, "%s is a file of schedules, and not a function", name);
-    return status_error(status_code((*out_listing)->failure), "%s did not load: %s", name,
-                        status_message((*out_listing)->failure));
+    if ((*out_listing)->is_unloaded)
+        return status_error(STATUS_NOT_FOUND, "%s is unloaded; an admin may load it again", name);
+    return status_surely_failed(
+        status_context(listing_explain(*out_listing, caller), "%s did not load", name));
 }
 
 /* `reach` says which functions the holder's blocks may apply to. */
@@ -204,7 +222,22 @@ static bool passes(const Listing *listing, ListingFilter filter)
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp((*(const Listing *const *)a)->name, (*(const Listing *const *)b)->name);
+    const Listing *left = *(const Listing *const *)a, *right = *(const Listing *const *)b;
+    int order = strcmp(left->name, right->name);
+    return order ? order : strverscmp(left->file.version, right->file.version);
+}
+
+void listings_sort(ListingList list)
+{
+    if (list.count > 1)
+        qsort(list.items, (size_t)list.count, sizeof *list.items, compare_names);
+}
+
+/* A model's versions are seen or hidden together. */
+static bool is_seen(const Registry *registry, const Client *caller, const Listing *listing)
+{
+    const Listing *seen = find_visible(registry, caller, listing->name);
+    return seen && seen->origin == listing->origin;
 }
 
 ListingList registry_list(Arena *arena, const Registry *registry, const Client *caller, ListingFilter filter)
@@ -215,10 +248,9 @@ ListingList registry_list(Arena *arena, const Registry *registry, const Client *
     for (int i = 0; i < COUNT_OF(all); i++) {
         const Listing *listing;
         TAILQ_FOREACH(listing, all[i], link)
-        if (passes(listing, filter) && find_visible(registry, caller, listing->name) == listing)
+        if (passes(listing, filter) && is_seen(registry, caller, listing))
             LIST_PUSH(arena, list, listing);
     }
-    if (list.count > 1)
-        qsort(list.items, (size_t)list.count, sizeof *list.items, compare_names);
+    listings_sort(list);
     return list;
 }

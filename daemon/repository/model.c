@@ -4,6 +4,29 @@
 
 #include "daemon/owned.h"
 
+const Port *ports_find(Ports ports, const char *name)
+{
+    FOR_EACH (port, ports)
+        if (strcmp(port->outer.name, name) == 0)
+            return port;
+    return NULL;
+}
+
+const WarmUpInput *warm_up_find(const WarmUp *sample, const char *name)
+{
+    FOR_EACH (input, sample->inputs)
+        if (strcmp(input->tensor.name, name) == 0)
+            return input;
+    return NULL;
+}
+
+bool model_read_type(Inference__DataType type, DType *out_type)
+{
+    const char *name =
+        protobuf_c_enum_descriptor_get_value(&inference__data_type__descriptor, (int)type)->name;
+    return dtype_from_wire_name(name + strlen("TYPE_"), out_type);
+}
+
 Model *model_retain(Model *model)
 {
     if (model)

@@ -2,9 +2,11 @@
  * versions share it, and it never changes. */
 #pragma once
 
-#include "common/hash.h"
+#include "common/bytes.h"
 #include "compiler/function.h"
 #include "proto/inference.pb-c.h"
+
+enum { MAX_ENSEMBLE_STEPS = 256 };
 
 /* What `instance_group` allows. */
 typedef struct {
@@ -14,10 +16,28 @@ typedef struct {
 
 #define ANY_DEVICE ((DeviceChoice){true, UINT64_MAX})
 
+/* An input or an output, with its batch axis if it has one. */
+typedef struct {
+    Parameter outer; /* as clients see it */
+    Parameter inner; /* as the model's graph has it */
+    bool is_reshaped;
+} Port;
+
+typedef LIST(Port) Ports;
+
+typedef struct {
+    Ports inputs, outputs;
+} Interface;
+
+typedef struct {
+    Tensor tensor; /* with its batch axis, and no data */
+    Bytes pattern; /* which repeats to fill it; none for zeros */
+} WarmUpInput;
+
 typedef struct {
     const char *name;
-    LIST(Tensor) inputs; /* with their batch axes and their data */
-    int count;           /* of runs */
+    LIST(WarmUpInput) inputs;
+    int count; /* of runs */
 } WarmUp;
 
 typedef struct Model {
@@ -25,14 +45,22 @@ typedef struct Model {
     int references;
     Hash hash; /* of all that was read */
     const char *file_name;
-    Inference__ModelConfig *config;
-    Names ignored; /* the fields that have no effect, such as "instance_group.count" */
-    Names *labels; /* for each of the configuration's outputs */
+    const Inference__ModelConfig *config;
+    Interface declared; /* in the configuration's order */
+    Names ignored;      /* the fields that have no effect, such as "instance_group.count" */
+    Names *labels;      /* for each of the configuration's outputs */
     LIST(WarmUp) warm_ups;
     DeviceChoice devices;
 } Model;
 
-/* All of these are harmless to NULL, which stands for a function with no config.pbtxt. */
+/* Each gives NULL if none has the name. */
+const Port *ports_find(Ports ports, const char *name);
+const WarmUpInput *warm_up_find(const WarmUp *sample, const char *name);
+
+/* False for TYPE_INVALID and TYPE_STRING. */
+bool model_read_type(Inference__DataType type, DType *out_type);
+
+/* All that follow are harmless to NULL, which stands for a function with no config.pbtxt. */
 
 Model *model_retain(Model *model);
 void model_release(Model *model);

@@ -215,7 +215,8 @@ static void copy_inputs(Execution *execution)
         else
             rpc_span_copy(invocation->raw[i], place_in_region(execution, i));
     }
-    rpc_call_free_raw(execution->call);
+    if (execution->call)
+        rpc_call_free_raw(execution->call);
 }
 
 Status cargo_load(Execution *execution)

@@ -125,6 +125,7 @@ Status handle_dump(void *context, RpcCall *call, const RpcMessage *request)
     RpcMessage wrapped;
     TRY(invocation_unwrap(call, request, &wrapped));
     TRY(invocation_read(context, call, &wrapped, DATA_REQUIRED, invocation));
+    TRY(invocation_permit_looking_inside(invocation));
     TRY(read_globs(message, &invocation->dump_globs));
     if (invocation->home)
         return status_error(STATUS_UNIMPLEMENTED, "a dump cannot use or make kept tensors; send their data");

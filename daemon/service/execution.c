@@ -119,7 +119,7 @@ Status execution_check_awaited(const Execution *execution)
     int64_t timeout = execution->invocation.timeout;
     if (timeout && clock_now() - execution->arrived_at >= timeout)
         return timed_out();
-    return rpc_call_check_awaited(execution->call);
+    return execution->call ? rpc_call_check_awaited(execution->call) : OK;
 }
 
 /* ---- Moving to other devices ---- */
@@ -328,7 +328,7 @@ static void acquire_plan(Execution *execution, Arena *arena, CompileTask task)
 static Status ask_for_plan(Execution *execution)
 {
     Daemon *daemon = execution->daemon;
-    Arena *arena = rpc_call_arena(execution->call);
+    Arena *arena = execution->call ? rpc_call_arena(execution->call) : execution->own_arena;
     const Invocation *invocation = &execution->invocation;
     CompileTask task;
     TRY(sites_choose(arena, &daemon->fleet, invocation, execution->avoided_by_pins, &execution->sites,
@@ -346,7 +346,8 @@ static Status begin(Execution *execution)
     if (invocation->home)
         TRY(cargo_hold_kept_inputs(execution));
     execution->records = record_set_retain(book_view(&execution->daemon->book, invocation->caller->client));
-    rpc_call_set_owner(execution->call, execution, on_cancel);
+    if (execution->call)
+        rpc_call_set_owner(execution->call, execution, on_cancel);
     reservation_start(&execution->daemon->fleet, &execution->reservation, &invocation->placement);
     if (invocation->timeout) {
         execution->timeout = alarm_create(&execution->daemon->loop, on_timeout, execution);

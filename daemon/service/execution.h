@@ -6,7 +6,7 @@
 #include "daemon/service/carried.h"
 #include "daemon/service/sites.h"
 
-/* It lives in its call's arena. Its owner sets the first three fields, and may set the next eight. */
+/* It lives in its call's arena. Its owner sets the first three fields, and may set the next nine. */
 struct Execution {
     Daemon *daemon;
     RpcCall *call;
@@ -23,7 +23,8 @@ struct Execution {
     void (*on_ended)(Execution *execution, Status failure);
     /* If set, a failure does not end the execution. This takes it, and must run the execution or end it. */
     void (*on_failed)(Execution *execution, Status failure);
-    bool surveys; /* its plans are for exactly its sizes, and have surveys */
+    bool surveys;     /* its plans are for exactly its sizes, and have surveys */
+    Arena *own_arena; /* in place of the call's, for the daemon's own, which has an `on_ended` and no call */
 
     Invocation invocation;
     RecordSet *records; /* its client's, as it began */

@@ -99,6 +99,7 @@ Status handle_explain(void *context, RpcCall *call, const RpcMessage *request)
     CompileTask task;
     TRY(invocation_unwrap(call, request, &wrapped));
     TRY(invocation_read(daemon, call, &wrapped, DATA_OPTIONAL, &invocation));
+    TRY(invocation_permit_looking_inside(&invocation));
     if (invocation.place)
         return status_error(STATUS_UNIMPLEMENTED,
                             "`explain` works on one device; leave --place (" PLACE_PARAMETER ") out");

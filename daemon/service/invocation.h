@@ -34,6 +34,8 @@ typedef struct {
     Signature signature; /* the function's, with an output for each gradient */
     FunctionCall call;   /* with its inputs and attributes as the compiler takes them */
     const char *version;
+    int64_t rows;     /* its batch size, if its model has a `max_batch_size`, and otherwise 1 */
+    bool hides_steps; /* it is an ensemble, and its caller may not see them all */
 
     /* In the signature's order, and then the float attributes. An input has data if it is small or came
      * typed; otherwise see `raw` and `routes`. */
@@ -65,6 +67,13 @@ typedef enum { DATA_REQUIRED, DATA_OPTIONAL } DataNeed;
 /* Even after a failure, `function` is set if the request named one that has loaded. */
 MUST_USE Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
                                 Invocation *out_invocation);
+
+/* The first steps of that, for the daemon's own calls too. */
+Invocation invocation_for(Daemon *daemon, Caller *caller);
+void invocation_choose_function(Arena *arena, Daemon *daemon, const Listing *listing, Invocation *invocation);
+
+/* For whatever shows more of a function than its outputs. */
+MUST_USE Status invocation_permit_looking_inside(const Invocation *invocation);
 
 /* Unpacks the ModelInferRequest that is the raw field of an Explain or Bench request. */
 MUST_USE Status invocation_unwrap(RpcCall *call, const RpcMessage *wrapper, RpcMessage *out_request);

@@ -2,6 +2,7 @@
 
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
+#include "daemon/fleet/placement.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
 
@@ -65,12 +66,22 @@ void listing_describe(Arena *arena, const Listing *listing, Compute__V1__Functio
         describe_signature(arena, &listing->function->signature, message);
 }
 
-/* Why the client may not call it for now, or NULL. */
-static char *why_set_aside(Arena *arena, const Client *client, const Listing *listing)
+Status listing_check_callable(const Listing *listing, const Caller *caller)
 {
-    Status refusal = listing->function ? tenant_check_function(&client->tenant, listing->function->hash) : OK;
-    char *reason = refusal ? wire_reason(arena, refusal) : NULL;
-    status_free(refusal);
+    const Function *function = listing->function;
+    if (!function)
+        return OK;
+    DeviceSet barred =
+        placement_barred_devices(caller->table->fleet, function->devices.cpus, function->devices.gpus);
+    TRY(placement_check_barred((Placement){&caller->view, .barred = barred}));
+    return tenant_check_function(&caller->client->tenant, function->hash);
+}
+
+/* Consumes the failure. */
+static char *reason_of(Arena *arena, Status failure)
+{
+    char *reason = wire_reason(arena, failure);
+    status_free(failure);
     return reason;
 }
 
@@ -92,11 +103,12 @@ Status handle_list_functions(void *context, RpcCall *call, const RpcMessage *req
     WIRE_REPEAT(arena, &response, functions, &compute__v1__function__descriptor, listings.count);
     for (int i = 0; i < listings.count; i++) {
         listing_describe(arena, listings.items[i], response.functions[i]);
-        char *reason = why_set_aside(arena, caller, listings.items[i]);
-        if (reason) {
-            response.functions[i]->state = "set_aside";
-            response.functions[i]->reason = reason;
-        }
+        Status refusal = listing_check_callable(listings.items[i], caller_of(call));
+        if (refusal)
+            response.functions[i]->state =
+                status_code(refusal) == STATUS_FAILED_PRECONDITION ? "failed" : "set_aside";
+        response.functions[i]->reason =
+            reason_of(arena, refusal ? refusal : listing_explain(listings.items[i], caller));
     }
     rpc_reply(call, &response.base);
     return OK;
@@ -114,15 +126,17 @@ Status handle_repository_index(void *context, RpcCall *call, const RpcMessage *r
                                     (size_t)listings.count);
     FOR_EACH (item, listings) {
         const Listing *listing = *item;
-        char *set_aside = why_set_aside(arena, caller, listing);
-        bool is_ready = listing->function && !set_aside;
+        Status refusal = listing_check_callable(listing, caller_of(call));
+        bool is_cold = listing->function && listing->function->is_cold;
+        bool is_ready = listing->function && !refusal && !is_cold;
+        char *reason = reason_of(arena, refusal ? refusal : listing_explain(listing, caller));
         if (asked->ready && !is_ready)
             continue;
         Inference__RepositoryIndexResponse__ModelIndex *model = response.models[response.n_models++];
         model->name = wire_text(listing->name);
         model->version = wire_text(listing->file.version);
-        model->state = is_ready ? "READY" : "UNAVAILABLE";
-        model->reason = set_aside ? set_aside : wire_reason(arena, listing->failure);
+        model->state = is_ready ? "READY" : is_cold ? "LOADING" : "UNAVAILABLE";
+        model->reason = reason;
     }
     rpc_reply(call, &response.base);
     return OK;

@@ -33,6 +33,8 @@ const RpcMethod service_methods[] = {
     INFERENCE(ModelConfig, model_config, RPC_UNARY, 0, CLIENT),
     INFERENCE(ModelStatistics, model_statistics, RPC_UNARY, 0, CLIENT),
     INFERENCE(RepositoryIndex, repository_index, RPC_UNARY, 0, CLIENT),
+    INFERENCE(RepositoryModelLoad, repository_model_load, RPC_WORK, 0, CLIENT),
+    INFERENCE(RepositoryModelUnload, repository_model_unload, RPC_WORK, 0, CLIENT),
     INFERENCE(SystemSharedMemoryStatus, system_shared_memory_status, RPC_UNARY, 0, CLIENT),
     INFERENCE(SystemSharedMemoryRegister, system_shared_memory_register, RPC_UNARY, 0, CLIENT),
     INFERENCE(SystemSharedMemoryUnregister, system_shared_memory_unregister, RPC_UNARY, 0, CLIENT),

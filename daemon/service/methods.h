@@ -32,6 +32,9 @@ RpcHandler handle_system_shared_memory_status, handle_system_shared_memory_regis
 RpcHandler handle_cuda_shared_memory_status, handle_cuda_shared_memory_register,
     handle_cuda_shared_memory_unregister;
 
+/* repository.c */
+RpcHandler handle_repository_model_load, handle_repository_model_unload;
+
 /* upload.c */
 RpcHandler handle_upload, handle_unload;
 

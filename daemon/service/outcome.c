@@ -37,6 +37,7 @@ void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
     statistics->last_inference = clock_calendar();
     tally(succeeded ? &statistics->success : &statistics->fail, now - execution->arrived_at);
     if (succeeded) {
+        statistics->rows += (uint64_t)execution->invocation.rows;
         tally(&statistics->queue, execution->run.sent_at - execution->arrived_at - execution->input_time -
                                       execution->run.earlier_time);
         tally(&statistics->input, execution->input_time);

@@ -73,6 +73,7 @@ Status handle_tune(void *context, RpcCall *call, const RpcMessage *request)
                        .on_over = on_over};
     Invocation *invocation = &tuning->execution.invocation;
     TRY(invocation_read(context, call, &wrapped, DATA_REQUIRED, invocation));
+    TRY(invocation_permit_looking_inside(invocation));
     if (invocation->place || invocation->keeps.count)
         return status_error(STATUS_INVALID_ARGUMENT,
                             "`tune` works on one device and keeps no outputs; leave out %s",

@@ -82,6 +82,10 @@ static Status find_function(Training *training, const char *name)
     if (training->function->kind != FUNCTION_ONNX)
         return status_error(STATUS_INVALID_ARGUMENT,
                             "%s is an op, which has no weights; train an ONNX model that calls it", name);
+    if (training->function->is_composite)
+        return status_error(
+            STATUS_INVALID_ARGUMENT,
+            "%s is an ensemble, or its config.pbtxt changes its tensors; train an ONNX file itself", name);
     return OK;
 }
 
@@ -90,8 +94,11 @@ static Status add_replica(Training *training, const char *device)
     Caller *caller = training->caller;
     Arena *arena = rpc_call_arena(training->call);
     Station *station;
-    TRY(placement_choose_home(&training->daemon->fleet, (Placement){.view = &caller->view, .name = device},
-                              &station));
+    Fleet *fleet = &training->daemon->fleet;
+    DeviceChoice allowed = training->function->devices;
+    Placement placement = {&caller->view, device,
+                           .barred = placement_barred_devices(fleet, allowed.cpus, allowed.gpus)};
+    TRY(placement_choose_home(fleet, placement, &station));
     if (caller->home & ONE_DEVICE(station->index))
         return status_error(STATUS_INVALID_ARGUMENT, "devices: %s is named twice",
                             view_name(&caller->view, station->index));

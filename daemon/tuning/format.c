@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/utf8.h"
+
 #define FORMAT_NAME "computed tuning records"
 
 enum { VERSION = 1, KEY_DIGITS = 16, LONGEST_TEXT = 512 };
@@ -136,13 +138,12 @@ static Status read_file(Arena *arena, const json_t *file, TunedRecords *records)
 
 Status records_parse(Arena *arena, Bytes bytes, TunedRecords *out_records)
 {
-    static const char mark[] = "\xEF\xBB\xBF";
     *out_records = (TunedRecords){0};
     if (bytes.size > MOST_RECORD_FILE_BYTES)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "a file of records may have %d MiB",
                             MOST_RECORD_FILE_BYTES >> 20);
     const char *text = bytes.size ? bytes.data : "";
-    size_t start = bytes.size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    size_t start = utf8_mark_length(text, bytes.size);
     json_error_t problem;
     json_t *file = json_loadb(text + start, bytes.size - start, JSON_REJECT_DUPLICATES, &problem);
     if (!file)
