@@ -21,4 +21,4 @@ void http_server_drain(HttpServer *server);
 void http_server_disconnect(HttpServer *server);
 
 /* Once `calls` has drained. It leaves NULL. */
-void http_server_close(HttpServer **server);
+void http_server_close(HttpServer **closing);

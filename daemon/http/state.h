@@ -61,7 +61,7 @@ void connection_notify(void *server, struct MHD_Connection *handle, void **conne
                        enum MHD_ConnectionNotificationCode event);
 void connection_set_state(HttpConnection *connection, ConnectionState state);
 void connection_drop(HttpConnection *connection);
-void connections_drop_slow(void *server);
+void connections_drop_slow(void *context);
 
 /* sender.c */
 const char *sender_header(const HttpConnection *connection, const char *name); /* NULL if it is absent */
@@ -71,6 +71,6 @@ MUST_USE Status sender_check_not_web_page(const HttpConnection *connection, cons
 /* request.c: libmicrohttpd's callbacks */
 enum MHD_Result request_advance(void *server, struct MHD_Connection *handle, const char *path,
                                 const char *verb, const char *version, const char *data, size_t *size,
-                                void **request);
-void request_end(void *server, struct MHD_Connection *handle, void **request,
+                                void **slot);
+void request_end(void *server, struct MHD_Connection *handle, void **slot,
                  enum MHD_RequestTerminationCode outcome);

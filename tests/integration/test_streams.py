@@ -12,7 +12,7 @@ import tritonclient.grpc.aio as triton_aio
 from harness import eventually, rejected
 from harness.daemon import infer_request
 from harness.kept import call_request
-from harness.models import row_sum_model
+from harness.models import parse_model, row_sum_model
 from harness.team import Member, devices_held, entries
 
 A = np.float32([[1, 2], [3, 4]])
@@ -123,6 +123,22 @@ def test_a_cancel_ends_its_requests(daemon):
             await_queue(daemon, 5)
         await_queue(daemon, 0)
     assert bob.infer("rows", {"a": A})["b"].tolist() == [3, 7]
+
+
+def test_a_kept_tensor_whose_response_was_never_sent_is_freed(serve, toolchain):
+    slow = parse_model("(float[n, m] a) => (float[n, m] b) { b = Exp(a) }")
+    daemon = serve({"rows.onnx": row_sum_model()}, clients=CLIENTS, environment=toolchain.environment)
+    bob = Member(daemon, "bob")
+    bob.infer("rows", {"a": A}, compute_keep=False)
+    list_tensors = daemon.channel.unary_unary("/compute.v1.Compute/ListTensors")
+    nothing = list_tensors(b"", metadata=bob.metadata)
+    with toolchain.paused():
+        bob.computectl("load", daemon.write("slow.onnx", slow))
+        with stream(daemon, "bob") as (send, _):
+            send(infer_request("slow", {"a": A}))
+            send(call_request("rows", {"a": A}, compute_keep=True))
+            eventually(lambda: list_tensors(b"", metadata=bob.metadata) != nothing)
+        eventually(lambda: list_tensors(b"", metadata=bob.metadata) == nothing)
 
 
 def test_a_timeout_ends_one_request_and_an_idle_stream_lasts(daemon):
