@@ -209,7 +209,7 @@ int main(void)
         SCRATCH_TEST(sizes_and_times_have_units),
         SCRATCH_TEST(a_mistake_is_located_and_explained),
         SCRATCH_TEST(broken_yaml_is_located),
-        SCRATCH_TEST(settings_of_later_versions_are_never_ignored),
+        SCRATCH_TEST(http_needs_an_address),
         SCRATCH_TEST(a_named_file_must_exist),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
