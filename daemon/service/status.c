@@ -39,9 +39,15 @@ Status handle_server_metadata(void *context, RpcCall *call, const RpcMessage *re
 {
     (void)context;
     (void)request;
-    char *extensions[] = {"binary_tensor_data", "classification",      "model_configuration",
-                          "model_repository",   "parameters",          "schedule_policy",
-                          "statistics",         "system_shared_memory"};
+    char *extensions[] = {"binary_tensor_data",
+                          "classification",
+                          "model_configuration",
+                          "model_repository",
+                          "model_repository(unload_dependents)",
+                          "parameters",
+                          "schedule_policy",
+                          "statistics",
+                          "system_shared_memory"};
     Inference__ServerMetadataResponse response = INFERENCE__SERVER_METADATA_RESPONSE__INIT;
     response.name = "computed";
     response.version = COMPUTED_VERSION;

@@ -168,6 +168,34 @@ def test_a_kept_output_has_no_data(daemon):
     assert reply["outputs"][0]["data"] == [6, 14]
 
 
+def test_loading_and_unloading(daemon, client):
+    daemon.write("models/late/1/model.onnx", row_sum_model())
+    daemon.write(
+        "models/chain/config.pbtxt",
+        """platform: "ensemble"
+        input { name: "IN" data_type: TYPE_FP32 dims: [-1, -1] }
+        output { name: "OUT" data_type: TYPE_FP32 dims: [-1] }
+        ensemble_scheduling { step { model_name: "late" model_version: -1
+            input_map { key: "a" value: "IN" } output_map { key: "b" value: "OUT" } } }""",
+    )
+    daemon.write("models/chain/1/.keep", "")
+    with rejected("403", "admin"):
+        client.load_model("late")
+    client.load_model("late", OPS)
+    client.load_model("chain", OPS)
+    assert client.infer("chain", [tensor("IN", A)]).as_numpy("OUT").tolist() == [3, 7]
+    config = client.get_model_config("chain")
+    assert config["max_batch_size"] == 0
+    assert config["ensemble_scheduling"]["step"][0]["input_map"] == {"a": "IN"}
+    client.unload_model("chain", OPS, unload_dependents=True)
+    assert not client.is_model_ready("chain") and not client.is_model_ready("late")
+
+    client.load_model("late", OPS, config=json.dumps({"backend": "onnxruntime", "max_batch_size": 4}))
+    assert client.get_model_config("late")["max_batch_size"] == 4
+    with rejected("501", "file"):
+        client.load_model("late", OPS, config="{}", files={"file:1/model.onnx": b"x"})
+
+
 def test_classification(client):
     for binary in [True, False]:
         best = triton.InferRequestedOutput("b", binary_data=binary, class_count=2)
