@@ -97,9 +97,8 @@ static void choose_kernel_targets(const Compilation *job, Graph *graph)
 static Status differentiate(Compilation *job)
 {
     if (job->part.kind != PART_LAST)
-        return status_error(
-            STATUS_UNIMPLEMENTED,
-            "there is no gradient through long loops, or through loops, branches and sizes that depend on data");
+        return status_error(STATUS_UNIMPLEMENTED, "there is no gradient through long loops, or through "
+                                                  "loops, branches and sizes that depend on data");
     return graph_output_gradients(job->graph, job->request->call.gradients);
 }
 

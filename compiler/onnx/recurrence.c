@@ -265,7 +265,8 @@ static Status stack_rows(const Loop *loop, const Turn *turns, int count, int pla
     }
     Tuple shape = tuple_join(TUPLE(expr_index(node->pool, count)), shape_of(rows[0]));
     Stage *stack = node_helper(node, "stack", rows[0]->type, shape);
-    LIST_PUSH(node->arena, loop->recurrence->stacks, node_define(node, stack, pick_row(stack, rows, 0, count)));
+    LIST_PUSH(node->arena, loop->recurrence->stacks,
+              node_define(node, stack, pick_row(stack, rows, 0, count)));
     return OK;
 }
 

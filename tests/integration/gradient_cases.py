@@ -313,7 +313,8 @@ CASES = {
              direction="bidirectional", outputs=[0, 1]),
         case("GRU", x(3, 2, 4), small(1, 6, 4), small(1, 6, 2), small(1, 12), hidden_size=2),
         case("LSTM", x(3, 2, 4), small(1, 8, 4), small(1, 8, 2), small(1, 16), hidden_size=2, outputs=[0, 2]),
-        case("LinearAttention", *[small(1, 3, 4)] * 3, q_num_heads=2, kv_num_heads=2, update_rule="linear", opset=27),
+        case("LinearAttention", *[small(1, 3, 4)] * 3, q_num_heads=2, kv_num_heads=2,
+             update_rule="linear", opset=27),
     ],
     "f16_only": [
         case("computed.conv2d_nc1hwc0", small(1, 2, 4, 5, 16), small(2, 2, 3, 19, 16),

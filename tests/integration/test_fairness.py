@@ -96,7 +96,7 @@ def test_a_newcomer_passes_another_clients_backlog(machine):
 
 
 def test_a_training_gives_way_between_its_steps(machine):
-    """Alice's one request has thousands of steps. Bob's run is seen to hold them up, so it came among them."""
+    """One request has thousands of steps. Another client's run holds them up, so it came among them."""
     model = parse_model("(float[n, 4] x) => (float[n, 3] y) { y = MatMul(x, w) }", {"w": random_array(4, 3)})
     machine["alice"].computectl("load", machine.daemon.write("linear.onnx", model))
     x, labels = random_array(4000, 4), np.zeros(4000, np.int32)

@@ -150,7 +150,12 @@ REFUSALS = [
     ("t = Cast<to=6>(x) y = Cast<to=1>(t)", "x", "INVALID_ARGUMENT", STEPS),
     ("t = Reshape(x, k) y = computed.opaque(t)", "x", "INVALID_ARGUMENT", "give it a body"),
     ("y = Unique(x)", "x", "UNIMPLEMENTED", LOOPS),
-    ("r = Constant<value_ints=[43, 1, 1]>() t = Tile(x, r) y = RNN<hidden_size=2>(t, w, w)", "w", "UNIMPLEMENTED", LOOPS),
+    (
+        "r = Constant<value_ints=[43, 1, 1]>() t = Tile(x, r) y = RNN<hidden_size=2>(t, w, w)",
+        "w",
+        "UNIMPLEMENTED",
+        LOOPS,
+    ),
 ]
 
 

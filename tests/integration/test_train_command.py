@@ -389,7 +389,14 @@ def kill_daemon(daemon):
     daemon.start()
 
 
-@pytest.mark.parametrize("upset", [kill_worker, pytest.param(kill_daemon, marks=pytest.mark.long), pytest.param(Daemon.restart, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "upset",
+    [
+        kill_worker,
+        pytest.param(kill_daemon, marks=pytest.mark.long),
+        pytest.param(Daemon.restart, marks=pytest.mark.long),
+    ],
+)
 def test_it_resumes_by_itself(daemon, upset):
     daemon.write("m.onnx", DROPPING)
     checkpoint = daemon.folder / "out.onnx.checkpoint"
