@@ -1,6 +1,6 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
-.PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models sanitize fuzz lint tidy format
+.PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models test-perf-analyzer sanitize fuzz lint tidy format
 .PHONY: test-onnx exports test-exports soak soak-sanitize
 .PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-training bench-tutorial
 
@@ -55,6 +55,16 @@ gpu-check: setup
 
 test-models: programs
 	$(PYTHON) -m pytest -m downloads $(ARGS)
+
+# Its wheel needs glibc 2.38. With no version, pip on an older system takes an empty placeholder.
+PERF_ANALYZER ?= $(abspath $(BUILD))/perf-analyzer/bin/perf_analyzer
+
+$(abspath $(BUILD))/perf-analyzer/bin/perf_analyzer:
+	python3 -m venv $(BUILD)/perf-analyzer
+	$(@D)/python -m pip install --quiet --disable-pip-version-check perf_analyzer==2.60.0
+
+test-perf-analyzer: programs $(PERF_ANALYZER)
+	PERF_ANALYZER=$(abspath $(PERF_ANALYZER)) $(PYTHON) -m pytest -m perf_analyzer $(ARGS)
 
 # The exporters are large and have their own needs, so they get their own environment.
 EXPORTS ?= $(HOME)/.cache/computed-exports

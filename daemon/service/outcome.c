@@ -1,6 +1,11 @@
 #include "daemon/service/outcome.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "common/clock.h"
+
+enum { MOST_STEPS_COUNTED = 1024 };
 
 static void tally(Tally *total, int64_t nanoseconds)
 {
@@ -26,6 +31,35 @@ static void count_lone_run(const Execution *execution, int64_t output_time)
                                    execution->held_time, execution->batching.rows);
 }
 
+static Function *find_step(Registry *registry, const Inference__ModelEnsembling__Step *step)
+{
+    char version[24] = "";
+    if (step->model_version > 0)
+        snprintf(version, sizeof version, "%" PRId64, step->model_version);
+    const Listing *listing = NULL;
+    status_free(registry_find(registry, NOBODY, step->model_name, version, &listing));
+    return listing ? listing->function : NULL;
+}
+
+/* Fused steps have no times of their own, but perf_analyzer gives up on an ensemble unless their counts rise.
+ * The names may have been given to other models since it loaded, so `steps_left` is what ends a cycle. */
+static void count_in_steps(const Execution *execution, const Function *function, int *steps_left)
+{
+    if (!model_is_ensemble(function->model))
+        return;
+    const Inference__ModelEnsembling *ensemble = function->model->config->ensemble_scheduling;
+    for (size_t i = 0; i < ensemble->n_step && (*steps_left)-- > 0; i++) {
+        Function *step = find_step(&execution->daemon->registry, ensemble->step[i]);
+        if (!step)
+            continue;
+        step->statistics.last_inference = function->statistics.last_inference;
+        step->statistics.rows += (uint64_t)execution->invocation.rows;
+        tally(&step->statistics.success, 0);
+        tally(&step->statistics.queue, 0);
+        count_in_steps(execution, step, steps_left);
+    }
+}
+
 void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
 {
     Daemon *daemon = execution->daemon;
@@ -43,6 +77,7 @@ void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
         tally(&statistics->input, execution->input_time);
         tally(&statistics->infer, execution->held_time);
         tally(&statistics->output, now - ended_at);
+        count_in_steps(execution, execution->invocation.function, &(int){MOST_STEPS_COUNTED});
     }
     if (succeeded && !execution->batching.was_batched)
         count_lone_run(execution, now - ended_at);

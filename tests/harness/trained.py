@@ -53,9 +53,13 @@ class TrainedEncoder:
         return {**batch, "token_type_ids": np.zeros_like(batch["input_ids"])}
 
 
+def minilm_tokenizer_path() -> Path:
+    return _fetch(MINILM, "tokenizer.json")
+
+
 def download_minilm() -> TrainedEncoder:
     """About 90 MB, once: it is kept in Hugging Face's usual cache."""
-    tokenizer = Tokenizer.from_file(str(_fetch(MINILM, "tokenizer.json"))).compile()
+    tokenizer = Tokenizer.from_file(str(minilm_tokenizer_path())).compile()
     return TrainedEncoder(_fetch(MINILM, "onnx/model.onnx"), tokenizer)
 
 

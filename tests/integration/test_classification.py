@@ -1,11 +1,15 @@
 """Outputs that are asked for as their highest classes, through tritonclient."""
 
+import os
+
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
+import tritonclient.http as triton_http
 from tritonclient.utils import np_to_triton_dtype
 
 from harness import parse_model, random_array, rejected
+from harness.rest import ANY_PORT, http_address
 
 TYPES = {"int8": np.int8, "int64": np.int64, "uint64": np.uint64, "float16": np.float16, "bool": np.bool_}
 ROWS = parse_model("(float[n, m] x) => (float[n, m] y, float[n, m] z) { y = Identity(x) z = Neg(x) }")
@@ -27,7 +31,9 @@ SCORES = np.float32([[1, 5, 10, 4], [3, -2, 0.5, 7]])
 
 @pytest.fixture(scope="module")
 def daemon(serve_for_module):
-    return serve_for_module(MODELS)
+    return serve_for_module(
+        MODELS, http=ANY_PORT, clients={"me": {"users": [os.geteuid()]}, "guest": {"anonymous": True}}
+    )
 
 
 def classify(daemon, model, x, count, *others):
@@ -75,6 +81,14 @@ def test_long_rows_agree_with_a_sort(daemon, count):
     x = random_array(3, 20_000).round(2)
     indices = [[int(text.split(":")[1]) for text in row] for row in classes(daemon, "rows", x, count)]
     np.testing.assert_array_equal(indices, np.argsort(-x, kind="stable")[:, :count])
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_over_http(daemon, binary):
+    x = triton_http.InferInput("x", SCORES.shape, "FP32").set_data_from_numpy(SCORES)
+    with triton_http.InferenceServerClient(http_address(daemon)) as client:
+        result = client.infer("batched", [x], outputs=[triton_http.InferRequestedOutput("y", binary, 1)])
+    assert result.as_numpy("y").astype(str).tolist() == [["10.000000:2:apple"], ["7.000000:3"]]
 
 
 def test_refusals(daemon):

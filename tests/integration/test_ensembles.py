@@ -112,6 +112,16 @@ def test_what_cannot_be_joined_says_why(daemon, name):
     assert state == "UNAVAILABLE" and all(phrase in reason for phrase in REFUSALS[name][1:]), reason
 
 
+def test_steps_count_an_ensembles_requests_but_not_its_time(serve):
+    daemon = serve(SMALL)
+    daemon.infer("nested", X)
+    records = {record.name: record for record in daemon.client.get_inference_statistics().model_stats}
+    assert records["nested"].inference_stats.queue.count == 1 and records["nested"].inference_stats.success.ns
+    for name, uses in {"six": 2, "two": 3, "three": 2}.items():
+        queue = records[name].inference_stats.queue
+        assert (records[name].inference_count, queue.count, queue.ns) == (uses, uses, 0)
+
+
 def test_an_ensemble_follows_its_steps(serve):
     daemon = serve(SMALL)
     daemon.write("models/two/2/model.onnx", times(1))
