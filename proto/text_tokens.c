@@ -64,7 +64,7 @@ static Status read_escape(TextTokens *tokens, Text *text)
     bool is_code_point = is_among(letter, "uU");
     int64_t value = read_digits(tokens, 8, 3);
     if (is_among(letter, letters)) {
-        value = meanings[strchr(letters, letter) - letters];
+        value = (unsigned char)meanings[strchr(letters, letter) - letters];
         tokens->at++;
     } else if (is_among(letter, "xXuU")) {
         tokens->at++;

@@ -99,9 +99,10 @@ static Names add_call(Composer *composer, const char *name, Function *function, 
 {
     Arena *arena = composer->writer.arena;
     Snapshots *members = &composer->composite->members;
-    Names outputs = {0};
-    for (int i = 0; i < function->signature.outputs.count; i++)
-        LIST_PUSH(arena, outputs, graph_writer_name(&composer->writer, name));
+    int count = function->signature.outputs.count;
+    Names outputs = {NEW_ARRAY(arena, const char *, count), count, count};
+    for (int i = 0; i < count; i++)
+        outputs.items[i] = graph_writer_name(&composer->writer, name);
     Onnx__Node *node = graph_writer_node(&composer->writer, function->signature.name, inputs, outputs);
     node->name = (char *)name;
     node->domain = function->kind == FUNCTION_OP ? OP_DOMAIN : MEMBER_DOMAIN;
