@@ -38,7 +38,7 @@ def daemon(serve_for_module):
 
 
 def draw(daemon, *call):
-    """Gives the lines of text that Graphviz draws for each cluster and box, and the edges between first lines."""
+    """Gives the lines that Graphviz draws for each cluster and box, and the edges between first lines."""
     source = daemon.computectl("explain", *call, "--stage", "graph", "--format", "dot").stdout
     result = subprocess.run(["dot", "-Tjson"], input=source, capture_output=True, text=True, check=True)
     assert result.stderr == ""
