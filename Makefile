@@ -1,12 +1,12 @@
 # `make` only builds. Every source file in a layer's folder belongs to that layer's archive.
 BUILD ?= build
 CFLAGS ?= -O2 -g
-PACKAGES := libuv grpc libprotobuf-c yaml-0.1 libcrypto hwloc jansson libmicrohttpd gnutls libzip zlib
+PACKAGES := libuv grpc libprotobuf-c yaml-0.1 libcrypto hwloc jansson libmicrohttpd gnutls libsystemd libzip zlib
 
 ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread -I. -I$(BUILD)/gen \
 	$(PACKAGE_CFLAGS) $(CFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-LIBS := -Wl,--as-needed -luv -lgrpc -lgpr -lprotobuf-c -lyaml -lcrypto -lhwloc -ljansson -lmicrohttpd -lgnutls -lzip -lz -ldl -lm -pthread
+LIBS := -Wl,--as-needed -luv -lgrpc -lgpr -lprotobuf-c -lyaml -lcrypto -lhwloc -ljansson -lmicrohttpd -lgnutls -lsystemd -lzip -lz -ldl -lm -pthread
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

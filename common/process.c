@@ -146,11 +146,21 @@ static bool is_secret(const char *variable)
     return false;
 }
 
-static const char *const *environment_without_secrets(Arena *arena)
+/* A child must not speak to systemd in our name. */
+static bool is_for_service_manager(const char *variable)
+{
+    static const char *const starts[] = {"NOTIFY_SOCKET=", "WATCHDOG_PID=", "WATCHDOG_USEC="};
+    for (int i = 0; i < COUNT_OF(starts); i++)
+        if (strncmp(variable, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+static const char *const *environment_for_child(Arena *arena)
 {
     LIST(const char *) kept = {0};
     for (char **variable = environ; variable && *variable; variable++)
-        if (!is_secret(*variable))
+        if (!is_secret(*variable) && !is_for_service_manager(*variable))
             LIST_PUSH(arena, kept, *variable);
     LIST_PUSH(arena, kept, NULL);
     return kept.items;
@@ -166,7 +176,7 @@ Status process_start_self(const char *role, const int *files, int file_count, Pr
     ProcessOptions options = {
         .program = "/proc/self/exe",
         .arguments = (const char *[]){program_invocation_name, role, NULL},
-        .environment = environment_without_secrets(&arena),
+        .environment = environment_for_child(&arena),
         .files = child_files,
         .file_count = PROCESS_FIRST_FILE + file_count,
         .own_group = true,

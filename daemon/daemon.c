@@ -13,6 +13,8 @@
 #include "daemon/http/server.h"
 #include "daemon/service/infer_stream.h"
 #include "daemon/service/methods.h"
+#include "daemon/systemd/activation.h"
+#include "daemon/systemd/notifier.h"
 
 bool daemon_is_ready(const Daemon *daemon)
 {
@@ -31,6 +33,7 @@ static void close_everything(void *context)
         uv_unref((uv_handle_t *)&daemon->signals[i]); /* they stay, so that a late signal is harmless */
     alarm_free(daemon->grace);
     daemon->grace = NULL;
+    notifier_close(&daemon->notifier);
     http_server_close(&daemon->http);
     rpc_server_close(daemon->server);
     reloader_close(&daemon->reloader);
@@ -139,6 +142,7 @@ static void open_everything(Daemon *daemon)
     book_open(&daemon->book, &daemon->loop, daemon->config.state_dir);
     daemon->warmer = warmer_open(daemon);
     reloader_open(&daemon->reloader, daemon);
+    daemon->notifier = notifier_open(daemon);
     rpc_server_start(daemon->server);
 }
 
@@ -179,7 +183,9 @@ Status daemon_run(const char *config_path)
     prepare_process();
     int lock = -1;
     Draft draft = {0};
-    Status failure = draft_read(&draft, config_path);
+    Status failure = activation_take_sockets();
+    if (!failure)
+        failure = draft_read(&draft, config_path);
     if (!failure)
         failure = lock_state_dir(draft.config.state_dir, &lock);
     if (!failure)

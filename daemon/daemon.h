@@ -29,6 +29,7 @@ typedef struct Daemon {
     Book book;
     Reloader reloader;
     Warmer *warmer;
+    struct Notifier *notifier; /* NULL unless systemd listens */
 
     int64_t started_at;
     uint64_t requests_succeeded, requests_failed;

@@ -6,10 +6,12 @@
 #include "config/devices.h"
 #include "config/grants.h"
 #include "daemon/functions/model_dir.h"
+#include "daemon/systemd/activation.h"
 
 Status draft_read(Draft *draft, const char *path)
 {
     TRY(config_load(&draft->arena, path, &draft->config));
+    activation_add_listeners(&draft->arena, &draft->config);
     FOR_EACH (warning, draft->config.warnings)
         log_warning("%s", *warning);
     return OK;

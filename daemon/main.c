@@ -7,21 +7,22 @@
 #include "common/version.h"
 #include "daemon/compile/child.h"
 #include "daemon/daemon.h"
+#include "daemon/flags.h"
 #include "daemon/fleet/survey.h"
 #include "daemon/repository/check.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, HELP_COLUMN = 21 };
 
-static const char usage[] =
-    "Usage: computed [--config FILE] [--check-config]\n"
-    "\n"
-    "Compiles ONNX models and ops to kernels, and serves them over gRPC. It runs in the foreground and\n"
-    "logs to standard error. SIGHUP reloads it, and SIGTERM stops it.\n"
-    "\n"
-    "  -c, --config FILE   the configuration; by default " DEFAULT_CONFIG_PATH ", if it exists\n"
-    "      --check-config  check the configuration, say which models will serve, and exit\n"
-    "  -h, --help          show this text\n"
-    "      --version       show the version\n";
+static void print_help(void)
+{
+    puts("Usage: computed [OPTION...]\n\n" DAEMON_DESCRIPTION "\nOptions:");
+    for (const Flag *flag = DAEMON_FLAGS; flag < DAEMON_FLAGS + COUNT_OF(DAEMON_FLAGS); flag++) {
+        int width = flag->short_name ? printf("  %s, ", flag->short_name) : printf("      ");
+        width += printf("%s %s", flag->long_name, flag->value_name ? flag->value_name : "");
+        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", flag->help);
+    }
+    fputs("\nExamples:\n" DAEMON_EXAMPLES, stdout);
+}
 
 static bool gives_a_card_by_name(const Config *config)
 {
@@ -72,20 +73,19 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], SURVEY_ROLE) == 0)
         return survey_main();
 
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"check-config", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {0},
-    };
+    struct option options[COUNT_OF(DAEMON_FLAGS) + 1] = {0};
+    for (int i = 0; i < COUNT_OF(DAEMON_FLAGS); i++) {
+        const Flag *flag = &DAEMON_FLAGS[i];
+        options[i] =
+            (struct option){flag->long_name + strlen("--"), flag->value_name != NULL, NULL, flag->key};
+    }
     const char *config_path = NULL;
     bool only_check = false;
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, DAEMON_SHORT_FLAGS, options, NULL)) != -1;) {
         switch (option) {
         case 'c': config_path = optarg; break;
         case 'k': only_check = true; break;
-        case 'h': fputs(usage, stdout); return EXIT_SUCCESS;
+        case 'h': print_help(); return EXIT_SUCCESS;
         case 'v': puts("computed " COMPUTED_VERSION); return EXIT_SUCCESS;
         default: return refuse_usage();
         }

@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/process.h"
+#include "daemon/systemd/activation.h"
 
 #define PAUSE (250 * MILLISECOND)
 
@@ -67,7 +68,7 @@ static bool is_abandoned(const struct sockaddr_un *address)
     return refused;
 }
 
-Status acceptor_open(Acceptor *acceptor)
+static Status bind_socket(Acceptor *acceptor)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", acceptor->path);
@@ -87,15 +88,33 @@ Status acceptor_open(Acceptor *acceptor)
         file_close(&acceptor->socket);
         return failure;
     }
+    return OK;
+}
+
+Status acceptor_open(Acceptor *acceptor)
+{
+    acceptor->socket = activation_find_socket(acceptor->path);
+    acceptor->is_inherited = acceptor->socket >= 0;
+    if (!acceptor->is_inherited)
+        TRY(bind_socket(acceptor));
     acceptor->pause = alarm_create(acceptor->loop, watch_for_connections, acceptor);
     watch_for_connections(acceptor);
     return OK;
+}
+
+void acceptor_hand_back(Acceptor *acceptor)
+{
+    if (!acceptor->is_inherited)
+        return;
+    watch_end(&acceptor->watch);
+    alarm_clear(acceptor->pause);
 }
 
 void acceptor_close(Acceptor *acceptor)
 {
     watch_end(&acceptor->watch);
     alarm_free(acceptor->pause);
-    unlink(acceptor->path);
+    if (!acceptor->is_inherited)
+        unlink(acceptor->path);
     file_close(&acceptor->socket);
 }

@@ -12,12 +12,16 @@ typedef struct {
     void *context;
 
     int socket;
+    bool is_inherited; /* from systemd, which keeps it open */
     Watch *watch;
     Alarm *pause;
 } Acceptor;
 
-/* Replaces a socket file that nobody listens on. */
+/* Takes systemd's socket at that path, or else makes one, replacing a file that nobody listens on. */
 MUST_USE Status acceptor_open(Acceptor *acceptor);
 
-/* Removes the socket file. */
+/* If the socket is systemd's, new connections now wait there for the next daemon. */
+void acceptor_hand_back(Acceptor *acceptor);
+
+/* Removes the socket file, unless it is systemd's. */
 void acceptor_close(Acceptor *acceptor);

@@ -102,6 +102,9 @@ void rpc_server_drain(RpcServer *server, void (*on_drained)(void *context))
 {
     Exchange *exchange = &server->exchange;
     exchange->drained = (InboxItem){.deliver = on_drained, .context = exchange->options.context};
+    FOR_EACH (endpoint, server->endpoints)
+        if ((*endpoint)->acceptor)
+            acceptor_hand_back((*endpoint)->acceptor);
     atomic_store(&exchange->draining, true);
     alarm_set(exchange->sweeper, 0);
     exchange_release(exchange);
