@@ -7,7 +7,7 @@
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --silent --no-print-directory --output-sync=target $(JOBS)
-C_FILES = $(sort $(shell find $(LAYERS) client docs tests -name '*.[ch]' 2>/dev/null))
+C_FILES = $(sort $(shell find $(LAYERS) client deploy docs tests -name '*.[ch]' 2>/dev/null))
 SANITIZE_CFLAGS := -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 setup:

@@ -93,10 +93,15 @@ static const Command COMMANDS[] = {
      "  computectl reload\n"},
 };
 
-static const char OPERAND_HELP[] =
+const char OPERAND_HELP[] =
     "\nF is a function's name, or a file: model.onnx, ops.op or ops.op:NAME.\n"
     "INPUT is name=file.npy, name=f32[2,3] for seeded random data, or name=3 for an op's attribute.\n"
     "A file may also be an .npz or ONNX's .pb, and one of those alone gives inputs by its own names.\n";
+
+const Command *command_at(int index)
+{
+    return index < COUNT_OF(COMMANDS) ? &COMMANDS[index] : NULL;
+}
 
 const Command *command_find(const char *name)
 {

@@ -12,6 +12,12 @@ typedef struct {
     const char *summary, *examples;
 } Command;
 
+/* What F and INPUT stand for. */
+extern const char OPERAND_HELP[];
+
+/* In the order of the help, from 0; NULL past the last. */
+const Command *command_at(int index);
+
 /* NULL if there is none of that name. */
 const Command *command_find(const char *name);
 

@@ -2,7 +2,6 @@
 .PHONY: gpu-check-programs gpu-bundle
 BUNDLE := $(BUILD)/gpu-check
 BUNDLE_PROGRAMS := $(addprefix $(BUNDLE)/bin/,computed computectl compare test_conformance)
-GLIBC_LIBRARIES := /(ld-linux[^/]*|lib(c|m|dl|rt|pthread|resolv))\.so
 
 gpu-check-programs: $(BUNDLE)/gpu-check
 gpu-bundle: $(BUNDLE).tar.gz
@@ -13,15 +12,14 @@ $(BUNDLE)/bin/compare: $(call objects,$(filter-out %/declarations.c,$(call sourc
 	$(LIBCOMPUTE_OBJECTS) $(ARCHIVES)
 $(BUNDLE)/bin/test_conformance: $(BUILD)/obj/tests/unit/backends/test_conformance.o $(BUILD)/obj/unit_support.a $(ARCHIVES)
 
-# The older kind of rpath also serves the libraries' own needs.
 $(BUNDLE_PROGRAMS):
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--strip-debug,--disable-new-dtags,-rpath,'$$ORIGIN/../lib' $^ $(LIBS) -lcmocka -o $@
+	$(call link_relocatable,../lib) $^ $(LIBS) -lcmocka -o $@
 
 # A daemon that finds the cuBLASLt in lib/empty has to generate its own products.
 $(BUNDLE)/gpu-check: tests/gpu_check/gpu-check $(BUNDLE_PROGRAMS)
 	@rm -rf $(@D)/lib && mkdir -p $(@D)/lib/empty
-	cp $$(ldd $(BUNDLE_PROGRAMS) | awk '$$2 == "=>" { print $$3 }' | grep -Ev '$(GLIBC_LIBRARIES)' | sort -u) $(@D)/lib
+	cp $$($(call libraries_of,$(BUNDLE_PROGRAMS))) $(@D)/lib
 	for major in 12 13; do $(CC) -shared -x c /dev/null -o $(@D)/lib/empty/libcublasLt.so.$$major; done
 	cp $< $@
 
