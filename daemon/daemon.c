@@ -15,6 +15,7 @@
 #include "daemon/service/methods.h"
 #include "daemon/systemd/activation.h"
 #include "daemon/systemd/notifier.h"
+#include "daemon/watch/health.h"
 
 bool daemon_is_ready(const Daemon *daemon)
 {
@@ -36,6 +37,7 @@ static void close_everything(void *context)
     notifier_close(&daemon->notifier);
     http_server_close(&daemon->http);
     rpc_server_close(daemon->server);
+    health_close(daemon->health);
     reloader_close(&daemon->reloader);
     registry_close(&daemon->registry);
     plan_cache_close(&daemon->plans);
@@ -143,6 +145,7 @@ static void open_everything(Daemon *daemon)
     daemon->warmer = warmer_open(daemon);
     reloader_open(&daemon->reloader, daemon);
     daemon->notifier = notifier_open(daemon);
+    daemon->health = health_open(daemon);
     rpc_server_start(daemon->server);
 }
 

@@ -30,6 +30,7 @@ typedef struct Daemon {
     Reloader reloader;
     Warmer *warmer;
     struct Notifier *notifier; /* NULL unless systemd listens */
+    struct Health *health;
 
     int64_t started_at;
     uint64_t requests_succeeded, requests_failed;

@@ -150,5 +150,5 @@ static void leave(void *context, void *identity, StatusCode outcome, const char 
 
 RpcGate gate_of(ClientTable *table)
 {
-    return (RpcGate){table, admit, enter, leave, allow_message};
+    return (RpcGate){table, admit, enter, leave, allow_message, NULL};
 }

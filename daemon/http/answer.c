@@ -86,6 +86,8 @@ static void add_headers(const HttpRequest *request, struct MHD_Response *respons
     MHD_add_response_header(response, "Content-Type",
                             reply->content_type ? reply->content_type : "application/json");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (request->call)
+        MHD_add_response_header(response, REQUEST_ID_HEADER, rpc_call_id(request->call));
     if (reply->json_size)
         MHD_add_response_header(response, "Inference-Header-Content-Length", json_size);
     if (reply->status == MHD_HTTP_UNAUTHORIZED)

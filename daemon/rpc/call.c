@@ -12,6 +12,8 @@
 /* Copying more would keep gRPC's thread from the other connections for longer than a wake-up takes. */
 enum { SMALL_REQUEST = 64 << 10 };
 
+enum { LARGEST_PROBE = 1024 };
+
 void call_retain(RpcCall *call)
 {
     atomic_fetch_add(&call->references, 1);
@@ -24,6 +26,7 @@ void call_release(RpcCall *call)
     Exchange *held = call->holds_exchange ? call->exchange : NULL;
     RpcCall *stream = call->stream;
     grpc_byte_buffer_destroy(call->message);
+    grpc_slice_unref(call->id_trailer.value);
     grpc_call_details_destroy(&call->details);
     grpc_metadata_array_destroy(&call->headers);
     if (call->handle)
@@ -101,6 +104,8 @@ static void set_buffered_bytes(RpcCall *call, size_t bytes)
 static void leave(RpcCall *call, StatusCode outcome, const char *message)
 {
     const RpcGate *gate = &call->exchange->options.gate;
+    if (gate->witness && !call->has_left && !(call->method && call->method->kind == RPC_PROBE))
+        gate->witness(gate->context, call, outcome, message);
     if (call->identity && !call->has_left)
         gate->leave(gate->context, call->identity, outcome, message);
     call->has_left = true;
@@ -109,10 +114,12 @@ static void leave(RpcCall *call, StatusCode outcome, const char *message)
 static void send_answer(RpcCall *call, StatusCode code, const char *message, grpc_byte_buffer *response)
 {
     grpc_slice details = grpc_slice_from_copied_string(message);
+    call->id_trailer = (grpc_metadata){.key = grpc_slice_from_static_string(REQUEST_ID_HEADER),
+                                       .value = grpc_slice_from_copied_string(rpc_call_id(call))};
     grpc_op operations[4] = {
         {.op = GRPC_OP_SEND_INITIAL_METADATA},
         {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-         .data.send_status_from_server = {.status = (grpc_status_code)code, .status_details = &details}},
+         .data.send_status_from_server = {1, &call->id_trailer, (grpc_status_code)code, &details}},
     };
     size_t count = 2;
     if (response)
@@ -259,6 +266,11 @@ const RpcPeer *rpc_call_peer(const RpcCall *call)
     return &call->peer;
 }
 
+const ProtobufCMessage *rpc_call_request(const RpcCall *call)
+{
+    return call->request;
+}
+
 void *rpc_call_identity(const RpcCall *call)
 {
     return call->identity;
@@ -359,11 +371,18 @@ static void cancel(RpcCall *call)
         call->on_cancel(call->owner);
 }
 
+static Status take_probe(RpcCall *call, grpc_byte_buffer *message, RpcMessage *out_request)
+{
+    if (grpc_byte_buffer_length(message) > LARGEST_PROBE)
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "a probe's request may have %d bytes", LARGEST_PROBE);
+    return unpack_request(call, message, out_request);
+}
+
 static Status take_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage *out_request)
 {
     const RpcGate *gate = &call->exchange->options.gate;
     if (call->method->kind == RPC_PROBE)
-        return OK;
+        return message ? take_probe(call, message, out_request) : OK;
     if (!call->identity)
         TRY(gate->enter(gate->context, call, &call->identity));
     if (!message && !is_stream(call))
@@ -373,7 +392,7 @@ static Status take_request(RpcCall *call, grpc_byte_buffer *message, RpcMessage 
 
 void call_handle_message(RpcCall *call)
 {
-    grpc_byte_buffer *message = call->method->kind == RPC_PROBE ? NULL : call->message;
+    grpc_byte_buffer *message = call->method->kind == RPC_PROBE && !call->owner ? NULL : call->message;
     if (call->method->kind != RPC_CARRIER)
         count_as_read(call);
     RpcMessage request;
@@ -382,6 +401,8 @@ void call_handle_message(RpcCall *call)
         rpc_call_abort(call, failure);
         return;
     }
+    if (!failure && message && !is_stream(call))
+        call->request = request.fields;
     if (!failure)
         failure = call->method->handle(call->exchange->options.context, call, message ? &request : NULL);
     if (failure)

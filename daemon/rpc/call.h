@@ -19,7 +19,7 @@ typedef Status RpcHandler(void *context, RpcCall *call, const RpcMessage *reques
 typedef enum {
     RPC_UNARY,
     RPC_WORK,          /* unary, and may wait for a compile or a device, so it counts against `max_queued` */
-    RPC_PROBE,         /* anyone may call it at any time; its request is never read, and arrives as NULL */
+    RPC_PROBE,         /* anyone may call it at any time; it is handled with NULL, and may read on once */
     RPC_CLIENT_STREAM, /* handled once for each message, and then with NULL; see `rpc_call_read_next` */
 
     /* A stream of calls, which may be idle for ever; see carrier.h. It is handled with NULL when it opens,
@@ -52,6 +52,13 @@ typedef struct {
 Arena *rpc_call_arena(RpcCall *call);
 const RpcMethod *rpc_call_method(const RpcCall *call);
 const RpcPeer *rpc_call_peer(const RpcCall *call);
+
+/* What the log and the client know it by: the header x-request-id if that is fit to be shown, or else a new
+ * one. */
+const char *rpc_call_id(RpcCall *call);
+
+/* The generated struct of a unary call's request. NULL until that has been read. */
+const ProtobufCMessage *rpc_call_request(const RpcCall *call);
 
 /* What the gate's `enter` gave. NULL for a probe. */
 void *rpc_call_identity(const RpcCall *call);

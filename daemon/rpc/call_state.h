@@ -20,6 +20,9 @@ struct RpcCall {
     grpc_metadata_array headers;
     const RpcMethod *method;
     RpcPeer peer;
+    char made_id[17]; /* "" until it is needed */
+    grpc_metadata id_trailer;
+    const ProtobufCMessage *request;
     RpcTab *tab; /* NULL unless the gate has admitted it */
     bool holds_exchange, is_unread;
 

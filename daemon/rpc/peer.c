@@ -23,6 +23,15 @@ static bool is_key(const char *key, size_t size, const char *wanted)
     return size == strlen(wanted) && strncasecmp(key, wanted, size) == 0;
 }
 
+static bool is_fit_for_id(const char *text, size_t size)
+{
+    enum { LONGEST_ID = 128 };
+    for (size_t i = 0; i < size; i++)
+        if (text[i] <= ' ' || text[i] > '~')
+            return false;
+    return size > 0 && size <= LONGEST_ID;
+}
+
 void rpc_peer_read_header(Arena *arena, RpcPeer *peer, const char *key, size_t key_size, const char *value,
                           size_t value_size)
 {
@@ -31,6 +40,8 @@ void rpc_peer_read_header(Arena *arena, RpcPeer *peer, const char *key, size_t k
         peer->has_token = true;
     } else if (is_key(key, key_size, "compute-visible-devices")) {
         peer->visible_devices = arena_string(arena, value, value_size);
+    } else if (is_key(key, key_size, REQUEST_ID_HEADER) && is_fit_for_id(value, value_size)) {
+        peer->request_id = arena_string(arena, value, value_size);
     }
 }
 

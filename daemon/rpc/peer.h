@@ -13,6 +13,8 @@ typedef struct {
 
 enum { HTTP_LISTENER = -1 };
 
+#define REQUEST_ID_HEADER "x-request-id"
+
 typedef struct {
     int listener;  /* its place among the configuration's, or HTTP_LISTENER */
     bool is_local; /* it came through a Unix socket, so `user` is known */
@@ -27,6 +29,7 @@ typedef struct {
     LIST(const char *) certificate_names;
 
     const char *visible_devices; /* the header `compute-visible-devices`, or NULL */
+    const char *request_id;      /* the header `x-request-id`, if it is short and plain; or NULL */
 } RpcPeer;
 
 /* Takes what one header says, if anything. Neither text need be terminated. */

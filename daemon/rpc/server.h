@@ -27,6 +27,10 @@ typedef struct {
 
     /* Whether a call that may wait can hold a message of `bytes`, while all calls hold `all_bytes`. */
     Status (*allow_message)(void *context, void *identity, int64_t bytes, int64_t all_bytes);
+
+    /* Once for each call, admitted or not, as it is answered or given up, and before `leave`. For a call with
+     * no identity it may run on gRPC's thread, and the method may be NULL. */
+    void (*witness)(void *context, RpcCall *call, StatusCode outcome, const char *message);
 } RpcGate;
 
 typedef struct {

@@ -4,6 +4,8 @@
 
 #include "daemon/service/invocation.h"
 #include "proto/compute.pb-c.h"
+#include "proto/health.pb-c.h"
+#include "proto/reflection.pb-c.h"
 
 enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3, TRAIN_CONTENTS_FIELD = 5 };
 
@@ -16,6 +18,17 @@ enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3, TRAIN_
     {                                                                                                  \
         "/compute.v1.Compute/" #Method, kind, {&compute__v1__##name##_request__descriptor, raw_field}, \
             handle_##name, ACCESS_##access                                                             \
+    }
+#define HEALTH(Method, name)                                                                              \
+    {                                                                                                     \
+        "/grpc.health.v1.Health/" #Method, RPC_PROBE,                                                     \
+            {&grpc__health__v1__health_check_request__descriptor, 0}, handle_health_##name, ACCESS_ANYONE \
+    }
+#define REFLECTION(version)                                                                       \
+    {                                                                                             \
+        "/grpc.reflection." #version ".ServerReflection/ServerReflectionInfo", RPC_CLIENT_STREAM, \
+            {&grpc__reflection__v1__server_reflection_request__descriptor, 0}, handle_reflection, \
+            ACCESS_CLIENT                                                                         \
     }
 
 const RpcMethod service_methods[] = {
@@ -71,6 +84,11 @@ const RpcMethod service_methods[] = {
     COMPUTE(ListCache, list_cache, RPC_UNARY, 0, ADMIN),
     COMPUTE(ClearCache, clear_cache, RPC_UNARY, 0, ADMIN),
     COMPUTE(Reload, reload, RPC_UNARY, 0, ADMIN),
+
+    HEALTH(Check, check),
+    HEALTH(Watch, watch),
+    REFLECTION(v1),
+    REFLECTION(v1alpha),
 };
 
 const int service_method_count = COUNT_OF(service_methods);
@@ -81,4 +99,16 @@ const RpcMethod *service_find_method(const char *name)
         if (strcmp(strrchr(service_methods[i].path, '/') + 1, name) == 0)
             return &service_methods[i];
     return NULL;
+}
+
+ServiceNames service_names(Arena *arena)
+{
+    ServiceNames names = {0};
+    for (int i = 0; i < service_method_count; i++) {
+        const char *path = service_methods[i].path;
+        size_t length = (size_t)(strrchr(path, '/') - path);
+        if (i == 0 || strncmp(path, service_methods[i - 1].path, length + 1) != 0)
+            LIST_PUSH(arena, names, arena_string(arena, path + 1, length - 1));
+    }
+    return names;
 }

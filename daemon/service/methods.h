@@ -9,6 +9,16 @@ extern const int service_method_count;
 /* By the last part of its path, such as "ModelInfer". NULL if there is none. */
 const RpcMethod *service_find_method(const char *name);
 
+/* The full name of each service, such as "compute.v1.Compute". */
+typedef LIST(const char *) ServiceNames;
+ServiceNames service_names(Arena *arena);
+
+/* daemon/watch/ */
+RpcHandler handle_health_check, handle_health_watch, handle_reflection, handle_get_metrics;
+
+/* cache_transfer.c */
+RpcHandler handle_export_cache, handle_import_cache;
+
 /* infer_stream.c */
 RpcHandler handle_model_stream_infer;
 
