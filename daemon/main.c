@@ -7,6 +7,7 @@
 #include "common/version.h"
 #include "daemon/compile/child.h"
 #include "daemon/daemon.h"
+#include "daemon/doctor/examination.h"
 #include "daemon/flags.h"
 #include "daemon/fleet/survey.h"
 #include "daemon/repository/check.h"
@@ -72,6 +73,8 @@ int main(int argc, char **argv)
         return compile_child_main();
     if (argc == 2 && strcmp(argv[1], SURVEY_ROLE) == 0)
         return survey_main();
+    if (argc >= 3 && strcmp(argv[1], EXAMINE_ROLE) == 0)
+        return examination_main(argv[2], argv[3]);
 
     struct option options[COUNT_OF(DAEMON_FLAGS) + 1] = {0};
     for (int i = 0; i < COUNT_OF(DAEMON_FLAGS); i++) {

@@ -53,6 +53,7 @@
     X(PRIORITY, NULL, "--priority", "PRIORITY", "high, normal or low; never above your own")                 \
     X(TIMEOUT, NULL, "--timeout", "TIME", "give up after this long, such as 500ms or 2m")                    \
     X(CLIENT, NULL, "--client", "NAME", "this client's, and not your own")                                   \
+    X(CONFIG, NULL, "--config", "FILE", "also check this configuration, for a daemon of your own")           \
     X(ADDRESS, NULL, "--address", "ADDRESS", "unix:PATH, HOST:PORT or tls://HOST:PORT; or COMPUTED_ADDRESS") \
     X(TOKEN, NULL, "--token", "TOKEN", "who you are; or COMPUTED_TOKEN, which `ps` does not show")           \
     X(CA, NULL, "--ca", "FILE", "who may sign the daemon's certificate")                                     \

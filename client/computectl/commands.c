@@ -68,6 +68,10 @@ static const Command COMMANDS[] = {
      "  computectl load ops.op:softmax\n"},
     {"unload", command_unload, "NAME", 1, 1, 0, "remove an uploaded function",
      "  computectl unload resnet50\n"},
+    {"doctor", command_doctor, "", 0, 0, OPTION_BIT(CONFIG),
+     "check the socket, compiler, drivers and permissions",
+     "  computectl doctor\n"
+     "  computectl doctor --config team.yaml\n"},
     {"status", command_status, "", 0, 0, 0, "show versions, uptime and counters",
      "  computectl status --json\n"},
     {"devices", command_devices, "", 0, 0, 0, "list the devices", "  computectl devices\n"},

@@ -50,6 +50,7 @@ Status command_cancel(Session *session);
 Status command_drain(Session *session);
 Status command_resume(Session *session);
 
+Status command_doctor(Session *session);
 Status command_status(Session *session);
 Status command_devices(Session *session);
 Status command_cache(Session *session);
