@@ -19,19 +19,28 @@
 
 enum { MAX_CHILD_FILES = PROCESS_FIRST_FILE + PROCESS_MAX_FILES, WATCHER_STACK_BYTES = 256 << 10 };
 
-/* Files move by way of numbers above all that are involved, or one move could overwrite the next one's
- * source. */
+static int next_spare(int after, const int *files, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (files[i] == after + 1)
+            return next_spare(after + 1, files, count);
+    return after + 1;
+}
+
+/* Files move by way of numbers that are not involved, or one move could overwrite the next one's source.
+ * Those are low, since ours may reach the limit on open files. */
 static int arrange_files(posix_spawn_file_actions_t *actions, const int *files, int count)
 {
-    int spare = count, error = 0;
-    for (int i = 0; i < count; i++)
-        if (files[i] >= spare)
-            spare = files[i] + 1;
-    for (int i = 0; i < count && !error; i++)
-        error = files[i] < 0 ? posix_spawn_file_actions_addopen(actions, spare + i, "/dev/null", O_RDWR, 0)
-                             : posix_spawn_file_actions_adddup2(actions, files[i], spare + i);
-    for (int i = 0; i < count && !error; i++)
-        error = posix_spawn_file_actions_adddup2(actions, spare + i, i);
+    int error = 0;
+    for (int i = 0, spare = count - 1; i < count && !error; i++) {
+        spare = next_spare(spare, files, count);
+        error = files[i] < 0 ? posix_spawn_file_actions_addopen(actions, spare, "/dev/null", O_RDWR, 0)
+                             : posix_spawn_file_actions_adddup2(actions, files[i], spare);
+    }
+    for (int i = 0, spare = count - 1; i < count && !error; i++) {
+        spare = next_spare(spare, files, count);
+        error = posix_spawn_file_actions_adddup2(actions, spare, i);
+    }
     return error ? error : posix_spawn_file_actions_addclosefrom_np(actions, count);
 }
 

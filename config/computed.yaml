@@ -28,11 +28,13 @@ limits:
   max_request: 512MiB # one request
   max_buffered: 2GiB # all requests in progress
   max_run_time: 60s # that one request may hold a device
+  shutdown_delay: 0s # after SIGTERM, not ready but still taking calls, for a load balancer to notice
   shutdown_grace: 30s # to finish accepted work after SIGTERM
   max_compile_time: 10m
   max_compile_memory: 8GiB
   max_start_time: 60s # for a driver to list its cards, and for a device to open
   max_transfer_time: 5m # for a client to send one message, or to take one
+  max_stream_idle: 1h # that an inference stream may have no request
   tensor_lease: 10m # that a kept tensor lasts after its latest use or renewal
 
 # With no list, there is one cpu device with all cores, and each GPU once. A list serves only what it names,

@@ -24,6 +24,7 @@ static const Config defaults = {
     .limits.max_compile_time = 600 * SECOND,
     .limits.max_start_time = 60 * SECOND,
     .limits.max_transfer_time = 300 * SECOND,
+    .limits.max_stream_idle = 3600 * SECOND,
     .limits.shutdown_grace = 30 * SECOND,
     .limits.tensor_lease = 600 * SECOND,
 };
@@ -45,11 +46,13 @@ static Status read_limits(Arena *arena, const Node *node, void *out)
         {"max_request", value_read_size, &limits->max_request},
         {"max_buffered", value_read_size, &limits->max_buffered},
         {"max_run_time", value_read_time, &limits->max_run_time},
+        {"shutdown_delay", value_read_time_or_zero, &limits->shutdown_delay},
         {"shutdown_grace", value_read_time_or_zero, &limits->shutdown_grace},
         {"max_compile_time", value_read_time, &limits->max_compile_time},
         {"max_compile_memory", value_read_size, &limits->max_compile_memory},
         {"max_start_time", value_read_time, &limits->max_start_time},
         {"max_transfer_time", value_read_time, &limits->max_transfer_time},
+        {"max_stream_idle", value_read_time, &limits->max_stream_idle},
         {"tensor_lease", value_read_time, &limits->tensor_lease},
     };
     return value_read_settings(arena, node, settings, COUNT_OF(settings));

@@ -16,10 +16,11 @@ typedef struct {
     int line;
 } Listener;
 
-/* Sizes are in bytes, and times in nanoseconds. All are positive, but the grace may be 0. */
+/* Sizes are in bytes, and times in nanoseconds. All are positive, but those of a shutdown may be 0. */
 typedef struct {
     int64_t max_request, max_buffered, max_compile_memory;
-    int64_t max_run_time, max_compile_time, max_start_time, max_transfer_time, shutdown_grace, tensor_lease;
+    int64_t max_run_time, max_compile_time, max_start_time, max_transfer_time, max_stream_idle;
+    int64_t shutdown_delay, shutdown_grace, tensor_lease;
 } Limits;
 
 /* Every default is filled in, and the paths of settings are absolute. The folders need not exist. */

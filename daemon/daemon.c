@@ -20,7 +20,7 @@
 bool daemon_is_ready(const Daemon *daemon)
 {
     return registry_is_ready(&daemon->registry) && fleet_is_ready(&daemon->fleet) &&
-           warmer_has_caught_up(daemon->warmer) && !daemon->stopping;
+           warmer_has_caught_up(daemon->warmer) && !daemon->is_leaving;
 }
 
 /* ---- Stopping ---- */
@@ -45,30 +45,44 @@ static void close_everything(void *context)
     fleet_close(&daemon->fleet);
 }
 
-static void end_grace(void *context)
+static void stop_taking_calls(Daemon *daemon)
 {
-    Daemon *daemon = context;
+    daemon->stopping = true;
+    alarm_set(daemon->grace, daemon->config.limits.shutdown_grace);
+    rpc_server_drain(daemon->server, close_everything);
+    infer_streams_stop(daemon);
+    http_server_drain(daemon->http);
+}
+
+static void cancel_calls(Daemon *daemon)
+{
     log_warning("cancelling the calls that are left");
     rpc_server_disconnect(daemon->server);
     http_server_disconnect(daemon->http);
     fleet_hurry(&daemon->fleet);
 }
 
+/* First the delay runs out, and then the grace. */
+static void end_grace(void *context)
+{
+    Daemon *daemon = context;
+    (daemon->stopping ? cancel_calls : stop_taking_calls)(daemon);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     Daemon *daemon = handle->data;
-    if (daemon->stopping) {
+    if (daemon->is_leaving) {
         if (number != SIGHUP && daemon->grace)
             alarm_set(daemon->grace, 0);
     } else if (number == SIGHUP) {
         reloader_request(&daemon->reloader, NULL);
     } else {
         log_info("stopping");
-        daemon->stopping = true;
-        alarm_set(daemon->grace, daemon->config.limits.shutdown_grace);
-        rpc_server_drain(daemon->server, close_everything);
-        infer_streams_stop(daemon);
-        http_server_drain(daemon->http);
+        daemon->is_leaving = true;
+        alarm_set(daemon->grace, daemon->config.limits.shutdown_delay);
+        if (!daemon->config.limits.shutdown_delay)
+            stop_taking_calls(daemon);
     }
 }
 

@@ -37,6 +37,7 @@ typedef struct Daemon {
 
     uv_signal_t signals[DAEMON_SIGNAL_COUNT];
     Alarm *grace;
+    bool is_leaving; /* it has been told to stop, and may still be taking calls */
     bool stopping;
 } Daemon;
 

@@ -2,7 +2,7 @@
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models test-perf-analyzer sanitize fuzz lint tidy format
 .PHONY: test-onnx exports test-exports soak soak-sanitize
-.PHONY: gpu-check bench bench-ops bench-scaling bench-serving bench-sharing bench-training bench-tutorial
+.PHONY: gpu-check bench bench-ops bench-overload bench-scaling bench-serving bench-sharing bench-training bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -85,6 +85,10 @@ bench: setup-bench programs
 
 bench-ops: programs
 	@$(PYTHON) -m bench.ops $(ARGS)
+
+bench-overload: programs
+	+@$(SUBMAKE) bench-programs
+	@$(PYTHON) -m bench.overload $(ARGS)
 
 bench-scaling: programs
 	@$(PYTHON) -m bench.scaling $(ARGS)

@@ -8,7 +8,7 @@ $(BUILD)/unit/%.run: $(BUILD)/unit/%
 
 $(BUILD)/unit/backends/test_cuda_device.run: | mock-cuda
 
-bench-programs: $(BUILD)/bench/echo_server $(BUILD)/bench/load $(BUILD)/bench/round_trip
+bench-programs: $(BUILD)/bench/echo_server $(BUILD)/bench/flood $(BUILD)/bench/load $(BUILD)/bench/round_trip
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/common.a $(BUILD)/lib/libcompute.so
 	@mkdir -p $(@D)

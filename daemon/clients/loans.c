@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/file.h"
+#include "daemon/descriptors.h"
 #include "daemon/owned.h"
 
 #define OBJECT_FOLDER "/dev/shm/"
@@ -88,9 +88,7 @@ void loans_free(Loans *loans)
 /* Each holds a descriptor, and nobody must be able to use those up. */
 static Status check_room(const Loans *loans, LoanOwner owner, const char *name)
 {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    int most = files.rlim_cur / 4 < MOST_LOANS ? (int)(files.rlim_cur / 4) : MOST_LOANS, all = 0, own = 0;
+    int most = descriptors_share(MOST_LOANS), all = 0, own = 0;
     for (const Loan *loan = loans->first; loan; loan = loan->next, all++) {
         if (loan_matches(loan, owner, name))
             return status_error(STATUS_ALREADY_EXISTS, "it is registered already; unregister it first");

@@ -19,6 +19,7 @@ typedef struct {
     Tally success, fail, queue, input, infer, output;
     ExecutionTallies executions[MAX_BATCH_REQUESTS + 1]; /* by how many requests they answered */
     int64_t times[MAX_DEVICES];                          /* of the latest runs on each device; 0 for none */
+    int64_t memory[MAX_DEVICES];                         /* that those runs needed */
     uint64_t rows;          /* answered; a request is one unless its model batches */
     int64_t last_inference; /* as `clock_calendar` */
 } FunctionStatistics;

@@ -134,8 +134,9 @@ static HttpRequest *create_request(struct MHD_Connection *handle, const char *pa
     HttpRequest *request = NEW_OWNED(HttpRequest);
     request->connection = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     request->path = arena_string(&request->arena, path, strlen(path));
-    request->reply = (HttpReply){
-        &request->arena, .most_text = (size_t)request->connection->server->config->limits.max_buffered};
+    HttpServer *server = request->connection->server;
+    request->reply = (HttpReply){&request->arena, &server->reply_text,
+                                 .most_text = (size_t)server->config->limits.max_buffered};
     connection_set_state(request->connection, CONNECTION_RECEIVING);
     return request;
 }
@@ -215,6 +216,7 @@ void request_end(void *server, struct MHD_Connection *handle, void **slot,
     status_free(request->failure);
     grpc_byte_buffer_destroy(request->packed_request);
     grpc_byte_buffer_destroy(request->packed_response);
+    reply_end(&request->reply);
     owned_free(request);
     *slot = NULL;
 }

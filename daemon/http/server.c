@@ -2,11 +2,11 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "common/file.h"
 #include "common/log.h"
 #include "common/version.h"
+#include "daemon/descriptors.h"
 #include "daemon/http/state.h"
 #include "daemon/owned.h"
 
@@ -89,13 +89,6 @@ static void announce(const Listener *http, int listener)
              http->tls.certificate ? "https" : "http", (int)(strrchr(address, ':') - address), address, port);
 }
 
-static int count_allowed_connections(void)
-{
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    return files.rlim_cur / 4 < MAX_CONNECTIONS ? (int)(files.rlim_cur / 4) : MAX_CONNECTIONS;
-}
-
 static Status start(HttpServer *server)
 {
     const Listener *http = &server->config->http;
@@ -133,7 +126,7 @@ Status http_server_open(uv_loop_t *loop, RpcServer *calls, const Config *config,
     server->loop = loop;
     server->calls = calls;
     server->config = config;
-    server->most_connections = count_allowed_connections();
+    server->most_connections = descriptors_share(MAX_CONNECTIONS);
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->jobs);
     Status failure = start(server);

@@ -51,6 +51,7 @@ struct HttpServer {
 
     TAILQ_HEAD(, HttpRequest) jobs; /* requests that wait for a thread */
     int running_jobs;
+    atomic_size_t reply_text; /* see `HttpReply` */
 };
 
 /* server.c */

@@ -181,10 +181,7 @@ static const char *format_element(const Tensor *tensor, int64_t index, char text
 
 static Status start_element(HttpReply *reply, bool is_first)
 {
-    if (reply->size > reply->most_text)
-        return status_error(
-            STATUS_INVALID_ARGUMENT,
-            "as JSON, the outputs are over limits.max_buffered; ask for them with `binary_data`");
+    TRY(reply_check_room(reply));
     reply_write(reply, ",", is_first ? 0 : 1);
     return OK;
 }

@@ -182,12 +182,18 @@ void rpc_call_abort(RpcCall *call, Status reason)
     status_free(reason);
 }
 
+int64_t rpc_call_time_left(const RpcCall *call)
+{
+    gpr_timespec deadline = call->details.deadline;
+    gpr_timespec left = gpr_time_sub(deadline, gpr_now(deadline.clock_type));
+    return left.tv_sec > INT32_MAX ? INT64_MAX : left.tv_sec < 0 ? 0 : left.tv_sec * SECOND + left.tv_nsec;
+}
+
 Status rpc_call_check_awaited(const RpcCall *call)
 {
     if (call->cancelled || call->answered || call->is_closed)
         return rpc_cancelled();
-    gpr_timespec deadline = call->details.deadline;
-    if (gpr_time_cmp(deadline, gpr_now(deadline.clock_type)) <= 0)
+    if (rpc_call_time_left(call) <= 0)
         return status_error(STATUS_DEADLINE_EXCEEDED, "the call's deadline has passed");
     return OK;
 }

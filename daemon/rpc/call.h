@@ -22,8 +22,9 @@ typedef enum {
     RPC_PROBE,         /* anyone may call it at any time; it is handled with NULL, and may read on once */
     RPC_CLIENT_STREAM, /* handled once for each message, and then with NULL; see `rpc_call_read_next` */
 
-    /* A stream of calls, which may be idle for ever; see carrier.h. It is handled with NULL when it opens,
-     * and then as a client stream whose messages are left packed, each as the request's one raw span. */
+    /* A stream of calls, whose handler bounds its idling; see carrier.h. It is handled with NULL when it
+     * opens, and then as a client stream whose messages are left packed, each as the request's one raw span.
+     */
     RPC_CARRIER,
 } RpcMethodKind;
 
@@ -95,6 +96,9 @@ void rpc_call_abort(RpcCall *call, Status reason);
 /* Fails once the call has been cancelled or aborted, or its deadline has passed. It may know before
  * `on_cancel` runs. */
 MUST_USE Status rpc_call_check_awaited(const RpcCall *call);
+
+/* Until its deadline. INT64_MAX if it has none, or that is years away. */
+int64_t rpc_call_time_left(const RpcCall *call);
 
 /* The failure with which to end a call that was cancelled. Nobody hears it. */
 MUST_USE Status rpc_cancelled(void);

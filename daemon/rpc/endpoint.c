@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/version.h"
+#include "daemon/rpc/doorman.h"
 #include "daemon/rpc/exchange.h"
 
 /* A stream that has not been read can still hold megabytes. Clients queue the calls beyond this. */
@@ -123,6 +124,7 @@ static Status listen_on_port(Endpoint *endpoint, const char *address, bool has_t
             STATUS_ALREADY_EXISTS,
             "cannot listen on %s: it is in use, or is not an address that this user may bind%s", address,
             has_tls ? ", or TLS refuses the certificate" : "");
+    doorman_guard_port(port);
     log_info("computed %s is listening on %s%.*s:%d", COMPUTED_VERSION, has_tls ? "tls://" : "",
              (int)(strrchr(address, ':') - address), address, port);
     return OK;

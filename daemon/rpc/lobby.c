@@ -1,11 +1,10 @@
 #include "daemon/rpc/lobby.h"
 
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/descriptors.h"
 #include "daemon/owned.h"
 
 enum { MAX_CONNECTIONS_PER_USER = 4096 };
@@ -51,12 +50,6 @@ static void on_looked_up(uv_work_t *work, int status)
     lobby->on_known(lobby->context, visitor->socket);
 }
 
-static ino_t inode_of(int socket)
-{
-    struct stat file;
-    return fstat(socket, &file) == 0 ? file.st_ino : 0;
-}
-
 /* gRPC does not say when it closes a socket, so finding that out takes a system call for each. */
 static int count_connections(const Lobby *lobby, uid_t user, bool is_exact)
 {
@@ -65,7 +58,7 @@ static int count_connections(const Lobby *lobby, uid_t user, bool is_exact)
         Visitor *visitor = *slot;
         if (!visitor || visitor->user.uid != user || !visitor->inode)
             continue;
-        if (is_exact && inode_of(visitor->socket) != visitor->inode)
+        if (is_exact && descriptor_inode(visitor->socket) != visitor->inode)
             visitor->inode = 0;
         count += visitor->inode != 0;
     }
@@ -75,10 +68,7 @@ static int count_connections(const Lobby *lobby, uid_t user, bool is_exact)
 /* Any user can connect, and none must be able to use up the daemon's descriptors. */
 static bool has_room_for(const Lobby *lobby, uid_t user)
 {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    int most =
-        files.rlim_cur / 4 < MAX_CONNECTIONS_PER_USER ? (int)(files.rlim_cur / 4) : MAX_CONNECTIONS_PER_USER;
+    int most = descriptors_share(MAX_CONNECTIONS_PER_USER);
     return user == geteuid() || count_connections(lobby, user, false) < most ||
            count_connections(lobby, user, true) < most;
 }
@@ -107,7 +97,7 @@ void lobby_enter(Lobby *lobby, int socket)
     Visitor *visitor = NEW_OWNED(Visitor);
     visitor->lobby = lobby;
     visitor->socket = socket;
-    visitor->inode = inode_of(socket);
+    visitor->inode = descriptor_inode(socket);
     visitor->user.uid = credentials.uid;
     LIST_PUSH(&visitor->arena, visitor->user.groups, credentials.gid);
     visitor->work.data = visitor;

@@ -1,6 +1,7 @@
 #include "daemon/rpc/server.h"
 
 #include "daemon/owned.h"
+#include "daemon/rpc/doorman.h"
 #include "daemon/rpc/exchange.h"
 
 struct RpcServer {
@@ -30,6 +31,7 @@ Status rpc_server_create(uv_loop_t *loop, const RpcOptions *options, RpcServer *
         owned_free(server);
         return failure;
     }
+    doorman_start();
     grpc_init();
     server->loop = loop;
     server->shut = (Completion){on_endpoint_shut, server};

@@ -78,6 +78,7 @@ static void answer_members(Batch *batch, const WorkerReply *reply)
     outcome_count_execution(statistics, answered, batch->input_time, reply->held_time,
                             clock_now() - started_at);
     statistics->times[batch->run.job.device] = reply->held_time / batch->members.count;
+    statistics->memory[batch->run.job.device] = batch->run.memory / batch->members.count;
     request_kind_note_batch(kind_of(batch), reply->held_time, batch->cargo.rows, clock_now());
 }
 

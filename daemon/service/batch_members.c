@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "daemon/service/lateness.h"
 #include "daemon/service/specialised.h"
 
 /* The loop's thread does the searching and the copying, so both are bounded. */
@@ -117,11 +118,20 @@ bool members_have_room(const Members *members, int device, int64_t memory)
 }
 
 /* A slow function may still have a few requests in a batch. */
+int64_t members_time_allowed(int64_t request_time)
+{
+    enum { FEW = 4 };
+    int64_t few = lesser(FEW * request_time, LONGEST_BATCH_TIME);
+    int64_t time = few > USUAL_BATCH_TIME ? few : USUAL_BATCH_TIME;
+    return time > request_time ? time : request_time;
+}
+
 static int64_t most_rows(const Search *search, const RequestKind *kind)
 {
-    enum { FEW = 4, PART_OF_RUN_TIME = 4 };
-    int64_t few = FEW * kind->row_time * request_rows(search->leader, search->members->batched);
-    int64_t time = few > USUAL_BATCH_TIME ? lesser(few, LONGEST_BATCH_TIME) : USUAL_BATCH_TIME;
+    enum { PART_OF_RUN_TIME = 4, PART_OF_TIME_LEFT = 2 };
+    int64_t time =
+        members_time_allowed(kind->row_time * request_rows(search->leader, search->members->batched));
+    time = lesser(time, lateness_time_left(search->leader) / PART_OF_TIME_LEFT);
     time = lesser(time, search->leader->daemon->fleet.limits->max_run_time / PART_OF_RUN_TIME);
     return lesser(time / kind->row_time, request_kind_most_rows(kind, clock_now()));
 }

@@ -20,3 +20,6 @@ void members_choose(Members *members, int device, const RequestKind *kind);
 
 /* Whether a run of that much memory is modest for the device, and within each one's quota. */
 bool members_have_room(const Members *members, int device, int64_t memory);
+
+/* The longest that a turn is meant to take, if it is led by a request that alone takes this long. */
+int64_t members_time_allowed(int64_t request_time);

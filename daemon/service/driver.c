@@ -3,6 +3,7 @@
 #include "backends/buffer.h"
 #include "backends/worker/run.h"
 #include "common/clock.h"
+#include "daemon/service/lateness.h"
 #include "daemon/service/specialised.h"
 
 static const Segment *current_segment(const Execution *execution)
@@ -150,7 +151,8 @@ static void on_run_done(void *owner, Status failure, const WorkerReply *reply)
 
 static Status check_awaited(void *owner)
 {
-    return execution_check_awaited(owner);
+    TRY(execution_check_awaited(owner));
+    return lateness_check(owner);
 }
 
 static RunCommand make_command(const Execution *execution, const Segment *segment)

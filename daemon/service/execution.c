@@ -258,8 +258,10 @@ static void on_driven(Execution *execution, Status failure, const WorkerReply *r
     } else if (is_in_pieces(execution)) {
         report_parts(execution);
     } else {
-        if (!execution->repeats && !execution->invocation.guards && !execution->invocation.checks_numerics)
+        if (!execution->repeats && !execution->invocation.guards && !execution->invocation.checks_numerics) {
             function->statistics.times[execution->run.job.device] = reply->held_time;
+            function->statistics.memory[execution->run.job.device] = execution->run.memory;
+        }
         execution->on_ran(execution, reply);
     }
 }

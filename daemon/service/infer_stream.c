@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "common/clock.h"
 #include "daemon/owned.h"
 #include "daemon/rpc/carrier.h"
 #include "daemon/service/methods.h"
@@ -31,6 +32,7 @@ typedef struct Stream {
     TAILQ_HEAD(, Slot) slots;
     int slot_count, most_slots;
     size_t bytes;
+    Alarm *idleness; /* set whenever it runs out of requests */
     bool is_reading, is_sending, has_read_all;
 } Stream;
 
@@ -142,14 +144,35 @@ static bool has_room(const Stream *stream)
     return stream->slot_count == 0 || (stream->slot_count < stream->most_slots && stream->bytes < most_bytes);
 }
 
+static void end_stream(Stream *stream, Status failure)
+{
+    alarm_free(stream->idleness);
+    if (failure)
+        rpc_fail(stream->call, failure);
+    else
+        rpc_finish(stream->call);
+}
+
+static void end_if_idle(void *context)
+{
+    Stream *stream = context;
+    if (stream->slot_count == 0)
+        end_stream(stream,
+                   status_error(STATUS_DEADLINE_EXCEEDED,
+                                "the stream had no request for limits.max_stream_idle (%g s); open another",
+                                (double)stream->daemon->config.limits.max_stream_idle / SECOND));
+}
+
 /* This may end the call, and the stream with it. */
 static void go_on(Stream *stream)
 {
     bool is_stopping = stream->daemon->stopping;
+    if (stream->slot_count == 0)
+        alarm_set(stream->idleness, stream->daemon->config.limits.max_stream_idle);
     if (stream->slot_count == 0 && stream->has_read_all) {
-        rpc_finish(stream->call);
+        end_stream(stream, OK);
     } else if (stream->slot_count == 0 && is_stopping) {
-        rpc_fail(stream->call, status_error(STATUS_UNAVAILABLE, "the daemon is stopping"));
+        end_stream(stream, status_error(STATUS_UNAVAILABLE, "the daemon is stopping"));
     } else if (!stream->is_reading && !stream->has_read_all && !is_stopping && has_room(stream)) {
         stream->is_reading = true;
         rpc_call_read_next(stream->call);
@@ -170,7 +193,7 @@ static void on_cancel(void *owner)
     Stream *stream = owner;
     while (stream->slot_count > 0)
         end_first_slot(stream, false);
-    rpc_fail(stream->call, rpc_cancelled());
+    end_stream(stream, rpc_cancelled());
 }
 
 Status handle_model_stream_infer(void *context, RpcCall *call, const RpcMessage *request)
@@ -180,6 +203,7 @@ Status handle_model_stream_infer(void *context, RpcCall *call, const RpcMessage 
         stream = NEW(rpc_call_arena(call), Stream);
         *stream = (Stream){.daemon = context, .call = call};
         TAILQ_INIT(&stream->slots);
+        stream->idleness = alarm_create(&stream->daemon->loop, end_if_idle, stream);
         rpc_call_set_owner(call, stream, on_cancel);
     }
     int max_queued = caller_of(call)->client->spec->max_queued;

@@ -59,8 +59,10 @@ static void read_shelf(Book *book, RecordShelf *shelf)
     Bytes bytes;
     TunedRecords records = {0};
     Status failure = file_read(&arena, shelf->path, MOST_RECORD_FILE_BYTES, &bytes);
-    if (!failure)
+    if (!failure) {
         failure = records_parse(&arena, bytes, &records);
+        shelf->is_later = status_code(failure) == STATUS_FAILED_PRECONDITION;
+    }
     shelf->is_unreadable = failure && status_code(failure) != STATUS_NOT_FOUND;
     if (shelf->is_unreadable)
         log_warning("the records in %s are passed over: %s", shelf->path, status_message(failure));
@@ -157,6 +159,10 @@ static Status leave_out_removed(BookEdit *edit, TunedRecords *kept)
 static Status write_shelf(BookEdit *edit)
 {
     RecordShelf *shelf = edit->change.shelf;
+    if (shelf->is_later)
+        return status_error(STATUS_FAILED_PRECONDITION,
+                            "the stored records are of a later version, and are left untouched; upgrade the "
+                            "daemon, or move the file that its log names and restart it");
     Bytes bytes = records_print(&edit->arena, edit->result->records);
     if (edit->result->records.count > MOST_RECORDS || bytes.size > MOST_RECORD_FILE_BYTES)
         return status_error(STATUS_RESOURCE_EXHAUSTED, "you may keep %d records, in %d MiB; remove some",

@@ -18,6 +18,7 @@ typedef struct {
     RecordSet *set;
     RecordSet *view;    /* those over the shared ones; NULL until it is wanted */
     bool is_unreadable; /* so its file must be set aside, and not replaced */
+    bool is_later;      /* a later version wrote its file, which is never touched */
 } RecordShelf;
 
 typedef struct {

@@ -74,7 +74,7 @@ class Daemon:
     """A daemon with its own socket, state and models. `with` starts it, and then removes every trace.
 
     `models` maps paths under model_dir to their content. `settings` are top-level keys of the configuration.
-    Root may give a `user` to run it as.
+    Root may give a `user` to run it as. `also_listen` is a second listener.
     While it runs, `client` is a stock tritonclient, and `stub` and `channel` give raw gRPC.
     """
 
@@ -84,18 +84,20 @@ class Daemon:
         *,
         environment: Mapping[str, str] | None = None,
         user: str | None = None,
+        also_listen: Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
         # Not pytest's tmp_path: a socket's path must fit in 108 bytes.
         self.folder = Path(tempfile.mkdtemp(prefix="computed-"))
         self.socket = self.folder / "computed.sock"
         self.address = f"unix:{self.socket}"
+        self.program = BUILD / "bin/computed"
         self.config_path = self.folder / "computed.yaml"
         self.environment = {**os.environ, **(environment or {})}
         self.uid = pwd.getpwnam(user).pw_uid if user else None
         self.process: subprocess.Popen[bytes] | None = None
         self.settings: dict[str, Any] = {
-            "listen": [{"unix": str(self.socket)}],
+            "listen": [{"unix": str(self.socket)}, *([dict(also_listen)] if also_listen else [])],
             "state_dir": "state",
             "model_dir": "models",
             "devices": [{"backend": "cpu"}],
@@ -145,7 +147,7 @@ class Daemon:
 
     def start(self) -> Self:
         """Starts the process, and returns once it is ready."""
-        program = BUILD / "bin/computed"
+        program = self.program
         if self.uid is not None:  # who may be unable to reach the build folder
             os.chown(self.folder, self.uid, -1)
             program = Path(shutil.copy(program, self.folder / "computed"))

@@ -175,13 +175,13 @@ def test_a_bad_file_changes_nothing(team, old, new, phrase):
     assert admin.query("records", "list") == []
 
 
-def test_a_stored_file_of_a_later_version_is_kept_aside(team):
+def test_a_stored_file_that_is_damaged_is_kept_aside(team):
     admin = team[0]
-    later = VERSION_1.read_text().replace('"version": 1', '"version": 2')
-    folder = admin.daemon.write("state/tuning/shared.json", later).parent
+    damaged = VERSION_1.read_text()[:-20]
+    folder = admin.daemon.write("state/tuning/shared.json", damaged).parent
     assert "shared.json are passed over" in admin.daemon.restart().log
     admin.computectl("records", "import", VERSION_1)
-    assert [path.read_text() for path in folder.glob("*.aside")] == [later]
+    assert [path.read_text() for path in folder.glob("*.aside")] == [damaged]
     assert (folder / "shared.json").read_text() == VERSION_1.read_text()
 
 
