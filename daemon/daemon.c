@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 
@@ -15,6 +17,7 @@
 #include "daemon/service/methods.h"
 #include "daemon/systemd/activation.h"
 #include "daemon/systemd/notifier.h"
+#include "daemon/thread_pool.h"
 #include "daemon/watch/health.h"
 
 bool daemon_is_ready(const Daemon *daemon)
@@ -97,8 +100,17 @@ static void hold_reloads(bool hold)
     pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
 }
 
+/* libuv has no call for this. */
+static void size_thread_pool(void)
+{
+    char size[8];
+    snprintf(size, sizeof size, "%d", THREAD_POOL_SIZE);
+    setenv("UV_THREADPOOL_SIZE", size, true);
+}
+
 static void prepare_process(void)
 {
+    size_thread_pool();
     hold_reloads(true);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -5,17 +5,19 @@
 
 #include "common/clock.h"
 
+bool placement_allows_device(const char *name, const DeviceInfo *info, bool cpus, uint64_t gpus)
+{
+    const char *colon = strrchr(name, ':');
+    unsigned long number = colon ? strtoul(colon + 1, NULL, 10) : 0;
+    return strcmp(info->backend, "cpu") == 0 ? cpus : number < 64 && gpus >> number & 1;
+}
+
 DeviceSet placement_barred_devices(const Fleet *fleet, bool cpus, uint64_t gpus)
 {
     DeviceSet barred = 0;
-    for (int i = 0; i < fleet->count && !(cpus && gpus == UINT64_MAX); i++) {
-        const Station *station = fleet->stations[i];
-        const char *colon = strrchr(station->name, ':');
-        unsigned long number = colon ? strtoul(colon + 1, NULL, 10) : 0;
-        bool is_allowed =
-            strcmp(station->info.backend, "cpu") == 0 ? cpus : number < 64 && gpus >> number & 1;
-        barred |= is_allowed ? 0 : ONE_DEVICE(i);
-    }
+    for (int i = 0; i < fleet->count && !(cpus && gpus == UINT64_MAX); i++)
+        if (!placement_allows_device(fleet->stations[i]->name, &fleet->stations[i]->info, cpus, gpus))
+            barred |= ONE_DEVICE(i);
     return barred;
 }
 

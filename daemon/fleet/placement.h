@@ -20,7 +20,10 @@ typedef struct Placement {
     const int64_t *times; /* that it has taken on each device; 0 where it has not run */
 } Placement;
 
-/* Those that are neither among the `cpus`, if they are allowed, nor GPUs with a number in `gpus`. */
+/* Whether a device is among the `cpus`, if they are allowed, or is a GPU with a number in `gpus`. */
+bool placement_allows_device(const char *name, const DeviceInfo *info, bool cpus, uint64_t gpus);
+
+/* Those that are not. */
 DeviceSet placement_barred_devices(const Fleet *fleet, bool cpus, uint64_t gpus);
 
 /* Fails if it wants some devices, and all are barred. */

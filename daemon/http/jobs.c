@@ -1,7 +1,6 @@
 /* Keeps the conversion of large messages off the loop. */
 #include "daemon/http/request.h"
-
-enum { MAX_RUNNING_JOBS = 2 }; /* of libuv's four threads, which others need too */
+#include "daemon/thread_pool.h"
 
 void request_wake(HttpRequest *request)
 {
@@ -34,7 +33,7 @@ static void on_job_done(uv_work_t *work, int status)
 
 static void start_jobs(HttpServer *server)
 {
-    while (server->running_jobs < MAX_RUNNING_JOBS && !TAILQ_EMPTY(&server->jobs)) {
+    while (server->running_jobs < THREADS_FOR_JSON && !TAILQ_EMPTY(&server->jobs)) {
         HttpRequest *request = TAILQ_FIRST(&server->jobs);
         TAILQ_REMOVE(&server->jobs, request, link);
         if (request->is_abandoned) {

@@ -3,5 +3,5 @@
 
 #include "config/config.h"
 
-/* Loads it as the daemon would, with no device and no state, and prints a verdict on each model. */
+/* Loads it as the daemon would, with no worker and no state, and prints a verdict on each model. */
 void check_model_dir_and_print(const Config *config);

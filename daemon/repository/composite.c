@@ -6,6 +6,7 @@
 #include "common/file.h"
 #include "common/machine.h"
 #include "compiler/onnx/members.h"
+#include "daemon/repository/batch_size.h"
 #include "daemon/repository/graph_writer.h"
 #include "daemon/repository/interface.h"
 
@@ -171,7 +172,7 @@ static Status map_input(Composer *composer, const Step *step, const Function *fu
             tensor = step->input_map[i]->value;
     if (count != 1)
         return invalid("expected one entry for it in input_map, got %d", count);
-    return connect(composer, find_wire(composer, tensor), input, model_batches(function->model), out_value);
+    return connect(composer, find_wire(composer, tensor), input, batch_size_shown(function) > 0, out_value);
 }
 
 /* Its nodes are named after its number, since a client may not be allowed to know its model's name. */
@@ -189,7 +190,7 @@ static Status add_step(Composer *composer, const Step *step, int number, Functio
     for (size_t i = 0; i < step->n_output_map; i++) {
         const Parameter *output =
             parameter_find(own->outputs.items, own->outputs.count, step->output_map[i]->key);
-        Wire wire = {*output, outputs.items[output - own->outputs.items], model_batches(function->model)};
+        Wire wire = {*output, outputs.items[output - own->outputs.items], batch_size_shown(function) > 0};
         TRY(add_wire(composer, step->output_map[i]->value, wire));
     }
     return OK;

@@ -60,6 +60,12 @@ static Status check_batch_axis(Arena *arena, const Model *model, const Parameter
                    parameter_text(arena, own));
 }
 
+static const char *advise_on_batch(const Model *model, const Parameter *given, const Parameter *own)
+{
+    bool lacks_axis = own->rank > 0 && given->rank == own->rank - 1 && own->shape[0] == ANY_SIZE;
+    return lacks_axis && !model_batches(model) ? "; if its first axis is a batch, set max_batch_size" : "";
+}
+
 /* A configuration gives a scalar the dims [1]. */
 static Status match_port(Arena *arena, const Model *model, const Parameter *own, Port *port)
 {
@@ -69,9 +75,10 @@ static Status match_port(Arena *arena, const Model *model, const Parameter *own,
         port->inner.rank = 0;
     }
     if (!parameters_agree(&port->inner, own))
-        return invalid("the configuration has %s%s, but the model has %s",
+        return invalid("the configuration has %s%s, but the model has %s%s",
                        parameter_text(arena, &port->inner),
-                       model_batches(model) ? " with its batch axis" : "", parameter_text(arena, own));
+                       model_batches(model) ? " with its batch axis" : "", parameter_text(arena, own),
+                       advise_on_batch(model, &port->inner, own));
     narrow(&port->inner, own);
     Parameter shown = port->inner;
     if (port->is_reshaped)
@@ -151,18 +158,5 @@ Status interface_check_warm_ups(Arena *arena, const Model *model, const Interfac
     FOR_EACH (sample, model->warm_ups)
         TRY(status_context(check_warm_up(arena, sample, interface->inputs), "model_warmup \"%s\"",
                            sample->name));
-    return OK;
-}
-
-Status interface_check_batch(const Model *model, const Tensor *inputs, int count)
-{
-    for (int i = 0; model_batches(model) && i < count; i++) {
-        if (inputs[i].rank == 0 || inputs[i].shape[0] != inputs[0].shape[0])
-            return invalid("input \"%s\": every input's first axis must have the batch's size",
-                           inputs[i].name);
-        if (inputs[i].shape[0] > model->config->max_batch_size)
-            return invalid("input \"%s\": its batch size is %" PRId64 ", and max_batch_size is %d",
-                           inputs[i].name, inputs[i].shape[0], model->config->max_batch_size);
-    }
     return OK;
 }

@@ -13,9 +13,6 @@ void interface_narrow(const Interface *interface, Signature *signature);
 
 MUST_USE Status interface_check_warm_ups(Arena *arena, const Model *model, const Interface *interface);
 
-/* Checks a request's inputs, which fit the signature, against `max_batch_size`. `model` may be NULL. */
-MUST_USE Status interface_check_batch(const Model *model, const Tensor *inputs, int count);
-
 /* Whether some tensor would suit both. */
 bool parameters_agree(const Parameter *a, const Parameter *b);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/float_element.h"
+#include "daemon/repository/batch_size.h"
 #include "daemon/rpc/utf8.h"
 
 enum { MOST_CLASSES = 1 << 20 };
@@ -17,32 +18,9 @@ typedef struct {
     int64_t index;
 } Candidate;
 
-static bool have_open_first_axes(const Parameter *parameters, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (parameters[i].rank < 1 || parameters[i].shape[0] != ANY_SIZE)
-            return false;
-    return true;
-}
-
-/* Where no configuration lists the tensors, Triton takes a first axis that all leave open for a batch. A
- * vector of scores is still one row here. */
-static bool is_batched(const Function *function, const char *output)
-{
-    const Model *model = function->model;
-    if (model_batches(model) || (model && (model->config->n_input || model->config->n_output)))
-        return model_batches(model);
-    const Signature *signature = &function->signature;
-    FOR_EACH (parameter, signature->outputs)
-        if (strcmp(parameter->name, output) == 0 && parameter->rank < 2)
-            return false;
-    return have_open_first_axes(signature->inputs.items, signature->inputs.count) &&
-           have_open_first_axes(signature->outputs.items, signature->outputs.count);
-}
-
 Classes classes_for(const Function *function, const char *output, int64_t count)
 {
-    return (Classes){model_labels(function->model, output), is_batched(function, output), .count = count};
+    return (Classes){model_labels(function->model, output), batch_size_shown(function) > 0, .count = count};
 }
 
 static int64_t count_rows(const Tensor *scores, const Classes *classes)

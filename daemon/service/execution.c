@@ -372,6 +372,8 @@ void execution_start(Execution *execution, const RpcMessage *request)
     execution->on_driven = on_driven;
     Status failure =
         invocation_read(execution->daemon, execution->call, request, DATA_REQUIRED, &execution->invocation);
+    if (!failure && execution->profile)
+        failure = invocation_permit_looking_inside(&execution->invocation);
     if (!failure || execution->invocation.function)
         function_retain(execution->invocation.function);
     end_if_failed(execution, failure ? failure : begin(execution));

@@ -5,12 +5,10 @@
 #include "common/clock.h"
 #include "daemon/owned.h"
 #include "daemon/service/cargo.h"
+#include "daemon/thread_pool.h"
 
 /* Less than this is done sooner than another thread could be woken. */
 enum { MOST_BYTES_READ_ON_LOOP = 256 << 10, MOST_CLASSIFIED_ON_LOOP = 4096 };
-
-/* Of libuv's four, which new connections need too. A user can stall writes to its own memory at will. */
-enum { MOST_THREADS_FOR_ONE_USER = 2 };
 
 typedef struct {
     Route route;
@@ -88,16 +86,27 @@ static bool have_one_user(const Execution *a, const Execution *b)
            a->invocation.routes.owner.user == b->invocation.routes.owner.user;
 }
 
-static void give_threads(const Execution *execution)
+static bool user_has_its_share(const Ferry *ferry, const Ferry *const *crossing, int count)
 {
-    int left = MOST_THREADS_FOR_ONE_USER;
-    for (Ferry *ferry = execution->daemon->ferries; ferry && left > 0; ferry = ferry->next) {
-        if (!have_one_user(ferry->execution, execution))
+    int own = 0;
+    for (int i = 0; i < count; i++)
+        own += have_one_user(crossing[i]->execution, ferry->execution);
+    return own >= THREADS_FOR_ONE_USERS_FERRIES;
+}
+
+static void give_threads(Daemon *daemon)
+{
+    const Ferry *crossing[THREADS_FOR_FERRIES];
+    int count = 0;
+    for (const Ferry *ferry = daemon->ferries; ferry; ferry = ferry->next)
+        if (ferry->has_thread)
+            crossing[count++] = ferry;
+    for (Ferry *ferry = daemon->ferries; ferry && count < THREADS_FOR_FERRIES; ferry = ferry->next) {
+        if (ferry->has_thread || user_has_its_share(ferry, crossing, count))
             continue;
-        left--;
-        if (!ferry->has_thread)
-            uv_queue_work(&execution->daemon->loop, &ferry->work, cross, leave_queue);
         ferry->has_thread = true;
+        crossing[count++] = ferry;
+        uv_queue_work(&daemon->loop, &ferry->work, cross, leave_queue);
     }
 }
 
@@ -115,7 +124,7 @@ static void leave_queue(uv_work_t *work, int unused)
     (void)unused;
     Ferry *ferry = work->data;
     *find_link(ferry->execution->daemon, ferry) = ferry->next;
-    give_threads(ferry->execution);
+    give_threads(ferry->execution->daemon);
     land(ferry);
 }
 
@@ -126,7 +135,7 @@ static void set_out(Ferry *ferry, bool is_brief)
         land(ferry);
     } else {
         *find_link(ferry->execution->daemon, NULL) = ferry;
-        give_threads(ferry->execution);
+        give_threads(ferry->execution->daemon);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "daemon/service/invocation.h"
 
-#include "daemon/repository/interface.h"
+#include "daemon/repository/batch_size.h"
 
 Invocation invocation_for(Daemon *daemon, Caller *caller)
 {
@@ -41,6 +41,13 @@ Status invocation_permit_looking_inside(const Invocation *invocation)
                         invocation->signature.name);
 }
 
+/* Whether its reply, or an error in it, could name them. */
+static bool concerns_nodes(const Invocation *invocation)
+{
+    return invocation->gradients || invocation->logs_placement || invocation->checks_numerics ||
+           invocation->guards || invocation->pins.count > 0 || invocation->schedule.size > 0;
+}
+
 Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request, DataNeed need,
                        Invocation *out_invocation)
 {
@@ -54,12 +61,12 @@ Status invocation_read(Daemon *daemon, RpcCall *call, const RpcMessage *request,
                             &listing));
     invocation_choose_function(arena, daemon, listing, out_invocation);
     TRY(invocation_read_parameters(arena, out_invocation));
-    if (out_invocation->gradients || out_invocation->logs_placement || out_invocation->checks_numerics)
+    if (concerns_nodes(out_invocation))
         TRY(invocation_permit_looking_inside(out_invocation));
     TRY(invocation_find_handles(&daemon->fleet, out_invocation));
     TRY(invocation_read_inputs(arena, &request->raw, need, out_invocation));
-    TRY(status_context(interface_check_batch(listing->function->model, out_invocation->inputs,
-                                             out_invocation->signature.inputs.count),
+    TRY(status_context(batch_size_check(listing->function->model, out_invocation->inputs,
+                                        out_invocation->signature.inputs.count),
                        "%s", listing->name));
     bool has_rows = model_batches(listing->function->model) && out_invocation->signature.inputs.count > 0;
     out_invocation->rows = has_rows ? out_invocation->inputs[0].shape[0] : 1;

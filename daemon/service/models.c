@@ -5,6 +5,7 @@
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/fleet/placement.h"
+#include "daemon/repository/batch_size.h"
 #include "daemon/repository/interface.h"
 #include "daemon/service/listing.h"
 #include "daemon/service/methods.h"
@@ -193,6 +194,7 @@ Status handle_model_config(void *context, RpcCall *call, const RpcMessage *reque
     if (listing->function->model)
         config = complete_config(arena, listing->function->model, caller_of(call)->client);
     config.name = asked->name;
+    config.max_batch_size = batch_size_shown(listing->function);
     config.platform = platform_name(listing->function);
     CONFIGURE_TENSORS(arena, config, input, &inference__model_input__descriptor, signature.inputs);
     CONFIGURE_TENSORS(arena, config, output, &inference__model_output__descriptor, signature.outputs);

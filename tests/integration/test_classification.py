@@ -18,7 +18,11 @@ MODELS = {
     **{
         f"{name}.onnx": parse_model(f"({name}[n] x) => ({name}[n] y) {{ y = Identity(x) }}") for name in TYPES
     },
-    "rows.onnx": ROWS,
+    "rows/1/model.onnx": ROWS,
+    "plain.onnx": ROWS,
+    "product/1/model.onnx": parse_model(
+        "(float[m, k] a, float[k, n] b) => (float[m, n] y) { y = MatMul(a, b) }"
+    ),
     "batched/1/model.onnx": ROWS,
     "batched/config.pbtxt": "max_batch_size: 8\n" + LABELLED % "[-1]",
     "batched/labels.txt": "plum\npickle\napple\n",
@@ -53,7 +57,20 @@ def test_each_row_of_a_batch_has_its_classes_and_labels(daemon):
 
 
 def test_a_model_that_does_not_batch_is_one_row(daemon):
+    assert classes(daemon, "plain", SCORES, 2) == ["10.000000:2", "7.000000:7"]
     assert classes(daemon, "whole", SCORES, 2) == ["10.000000:2:apple", "7.000000:7"]
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "dims"), [("rows", 4, [-1]), ("plain", 0, [-1, -1]), ("product", 0, [-1, -1])]
+)
+def test_the_configuration_says_whether_there_are_rows(daemon, model, size, dims):
+    config = daemon.client.get_model_config(model).config
+    assert (config.max_batch_size, list(config.output[0].dims)) == (size, dims)
+
+
+def test_a_filled_in_batch_size_is_no_bound(daemon):
+    assert len(classes(daemon, "rows", np.tile(SCORES, (5, 1)), 1)) == 10
 
 
 def test_with_no_configuration_an_open_first_axis_is_a_batch(daemon):

@@ -49,6 +49,9 @@ CONFIGS = {
     "inner_old": ensemble(step("old", *XY), tensors=CUBES),
     "outer_old": ensemble(step("inner_old", *XY), tensors=CUBES),
     "one_row": ensemble(step("dense", *XY), tensors=tensor("input", "x", [3]) + tensor("output", "y", [4])),
+    "one_bare_row": ensemble(
+        step("bare", *XY), tensors=tensor("input", "x", [3]) + tensor("output", "y", [3])
+    ),
     "rows": "max_batch_size: 4\n"
     + ensemble(step("dense", *XY), tensors=tensor("input", "x", [3]) + tensor("output", "y", [4])),
     "python": 'backend: "python"',
@@ -68,6 +71,7 @@ def daemon(serve_for_module):
             **SMALL,
             "plus.op": "op plus(a: f32[n], b: f32[n]) -> (c: f32[n]) { c[i] = a[i] + b[i] }",
             "branch.onnx": parse_model(BRANCH, {"w": np.float32(10)}),
+            "bare/1/model.onnx": times(2, "[n, 3]"),
             "old.onnx": OLD_SOFTMAX,
             "dense/1/model.onnx": dense,
             "dense/1/weights": W.tobytes(),
@@ -97,6 +101,10 @@ def test_a_step_that_batches_has_external_weights(daemon):
     x = random_array(4, 3)
     np.testing.assert_allclose(daemon.infer("rows", {"x": x})["y"], x @ W, atol=1e-5, strict=True)
     np.testing.assert_allclose(daemon.infer("one_row", {"x": x[0]})["y"], x[0] @ W, atol=1e-5, strict=True)
+
+
+def test_a_step_with_no_configuration_may_batch(daemon):
+    assert daemon.infer("one_bare_row", X)["y"].tolist() == [2, 4, 6]
 
 
 def test_its_configuration_lists_its_steps(daemon):
@@ -158,9 +166,19 @@ def test_an_ensemble_shows_nothing_of_steps_that_its_caller_may_not_see(serve):
     assert [one.model_name for one in steps] == ["two"]
     with rejected("NOT_FOUND"):
         daemon.infer("three", X)
-    with rejected("PERMISSION_DENIED", "only run it"):
-        daemon.infer("six", X, compute_gradients="step2/w")
-    assert "only run it" in daemon.computectl("explain", "six", *daemon.input_arguments(X), expect=1).stderr
+    for key, value in {
+        "gradients": "step2/w",
+        "place": "step2/*=cpu:0",
+        "schedule": "x",
+        "guard": True,
+    }.items():
+        with rejected("PERMISSION_DENIED", "only run it"):
+            daemon.infer("six", X, **{f"compute_{key}": value})
+    for command in ["explain"], ["bench", "--profile"]:
+        assert (
+            "only run it" in daemon.computectl(*command, "six", *daemon.input_arguments(X), expect=1).stderr
+        )
+    daemon.computectl("bench", "six", *daemon.input_arguments(X))
     with rejected("NOT_FOUND", "the daemon's log has it"):
         daemon.infer("broken", X)
     assert "secret" not in str(daemon.query("models")) + str(index(daemon, "broken"))

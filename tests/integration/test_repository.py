@@ -55,6 +55,7 @@ REFUSALS = {
     "misnamed": ('name: "other"', '"other"', '"misnamed"'),
     "type": (tensor("input", "x", [-1], data_type="INT32"), "has i32[-1], but the model has f32[-1]"),
     "rank": ("max_batch_size: 2" + "\n" + tensor("input", "x", [3]), "f32[-1, 3] with its batch axis"),
+    "unbatched": ('input { name: "x" reshape {} dims: 1 }', "set max_batch_size"),
     "stranger": (tensor("output", "q", [-1]), 'output "q": the model has no output of that name'),
     "count": (tensor("input", "x", [2, 3], "reshape { shape: 5 }"), "as many elements"),
     "labels": (tensor("output", "y", [-1], 'label_filename: "../batched/labels.txt"'), "label_filename"),
@@ -186,11 +187,15 @@ def test_what_cannot_serve_says_why(daemon, name):
     assert phrases[-1] in refusal.value.message()
 
 
-def test_check_config_gives_verdicts_and_ignored_fields(daemon):
+def verdicts(daemon):
     command = [BUILD / "bin/computed", "--config", daemon.config_path, "--check-config"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return subprocess.check_output(command, env=daemon.environment, text=True).splitlines()
+
+
+def test_check_config_gives_verdicts_and_ignored_fields(daemon):
+    lines = verdicts(daemon)
     assert "batched, version 1: READY" in lines
-    assert "gpu, version 1: READY, on GPUs only" in lines
+    assert any(line.startswith("gpu, version 1: UNAVAILABLE: instance_group allows none") for line in lines)
     assert "habits, version 1: READY; ignores dynamic_batching, parameters, instance_group.count" in lines
     for name in ("python", "strings", "type"):
         assert f"{name}, version 1: UNAVAILABLE: {index(daemon, name)[0][2]}" in lines
@@ -207,6 +212,7 @@ def test_instance_group_narrows_placement(serve, tmp_path):
         return daemon.stub.ModelInfer(infer_request(name, ONE)).parameters["device"].string_param
 
     assert (device("on_cpu"), device("second"), device("auto")[:4]) == ("cpu:0", "cuda:1", "cuda")
+    assert "second, version 1: READY, on GPUs only" in verdicts(daemon)
     with rejected("FAILED_PRECONDITION", "instance_group does not allow cuda:0"):
         daemon.infer("second", ONE, device="cuda:0")
     daemon.configure(clients={"me": {"users": [os.getuid()], "admin": True, "devices": ["cpu:0", "cuda:0"]}})

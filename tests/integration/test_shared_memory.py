@@ -113,6 +113,32 @@ def test_many_requests_at_once(daemon, memory):
     np.testing.assert_array_equal(memory.floats()[: x.size], -x.ravel())
 
 
+def test_more_clients_copy_at_once_than_there_are_threads(serve):
+    names = [f"client{i}" for i in range(6)]
+    daemon = serve(
+        {"negate.onnx": MODELS["negate.onnx"]}, clients=CLIENTS | entries(**{name: {} for name in names})
+    )
+    x = random_array(len(names), 4, 100_000)
+    size = x[0, 0].nbytes
+
+    def send(place):
+        headers = {"authorization": f"Bearer {names[place % len(names)]}"}
+        inputs, outputs = (
+            shared_input("x", x[0, 0], "io", place * size),
+            shared_output("y", "io", size, place * size),
+        )
+        daemon.client.infer("negate", [inputs], outputs=[outputs], headers=headers)
+
+    with SharedObject(x.nbytes) as memory, ThreadPoolExecutor(24) as pool:
+        memory.put(x)
+        for name in names:
+            daemon.client.register_system_shared_memory(
+                "io", memory.key, x.nbytes, headers={"authorization": f"Bearer {name}"}
+            )
+        list(pool.map(send, range(x.nbytes // size)))
+        np.testing.assert_array_equal(memory.floats(), -x.ravel())
+
+
 def test_tritons_own_helpers_over_loopback_and_asyncio(daemon):
     async def run(key):
         async with triton_aio.InferenceServerClient(tcp_addresses(daemon)[0]) as client:
