@@ -160,16 +160,24 @@ static DeviceChoice choose_devices(DeviceChoice own, Functions steps)
     return (DeviceChoice){chosen.cpus && own.cpus, chosen.gpus & own.gpus};
 }
 
+static void borrow_labels(Model *model, const Inference__ModelEnsembling__Step *step,
+                          const Function *function)
+{
+    for (size_t i = 0; i < step->n_output_map; i++)
+        model_borrow_labels(model, step->output_map[i]->value, function->model, step->output_map[i]->key);
+}
+
 static Status assemble_ensemble(FileLoad *load)
 {
     Arena *arena = &load->loader->arena;
-    const Model *model = load->model;
+    Model *model = load->model;
     const Inference__ModelEnsembling *ensemble = model->config->ensemble_scheduling;
     Functions steps = {0};
     for (int i = 0; i < (int)ensemble->n_step; i++) {
         Function *function = NULL;
         TRY(composite_step_context(find_step(load->loader, ensemble->step[i], &function), ensemble, i));
         LIST_PUSH(arena, steps, function);
+        borrow_labels(model, ensemble->step[i], function);
     }
     load->devices = choose_devices(model->devices, steps);
     TRY(interface_check_warm_ups(arena, model, &model->declared));

@@ -1,5 +1,5 @@
 /* What a folder in Triton's layout says of its model: config.pbtxt, and the files that it names. The model's
- * versions share it, and it never changes. */
+ * versions share it, and it never changes once they serve. */
 #pragma once
 
 #include "common/bytes.h"
@@ -46,9 +46,10 @@ typedef struct Model {
     Hash hash; /* of all that was read */
     const char *file_name;
     const Inference__ModelConfig *config;
-    Interface declared; /* in the configuration's order */
-    Names ignored;      /* the fields that have no effect, such as "instance_group.count" */
-    Names *labels;      /* for each of the configuration's outputs */
+    Interface declared;           /* in the configuration's order */
+    Names ignored;                /* the fields that have no effect, such as "instance_group.count" */
+    Names *labels;                /* for each of the configuration's outputs */
+    LIST(struct Model *) lenders; /* of labels; it has a reference to each */
     LIST(WarmUp) warm_ups;
     DeviceChoice devices;
 } Model;
@@ -70,5 +71,9 @@ bool model_batches(const Model *model);
 
 /* The lines of that output's `label_filename`, or none. */
 Names model_labels(const Model *model, const char *output);
+
+/* If the ensemble has this output, and no labels for it, it takes those of the step's output that makes it.
+ */
+void model_borrow_labels(Model *ensemble, const char *output, Model *step, const char *step_output);
 
 bool model_is_ensemble(const Model *model);

@@ -18,6 +18,8 @@ Status model_refuse_back_end(const char *back_end)
     const char *remedy = "export the model to ONNX, and serve that as model.onnx";
     if (strstr(back_end, "python"))
         remedy = "run this Python code in the client, or write its arithmetic as an ONNX model or an op";
+    else if (strstr(back_end, "onnx"))
+        remedy = "write `backend: \"onnxruntime\"`, and no platform";
     else if (strstr(back_end, "tensorrt"))
         remedy = "serve the ONNX model that the TensorRT engine was built from";
     else if (strstr(back_end, "pytorch"))

@@ -17,6 +17,7 @@
 #define WARNING_PERIOD (10 * SECOND)
 
 enum { MAX_CONNECTIONS = 4096 };
+enum { NEVER_ACCEPTED = -1, UNKNOWN_PORT = 0 };
 
 typedef union {
     struct sockaddr any;
@@ -35,6 +36,7 @@ static struct {
     int spare;
     LIST(int) ports;
     LIST(Guest) by_socket;
+    LIST(int) far_ports; /* by socket, whether or not its port is guarded */
     int64_t next_recount, next_warning;
 } door = {.lock = PTHREAD_MUTEX_INITIALIZER, .spare = -1};
 
@@ -94,6 +96,34 @@ static bool let_in(int socket)
         return false;
     door.by_socket.items[socket] = guest;
     return true;
+}
+
+/* ---- Where connections came from ---- */
+
+static in_port_t port_of(const InternetAddress *address)
+{
+    return address->any.sa_family == AF_INET ? address->four.sin_port : address->six.sin6_port;
+}
+
+/* That of one that has been reset already is unknown. */
+static void note_far_port(int socket)
+{
+    InternetAddress peer = {0};
+    socklen_t size = sizeof peer;
+    while (door.far_ports.count <= socket)
+        LIST_PUSH(&door.arena, door.far_ports, NEVER_ACCEPTED);
+    door.far_ports.items[socket] = getpeername(socket, &peer.any, &size) == 0 ? port_of(&peer) : UNKNOWN_PORT;
+}
+
+Sockets doorman_sockets_from(Arena *arena, in_port_t port)
+{
+    Sockets sockets = {0};
+    pthread_mutex_lock(&door.lock);
+    for (int socket = 0; socket < door.far_ports.count; socket++)
+        if (door.far_ports.items[socket] == port || door.far_ports.items[socket] == UNKNOWN_PORT)
+            LIST_PUSH(arena, sockets, socket);
+    pthread_mutex_unlock(&door.lock);
+    return sockets;
 }
 
 /* ---- Accepting ---- */
@@ -159,9 +189,11 @@ int doorman_accept(int listener, struct sockaddr *address, socklen_t *size, int 
     getsockname(listener, &own.any, &own_size);
     if (own.any.sa_family != AF_INET && own.any.sa_family != AF_INET6)
         return accept_plainly(listener, address, size, flags);
-    int port = ntohs(own.any.sa_family == AF_INET ? own.four.sin_port : own.six.sin6_port);
+    int port = ntohs(port_of(&own));
     pthread_mutex_lock(&door.lock);
     int result = accept_tcp(listener, is_guarded(port), address, size, flags);
+    if (result >= 0)
+        note_far_port(result);
     pthread_mutex_unlock(&door.lock);
     if (result < 0)
         errno = -result;

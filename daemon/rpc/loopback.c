@@ -4,7 +4,6 @@
 #include "daemon/rpc/loopback.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <errno.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -16,6 +15,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
+#include "daemon/rpc/doorman.h"
 
 /* An IPv4 address is mapped into IPv6. Both fields are in network order. */
 typedef struct {
@@ -127,15 +127,14 @@ static Status find_far_user(int socket, const End *far, uid_t *out_user)
     return OK;
 }
 
-static Status find_among(DIR *descriptors, const End *far, uid_t *out_user)
+static Status find_among(Sockets sockets, const End *far, uid_t *out_user)
 {
     int found = 0;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        int socket = (int)strtol(entry->d_name, NULL, 10);
+    FOR_EACH (socket, sockets) {
         uid_t user = 0;
-        if (!leads_to(socket, far))
+        if (!leads_to(*socket, far))
             continue;
-        TRY(find_far_user(socket, far, &user));
+        TRY(find_far_user(*socket, far, &user));
         if (found++ && user != *out_user)
             return status_error(STATUS_PERMISSION_DENIED, "another user calls from the same port");
         *out_user = user;
@@ -153,10 +152,8 @@ Status loopback_find_user(const RpcPeer *peer, uid_t *out_user)
     if (!parse_end(peer->address, &far) || !is_loopback(&far))
         return status_error(STATUS_PERMISSION_DENIED, "the call came from %s, and not over loopback",
                             peer->address);
-    DIR *descriptors = opendir("/proc/self/fd");
-    if (!descriptors)
-        return status_from_errno(errno, "cannot list the daemon's connections");
-    Status failure = find_among(descriptors, &far, out_user);
-    closedir(descriptors);
+    Arena arena = {0};
+    Status failure = find_among(doorman_sockets_from(&arena, far.port), &far, out_user);
+    arena_free(&arena);
     return status_context(failure, "cannot tell whose the connection from %s is", peer->address);
 }

@@ -9,11 +9,13 @@ import tritonclient.http as triton_http
 from tritonclient.utils import np_to_triton_dtype
 
 from harness import parse_model, random_array, rejected
+from harness.repository import ensemble, step, tensor
 from harness.rest import ANY_PORT, http_address
 
 TYPES = {"int8": np.int8, "int64": np.int64, "uint64": np.uint64, "float16": np.float16, "bool": np.bool_}
 ROWS = parse_model("(float[n, m] x) => (float[n, m] y, float[n, m] z) { y = Identity(x) z = Neg(x) }")
 LABELLED = 'output { name: "y" data_type: TYPE_FP32 dims: %s label_filename: "labels.txt" }'
+X = tensor("input", "x", [-1, -1])
 MODELS = {
     **{
         f"{name}.onnx": parse_model(f"({name}[n] x) => ({name}[n] y) {{ y = Identity(x) }}") for name in TYPES
@@ -29,6 +31,14 @@ MODELS = {
     "whole/1/model.onnx": ROWS,
     "whole/config.pbtxt": LABELLED % "[-1, -1]",
     "whole/labels.txt": "plum\npickle\napple\n",
+    "chain/config.pbtxt": ensemble(
+        step("whole", {"x": "x"}, {"y": "y"}), tensors=X + tensor("output", "y", [-1, -1])
+    ),
+    "outer/config.pbtxt": ensemble(
+        step("chain", {"x": "x"}, {"y": "y"}), tensors=X + tensor("output", "y", [-1, -1])
+    ),
+    "own/config.pbtxt": ensemble(step("whole", {"x": "x"}, {"y": "y"}), tensors=X + LABELLED % "[-1, -1]"),
+    "own/labels.txt": "a\nb\nc\n",
 }
 SCORES = np.float32([[1, 5, 10, 4], [3, -2, 0.5, 7]])
 
@@ -36,13 +46,15 @@ SCORES = np.float32([[1, 5, 10, 4], [3, -2, 0.5, 7]])
 @pytest.fixture(scope="module")
 def daemon(serve_for_module):
     return serve_for_module(
-        MODELS, http=ANY_PORT, clients={"me": {"users": [os.geteuid()]}, "guest": {"anonymous": True}}
+        MODELS,
+        http=ANY_PORT,
+        clients={"me": {"users": [os.geteuid()], "admin": True}, "guest": {"anonymous": True}},
     )
 
 
 def classify(daemon, model, x, count, *others):
-    tensor = triton.InferInput("x", x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
-    return daemon.client.infer(model, [tensor], outputs=[*others, triton.InferRequestedOutput("y", count)])
+    given = triton.InferInput("x", x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
+    return daemon.client.infer(model, [given], outputs=[*others, triton.InferRequestedOutput("y", count)])
 
 
 def classes(daemon, model, x, count):
@@ -67,6 +79,18 @@ def test_a_model_that_does_not_batch_is_one_row(daemon):
 def test_the_configuration_says_whether_there_are_rows(daemon, model, size, dims):
     config = daemon.client.get_model_config(model).config
     assert (config.max_batch_size, list(config.output[0].dims)) == (size, dims)
+
+
+def test_an_ensemble_with_no_labels_has_its_steps(daemon):
+    def best(model):
+        return classes(daemon, model, SCORES, 1)[0].split(":")[2]
+
+    assert [best(model) for model in ("chain", "outer", "own")] == ["apple", "apple", "c"]
+    daemon.write("models/whole/labels.txt", "plum\npickle\npear\n")
+    daemon.client.load_model("whole")
+    assert [best(model) for model in ("chain", "outer", "own")] == ["pear", "pear", "c"]
+    daemon.write("models/whole/labels.txt", MODELS["whole/labels.txt"])
+    daemon.client.load_model("whole")
 
 
 def test_a_filled_in_batch_size_is_no_bound(daemon):

@@ -48,6 +48,7 @@ model_warmup [
 REFUSALS = {
     "python": ('backend: "python"', '"python"', "in the client"),
     "engine": ('platform: "tensorrt_plan"', "TensorRT", "ONNX"),
+    "misspelt": ('platform: "onnxruntime"', 'write `backend: "onnxruntime"`'),
     "script": ('platform: "pytorch_libtorch"', "TorchScript", "torch.onnx.export"),
     "text": (tensor("input", "x", [1], data_type="STRING"), 'input "x"', "BYTES", "in the client"),
     "stateful": ("sequence_batching {}", "sequence_batching", "inputs and outputs"),

@@ -34,7 +34,7 @@ static Connection connect_from(in_port_t port)
     struct sockaddr_in address = address_of(listener);
     assert_int_equal(listen(listener, 1), 0);
     assert_int_equal(connect(far, (struct sockaddr *)&address, sizeof address), 0);
-    Connection connection = {far, accept(listener, NULL, NULL), address_of(far).sin_port};
+    Connection connection = {far, accept4(listener, NULL, NULL, 0), address_of(far).sin_port};
     close(listener);
     return connection;
 }
