@@ -8,6 +8,17 @@
 
 enum { FIRST_CHUNK = 2048, LARGEST_CHUNK = 1 << 20, ALIGNMENT = alignof(max_align_t) };
 
+/* AddressSanitizer sees only chunks, unless it is told which of their bytes are given out. A gap then follows
+ * each allocation. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP = ALIGNMENT };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+enum { GAP = 0 };
+#endif
+
 typedef struct ArenaChunk {
     struct ArenaChunk *next;
     size_t used, size;
@@ -28,6 +39,7 @@ static ArenaChunk *add_chunk(Arena *arena, size_t needed)
     ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
     if (!chunk)
         exit_out_of_memory();
+    ASAN_POISON_MEMORY_REGION(chunk->data, size);
     chunk->size = size;
     chunk->next = arena->chunks;
     arena->chunks = chunk;
@@ -39,12 +51,14 @@ void *arena_alloc(Arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         exit_out_of_memory();
-    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t taken = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT + GAP;
     ArenaChunk *chunk = arena->chunks;
-    if (!chunk || chunk->size - chunk->used < size)
-        chunk = add_chunk(arena, size);
-    chunk->used += size;
-    return chunk->data + chunk->used - size;
+    if (!chunk || chunk->size - chunk->used < taken)
+        chunk = add_chunk(arena, taken);
+    char *memory = chunk->data + chunk->used;
+    chunk->used += taken;
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
+    return memory;
 }
 
 void *arena_copy(Arena *arena, const void *data, size_t size)

@@ -144,11 +144,6 @@ static bool starts_with(const char *text, const char *prefix)
 /* Each of these would make a valid name for a folder that nobody meant. */
 static Status refuse_accidents(const Node *node)
 {
-    static const char *const pasted[] = {"\u201c", "\u201d", "\u2018", "\u2019", "\u00a0"};
-    for (int i = 0; i < COUNT_OF(pasted); i++)
-        if (starts_with(node->text, pasted[i]))
-            return node_error(node, "%s: \"%s\" starts with a curly quote or a no-break space; retype it",
-                              node->key, node->text);
     if (node->text[0] == '$' || strstr(node->text, "${"))
         return node_error(node, "%s: variables are not expanded; write out \"%s\"", node->key, node->text);
     if (node->text[0] == '~' && !(starts_with(node->text, "~/") && getenv("HOME")))

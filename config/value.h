@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "config/document.h"
+#include "common/document.h"
 
 typedef Status ValueReader(Arena *arena, const Node *node, void *out);
 

@@ -1,6 +1,7 @@
 # The commands that people type. Each sets up what it needs, and then builds in a second make, which finds the
 # packages that the set-up has just installed.
 .PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models test-perf-analyzer sanitize fuzz lint tidy format
+.PHONY: contracts fuzz-parsers
 .PHONY: test-onnx exports test-exports soak soak-sanitize
 .PHONY: gpu-check bench bench-ops bench-overload bench-scaling bench-serving bench-sharing bench-training bench-tutorial
 
@@ -128,6 +129,18 @@ fuzz: setup-test
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_CFLAGS)' $(BUILD)/sanitize/unit/compiler/test_property
 	CC='$(CC) -fsanitize=address' PROPERTY_SEED=$${PROPERTY_SEED:-$$(date +%s)} PROPERTY_CASES=$${PROPERTY_CASES:-2000} \
 		$(BUILD)/sanitize/unit/compiler/test_property
+
+# clang 14 does not say that it sanitizes as gcc does, and warns of fields that are left to be zero.
+LIBFUZZER_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all \
+	-D__SANITIZE_ADDRESS__ -Wno-missing-field-initializers
+
+fuzz-parsers: setup-test
+	@scripts/setup fuzz
+	+@$(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang-14 CFLAGS='$(LIBFUZZER_CFLAGS)' fuzzers
+	@$(PYTHON) -m fuzz $(BUILD)/libfuzzer $(ARGS)
+
+contracts: setup-test programs
+	@$(subst PYTHONPATH=,PYTHONPATH=client/python:,$(PYTHON)) -m contracts
 
 lint: setup-lint
 	@clang-format-14 --dry-run -Werror $(C_FILES)

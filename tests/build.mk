@@ -22,4 +22,4 @@ operator-table: $(BUILD)/manual/operator_table
 	$< docs/operators.md > $(BUILD)/manual/operators.md
 	cp $(BUILD)/manual/operators.md docs/operators.md
 
-include tests/gpu_check/build.mk tests/mock_cuda/build.mk
+include tests/fuzz/build.mk tests/gpu_check/build.mk tests/mock_cuda/build.mk

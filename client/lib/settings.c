@@ -4,12 +4,10 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-#include <yaml.h>
 
 #include "common/address.h"
+#include "common/document.h"
 #include "common/file.h"
-
-enum { LARGEST_FILE = 1 << 20 };
 
 static const struct {
     const char *name, *variable;
@@ -48,46 +46,22 @@ static Status offer(Arena *arena, Settings *settings, const char *name, const ch
 #undef X
 }
 
-static Status offer_document(Arena *arena, Settings *settings, const char *path, yaml_document_t *document)
-{
-    const yaml_node_t *root = yaml_document_get_root_node(document);
-    if (!root)
-        return OK;
-    if (root->type != YAML_MAPPING_NODE)
-        return status_error(STATUS_INVALID_ARGUMENT, "%s:%zu: expected lines such as \"address: unix:PATH\"",
-                            path, root->start_mark.line + 1);
-    for (yaml_node_pair_t *pair = root->data.mapping.pairs.start; pair < root->data.mapping.pairs.top;
-         pair++) {
-        const yaml_node_t *key = yaml_document_get_node(document, pair->key);
-        const yaml_node_t *value = yaml_document_get_node(document, pair->value);
-        Status status = key->type == YAML_SCALAR_NODE && value->type == YAML_SCALAR_NODE
-                            ? offer(arena, settings, (char *)key->data.scalar.value,
-                                    (char *)value->data.scalar.value, file_folder(arena, path))
-                            : status_error(STATUS_INVALID_ARGUMENT, "expected a name and one value");
-        TRY(status_context(status, "%s:%zu", path, key->start_mark.line + 1));
-    }
-    return OK;
-}
-
 static Status offer_file(Arena *arena, Settings *settings, const char *path)
 {
-    Bytes text;
-    TRY(file_read(arena, path, LARGEST_FILE, &text));
-    yaml_parser_t parser;
-    if (!yaml_parser_initialize(&parser))
-        return status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
-    yaml_parser_set_input_string(&parser, text.data, text.size);
-    yaml_document_t document;
-    Status status = OK;
-    if (yaml_parser_load(&parser, &document)) {
-        status = offer_document(arena, settings, path, &document);
-        yaml_document_delete(&document);
-    } else {
-        status = status_error(STATUS_INVALID_ARGUMENT, "%s:%zu: %s", path, parser.problem_mark.line + 1,
-                              parser.problem ? parser.problem : "not YAML");
+    Node root;
+    TRY(document_read(arena, path, &root));
+    if (root.kind != NODE_MAP && root.kind != NODE_EMPTY)
+        return node_error(&root,
+                          "expected lines such as \"address: unix:PATH\", with a space after the colon");
+    FOR_EACH (node, root.children) {
+        if (node->kind == NODE_LIST || node->kind == NODE_MAP)
+            return node_error(node, "expected a name and one value");
+        bool is_null = node->kind == NODE_EMPTY && node->text[0];
+        Status failure =
+            offer(arena, settings, node->key, is_null ? NULL : node->text, file_folder(arena, path));
+        TRY(status_context(failure, "%s:%d", path, node->line));
     }
-    yaml_parser_delete(&parser);
-    return status;
+    return OK;
 }
 
 static const char *file_path(Arena *arena)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/pasted.h"
 #include "compiler/lang/habits.h"
 
 /* Each stands before those that it starts with. */
@@ -24,7 +25,7 @@ static bool take(Lexer *lexer, const char *text)
 {
     size_t length = 0;
     for (; text[length]; length++) {
-        if (peek(lexer, length) != text[length])
+        if (peek(lexer, length) != (unsigned char)text[length])
             return false;
     }
     lexer->at += length;
@@ -65,7 +66,7 @@ static void skip_blanks(Lexer *lexer)
             take_while(lexer, is_in_line);
         else if (isspace(byte) && (is_in_line(byte) || lexer->open_brackets > 0))
             lexer->at++;
-        else
+        else if (!take(lexer, NO_BREAK_SPACE))
             return;
     }
 }
@@ -153,6 +154,9 @@ static Status lex_punctuation(Lexer *lexer, Token *token)
         }
     }
     SourcePlace place = place_at(lexer, lexer->at);
+    const char *pasted = pasted_advice(lexer->file->bytes + lexer->at, lexer->file->size - lexer->at);
+    if (pasted)
+        return source_error(place, "found %s", pasted);
     if (isgraph(byte))
         return source_error(place, "unexpected \"%c\"%s", byte, habit_advice(lexer->arena, place));
     return source_error(place, "unexpected byte 0x%02x; outside comments and quotes, source is ASCII text",

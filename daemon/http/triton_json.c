@@ -152,7 +152,8 @@ Status triton_json_read(Arena *arena, json_t *object, ProtobufCMessage *message)
     if (is_parameter(type))
         return read_parameter(arena, object, message);
     TRY(expect(json_is_object(object), "an object"));
-    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        const Field *field = &type->fields[i];
         json_t *value = json_object_get(object, field->name);
         if (value && !json_is_null(value) && field->type != PROTOBUF_C_TYPE_BYTES)
             TRY(status_context(read_field(arena, value, field, message), "%s", field->name));
@@ -189,7 +190,8 @@ static json_t *restyle(const Descriptor *type, json_t *object)
     if (is_parameter(type))
         return json_incref(json_object_iter_value(json_object_iter(object)));
     json_t *restyled = json_object();
-    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        const Field *field = &type->fields[i];
         json_t *value = json_object_get(object, field->name);
         if (value && !json_is_null(value) && field->type != PROTOBUF_C_TYPE_BYTES)
             json_object_set_new(restyled, field->name, restyle_field(field, value));

@@ -58,6 +58,22 @@ def test_arguments_win_over_variables_and_those_over_the_file(daemon, settings_f
         who(token="wrong")
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        "\u00a0\u00a0token:\u00a00123\u00a0\n".encode(),
+        "token: 0123\r\n".encode("utf-16"),
+        b"---\rtoken: ' 0123 '\rca: null\rvisible_devices: ~\r---\r",
+    ],
+)
+def test_both_clients_read_a_file_however_it_was_saved(daemon, settings_file, data):
+    settings_file.write_bytes(data)
+    assert who(daemon.address) == "0123"
+    theirs = daemon.write("computed/client.yaml", data)
+    assert len(daemon.query("devices")) == 1
+    theirs.unlink()
+
+
 def test_every_kind_of_address(daemon, pki, settings_file, monkeypatch):
     assert who(f"unix:{daemon.folder}/a b?%41#é.sock", token="bob") == "bob"
     assert who(daemon.clear, token="bob") == "bob"
@@ -124,7 +140,13 @@ def test_bad_settings_say_what_to_change(daemon, pki):
         ("\nadress: x", 'client.yaml:2: no setting "adress"; there is: address token'),
         ("token: [secret]", "client.yaml:1: expected a name and one value"),
         ("secret", "client.yaml:1: expected lines such as"),
-        ("token: secret: x", "client.yaml:1: mapping values"),
+        ("token: secret: x", "client.yaml:1: not valid YAML: mapping values"),
+        ("token:secret", "with a space after the colon"),
+        ("token: old\ntoken: secret", 'client.yaml:2: "token" is set already, on line 1'),
+        ("ca:\n---\ntoken: secret", "client.yaml:3: a second YAML document"),
+        ("```yaml\ntoken: secret\n```", "client.yaml:1: found a Markdown code fence"),
+        ("ca: a\r\ttoken: secret", "client.yaml:2: YAML does not allow tabs"),
+        ("token: \u201csecret\u201d", "client.yaml:1: a name or a value starts with a curly quote"),
         ("insecure: maybe", 'insecure: expected true or false, got "maybe"'),
     ],
 )

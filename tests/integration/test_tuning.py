@@ -4,17 +4,17 @@ import json
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
+from contracts import STORED
 from harness import BUILD, assert_near, eventually, parse_model, random_array
 from harness.faults import Toolchain
 from harness.gpus import BACKENDS
 from harness.team import Member, devices_held, entries
 
-# Never edit it: every later release must read it, and apply it to CALL. Its tile is the slowest there is.
-VERSION_1 = Path(__file__).with_name("records_version_1.json")
+# It applies to CALL. Its tile is the slowest there is.
+VERSION_1 = STORED / "records_version_1.json"
 CALL = ["matmul", "a=f32[48,256]", "b=f32[256,64]"]
 INPUTS = {"a": random_array(48, 256), "b": random_array(256, 64)}
 MODELS = {

@@ -3,9 +3,7 @@
 import getpass
 import hashlib
 import queue
-import shutil
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +14,6 @@ from harness.team import Member, entries
 
 X = {"x": np.float32([1, 2])}
 NATIVE = 'op native(x: f32[n]) -> (y: f32[n])\nkernel native on cpu """ y[0] = y[1] = 7; """\n'
-VERSION_1 = Path(__file__).parent / "uploads_version_1"
 
 
 def times(factor):
@@ -303,16 +300,6 @@ def test_a_record_that_cannot_be_read_is_listed_and_never_deleted(serve):
     daemon.restart()
     assert alice.states() == {"short": "failed", "empty": "failed", "newer": "ready", "whole": "ready"}
     assert {data for _, data in damaged} <= {record.read_bytes() for record in alice.records()}
-
-
-def test_version_1_of_the_format_opens(serve):
-    """Never write these files again: they stand for what users have on their disks."""
-    daemon = serve(clients=team(alice={}))
-    shutil.copytree(VERSION_1, daemon.folder / "state/uploads")
-    alice = Uploader(daemon.restart(), "alice")
-    assert alice.states() == dict.fromkeys(["my model", "triple", "ops.op"], "ready")
-    assert alice.factor("my model") == 3
-    assert "ops.op:3" in alice.computectl("explain", "row_sum", "a=f32[4,4]", "--stage", "schedule").stdout
 
 
 def test_a_record_is_laid_out_as_the_manual_says(client):

@@ -1,5 +1,6 @@
 """Where settings come from: the caller, the environment, client.yaml, the defaults. The first wins."""
 
+import codecs
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,12 @@ VARIABLES = {
 }
 FILES = ("ca", "cert", "key")
 SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+NULLS = ("~", "null", "Null", "NULL")
+CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019")
+CAUSES = {  # of a syntax error, by how its line starts
+    b"\t": "YAML does not allow tabs here; indent with spaces",
+    b"```": "found a Markdown code fence; remove its line, and the one that closes it",
+}
 SYSTEM_SOCKET = Path("/run/computed/computed.sock")
 
 
@@ -59,31 +66,60 @@ def _file_path() -> Path:
 
 def _read_file(path: Path) -> Iterator[tuple[str, str]]:
     """Each value as it was typed, so that a token such as 0123 is not a number."""
-    root = _parse(path) if os.access(path, os.F_OK) else None
-    if root is None:
-        return
-    if not isinstance(root, yaml.MappingNode):
-        line = root.start_mark.line + 1
-        raise InvalidArgumentError(f'{path}:{line}: expected lines such as "address: unix:PATH"')
-    for key, value in root.value:
-        place = f"{path}:{key.start_mark.line + 1}"
+    lines: dict[str, int] = {}
+    for key, value in _parse(path) if os.access(path, os.F_OK) else ():
+        line = key.start_mark.line + 1
+        place = f"{path}:{line}"
         if not isinstance(key, yaml.ScalarNode) or not isinstance(value, yaml.ScalarNode):
             raise InvalidArgumentError(f"{place}: expected a name and one value")
-        if key.value not in VARIABLES:
-            raise InvalidArgumentError(f'{place}: no setting "{key.value}"; there is: {" ".join(VARIABLES)}')
-        is_file = key.value in FILES and value.value
-        yield key.value, _resolve_path(path.parent, value.value) if is_file else value.value
+        name, text = key.value, value.value.strip()
+        if not value.style and text.startswith(CURLY_QUOTES):
+            raise InvalidArgumentError(
+                f'{place}: a name or a value starts with a curly quote; retype it as "'
+            )
+        if name not in VARIABLES:
+            raise InvalidArgumentError(f'{place}: no setting "{name}"; there is: {" ".join(VARIABLES)}')
+        if name in lines:
+            raise InvalidArgumentError(
+                f'{place}: "{name}" is set already, on line {lines[name]}; keep one of the two'
+            )
+        lines[name] = line
+        if value.style or text not in NULLS:
+            yield name, _resolve_path(path.parent, text) if name in FILES and text else text
 
 
-def _parse(path: Path) -> "yaml.Node | None":
+def _parse(path: Path) -> "list[tuple[yaml.Node, yaml.Node]]":
+    """A stray `---` makes an empty document, which is harmless."""
+    roots = [root for root in _compose(path) if root.value]
+    if len(roots) > 1:
+        place = f"{path}:{roots[1].start_mark.line + 1}"
+        raise InvalidArgumentError(f"{place}: a second YAML document starts here; remove the `---` above it")
+    if roots and not isinstance(roots[0], yaml.MappingNode):
+        place = f"{path}:{roots[0].start_mark.line + 1}"
+        raise InvalidArgumentError(
+            f'{place}: expected lines such as "address: unix:PATH", with a space after the colon'
+        )
+    return list(roots[0].value) if roots else []
+
+
+def _compose(path: Path) -> "list[yaml.Node]":
     try:
-        return yaml.compose(path.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        data = path.read_bytes()
     except OSError as error:
         raise InvalidArgumentError(f"cannot read {path}: {error.strerror}") from None
+    if b"\0" not in data:  # as UTF-16 has
+        data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    try:
+        return list(yaml.compose_all(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
     except yaml.MarkedYAMLError as error:  # whose own text would quote the line, which may hold the token
-        raise InvalidArgumentError(f"{path}:{error.problem_mark.line + 1}: {error.problem}") from None
+        number = error.problem_mark.line
+        line = b"".join(data.removeprefix(codecs.BOM_UTF8).splitlines()[number : number + 1]).lstrip(b" ")
+        causes = (cause for start, cause in CAUSES.items() if line.startswith(start))
+        raise InvalidArgumentError(
+            f"{path}:{number + 1}: {next(causes, f'not valid YAML: {error.problem}')}"
+        ) from None
     except yaml.YAMLError:
-        raise InvalidArgumentError(f"{path}: not YAML") from None
+        raise InvalidArgumentError(f"{path}: not text; save the file as UTF-8 text") from None
 
 
 def _resolve_path(folder: Path, path: str) -> str:

@@ -47,6 +47,8 @@ TEST(an_error_shows_the_line_and_a_caret)
                                                 "\t             ^");
     status_free(status);
     assert_fails(describe("\xef\xbb\xbf@"), STATUS_INVALID_ARGUMENT, "test.op:1:1: unexpected \"@\"\n@\n^");
+    assert_fails(describe("```\nop f"), STATUS_INVALID_ARGUMENT, "test.op:1:1: found a Markdown code fence");
+    assert_fails(describe("\xff\xfeo"), STATUS_INVALID_ARGUMENT, "UTF-16; save the file as UTF-8");
 }
 
 TEST(bad_bodies_are_refused_without_a_call)
@@ -99,7 +101,10 @@ TEST(bad_bodies_are_refused_without_a_call)
         {"y[i] = f32(i8(i) + i32(i))", "convert the i8, as in i32("},
         {"y[i] = f32(sum[k < n](x[k] > 0))", "takes numbers, not bool"},
         {"y[i] = rest", "2:8: no size"},
-        {"y[i] = x[i] \xe2\x88\x92 1", "2:13: unexpected byte 0xe2"},
+        {"y[i] = x[i] \xe2\x88\x92 1", "2:13: found a dash that is not ASCII's; retype it as -"},
+        {"y[i] = x[i] \u00d7 2", "2:13: unexpected byte 0xc3"},
+        {"y[i] =\u200b x[i]", "2:7: found an invisible character"},
+        {"\x1b[32my[i] = x[i]", "2:1: found a terminal's colour code"},
         {"y[i] = x[i] + f64(1)", "2:13: f32 meets f64"},
         {"y[i] = f32(i32(x[i]) * 0.5)", "i32 meets a float"},
         {"y[i] = i32(x[i])", "2:1: \"y\" is f32, but this gives i32"},

@@ -244,7 +244,7 @@ TEST(files_read_the_same_however_they_were_typed)
 {
     assert_gives(
         "\xef\xbb\xbf# caf\xc3\xa9\r\nop\tf(\r\n  x: f32[n], # the input\r\n)\r\n-> (y: f32[n])\r\n{\r\n"
-        "\tlet half = .5;; y[i] = (x[i]\r\n * half) # halved\r\n}",
+        "\u00a0\r\n\u00a0\tlet\u00a0half = .5;; y[i] = (x[i]\r\n * half) # halved\r\n}",
         "f32[1] 3", "f32[1] 1.5");
     assert_gives("op f(w: f32[w], let: f32[w]) -> (sum: f32[]) { sum[] = sum[op < w](w[op] * let[op]) }",
                  "f32[2] 1 | f32[2] 3", "f32[] 11");

@@ -55,6 +55,13 @@ TEST(a_file_from_windows_is_read)
     assert_int_equal(config.devices.items[0].memory, 1500000000);
 }
 
+TEST(no_break_spaces_are_spaces)
+{
+    Config config = load("clients:\n\u00a0\u00a0a:\u00a0{certificate: [A\u00a0B\u00a0, \"C\\_D\"]}");
+    assert_string_equal(config.clients.items[0].certificates.items[0], "A B");
+    assert_string_equal(config.clients.items[0].certificates.items[1], "C\u00a0D");
+}
+
 TEST(merged_keys_yield_to_written_ones)
 {
     Config config = load("devices:\n"
@@ -177,8 +184,12 @@ TEST(broken_yaml_is_located)
     assert_refused("state_dir: a\n# caf\xe9 au lait\n", "c.yaml:2: ");
     assert_refused("devices: [cpu\nstate_dir: a", "that starts on line 1");
     assert_refused("state_dir: a\n---\nmodel_dir: b", "c.yaml:3: a second YAML document");
-    assert_refused("listen:\n- unix:\u00a0/s", "c.yaml:2: a no-break space");
-    assert_refused("state_dir:\u00a0a\ndevices: cuda", "c.yaml:1: a no-break space");
+    assert_refused("guard: no\rlimits:\r\tmax_request: 1MB", "c.yaml:3: YAML does not allow tabs");
+    assert_refused("\ufeff```yaml\nguard: no\n```", "c.yaml:1: found a Markdown code fence");
+    assert_refused("clients: {a: {certificate: \u201cA\u201d}}",
+                   "c.yaml:1: a name or a value starts with a curly quote");
+    assert_refused("devices:\n\u2013 backend: cpu", "c.yaml:2: a name or a value starts with a dash");
+    assert_refused("guard: no\n\u200bstate_dir: a", "c.yaml:2: a name or a value starts with an invisible");
     assert_refused("limits: &self {<<: *self}", "contains itself");
 }
 
@@ -202,6 +213,7 @@ int main(void)
         SCRATCH_TEST(the_example_file_shows_the_defaults),
         SCRATCH_TEST(relative_paths_start_at_the_files_folder),
         SCRATCH_TEST(a_file_from_windows_is_read),
+        SCRATCH_TEST(no_break_spaces_are_spaces),
         SCRATCH_TEST(merged_keys_yield_to_written_ones),
         SCRATCH_TEST(devices_know_whether_they_share_cores),
         SCRATCH_TEST(each_card_is_a_device_numbered_within_its_back_end),

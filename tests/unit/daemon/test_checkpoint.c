@@ -53,7 +53,7 @@ TEST(it_reads_back_what_was_written)
 TEST(a_file_of_version_1_opens)
 {
     Bytes file = {0};
-    assert_ok(file_read(&arena, "tests/unit/daemon/version_1.checkpoint", 4096, &file));
+    assert_ok(file_read(&arena, "tests/contracts/stored/state_version_1.checkpoint", 4096, &file));
     assert_holds_the_state(file);
 }
 

@@ -1,10 +1,12 @@
-#include "config/document.h"
+#include "common/document.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <yaml.h>
 
 #include "common/file.h"
+#include "common/pasted.h"
+#include "common/utf8.h"
 
 /* Aliases can describe an endless or enormous tree in a few lines. */
 enum { MAX_FILE_BYTES = 1 << 20, MAX_DEPTH = 32, MAX_NODES = 100000 };
@@ -37,8 +39,10 @@ static Status convert_scalar(Reader *reader, const yaml_node_t *yaml, Node *node
     size_t length = yaml->data.scalar.length;
     if (strlen(text) != length)
         return node_error(node, "a value may not hold a NUL character");
-    if (strstr(text, ":\u00a0"))
-        return node_error(node, "a no-break space follows the colon; type a plain space there");
+    bool is_plain = yaml->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    const char *pasted = is_plain ? pasted_advice(text, length) : NULL;
+    if (pasted)
+        return node_error(node, "a name or a value starts with %s", pasted);
     for (; length && isspace((unsigned char)text[0]); length--)
         text++;
     while (length && isspace((unsigned char)text[length - 1]))
@@ -46,7 +50,7 @@ static Status convert_scalar(Reader *reader, const yaml_node_t *yaml, Node *node
     node->text = arena_string(reader->arena, text, length);
     node->kind = length ? NODE_SCALAR : NODE_EMPTY;
     for (int i = 0; i < COUNT_OF(nulls); i++)
-        if (yaml->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && strcmp(node->text, nulls[i]) == 0)
+        if (is_plain && strcmp(node->text, nulls[i]) == 0)
             node->kind = NODE_EMPTY;
     return OK;
 }
@@ -133,38 +137,53 @@ static Status convert(Reader *reader, int index, int depth, Node *node)
     return convert_scalar(reader, yaml, node);
 }
 
-static int line_of_offset(Bytes text, size_t offset)
+/* libyaml reads that too. */
+static bool is_utf16(Bytes text)
 {
-    int line = 1;
-    for (size_t i = 0; i < offset && i < text.size; i++)
-        line += ((const char *)text.data)[i] == '\n';
-    return line;
+    return memchr(text.data, 0, text.size) != NULL;
 }
 
-static bool line_starts_with_tab(Bytes text, int line)
+/* A web page gives no-break spaces for indentation, and between words. */
+static Bytes with_plain_spaces(Arena *arena, Bytes text)
 {
-    const char *start = text.data;
-    for (; line > 1 && strchr(start, '\n'); line--)
-        start = strchr(start, '\n') + 1;
-    return start[strspn(start, " ")] == '\t';
+    if (is_utf16(text))
+        return text;
+    char *plain = arena_alloc(arena, text.size + 1);
+    size_t size = 0;
+    for (const char *at = text.data; *at; size++) {
+        bool is_space = strncmp(at, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        plain[size] = (char)(is_space ? ' ' : *at);
+        at += is_space ? strlen(NO_BREAK_SPACE) : 1;
+    }
+    return (Bytes){plain, size};
+}
+
+/* A line ends with LF, CRLF or CR. */
+static const char *next_line(const char *line)
+{
+    line += strcspn(line, "\r\n");
+    return line + (strncmp(line, "\r\n", 2) == 0 ? 2 : *line != '\0');
 }
 
 static Status syntax_error(const Reader *reader, const yaml_parser_t *parser, Bytes text)
 {
     Node place = node_at(reader, parser->problem_mark);
     const char *problem = parser->problem ? parser->problem : "out of memory";
+    const char *line = (const char *)text.data + utf8_mark_length(text.data, text.size);
     if (parser->error == YAML_READER_ERROR) {
-        place.line = line_of_offset(text, parser->problem_offset);
+        const char *cause = (const char *)text.data + parser->problem_offset;
+        for (place.line = 1; *(line = next_line(line)) && line <= cause;)
+            place.line++;
         return node_error(&place, "%s; save the file as UTF-8 text", problem);
     }
-    if (line_starts_with_tab(text, place.line))
+    for (int number = 1; number < place.line; number++)
+        line = next_line(line);
+    line += strspn(line, " ");
+    if (*line == '\t')
         return node_error(&place, "YAML does not allow tabs here; indent with spaces");
-    /* It joins its line to the next, which is where the parser objects. */
-    const char *pasted = memmem(text.data, text.size, ":\u00a0", strlen(":\u00a0"));
-    Node cause = place;
-    cause.line = pasted ? line_of_offset(text, (size_t)(pasted - (const char *)text.data)) : 0;
-    if (pasted && cause.line <= place.line)
-        return node_error(&cause, "a no-break space follows the colon; type a plain space there");
+    const char *pasted = is_utf16(text) ? NULL : pasted_advice(line, strlen(line));
+    if (pasted)
+        return node_error(&place, "found %s", pasted);
     if (!parser->context)
         return node_error(&place, "not valid YAML: %s", problem);
     return node_error(&place, "not valid YAML: %s, %s that starts on line %d", problem, parser->context,
@@ -187,6 +206,7 @@ Status document_read(Arena *arena, const char *path, Node *out_root)
 {
     Bytes text;
     TRY(file_read(arena, path, MAX_FILE_BYTES, &text));
+    text = with_plain_spaces(arena, text);
     Reader reader = {.arena = arena, .path = path};
     *out_root = node_at(&reader, (yaml_mark_t){0});
 
