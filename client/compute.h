@@ -317,6 +317,11 @@ COMPUTE_CHECKED ComputeError *compute_list_cache(ComputeClient *client, char **o
 COMPUTE_CHECKED ComputeError *compute_clear_cache(ComputeClient *client, char **out_json);
 COMPUTE_CHECKED ComputeError *compute_reload(ComputeClient *client);
 
+/* For admins. They write the kernel cache to a descriptor, and add to it from one, which stays the caller's.
+ * Its kernels are native code, which the daemon will run. */
+COMPUTE_CHECKED ComputeError *compute_export_cache(ComputeClient *client, int file, uint64_t *out_kernels);
+COMPUTE_CHECKED ComputeError *compute_import_cache(ComputeClient *client, int file, char **out_json);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,42 +1,72 @@
 #include "common/log.h"
 
-#include <ctype.h>
-#include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/log_line.h"
 
-static void log_line(const char *level, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+const char *const log_format_names[LOG_FORMAT_COUNT] = {"text", "logfmt", "json"};
 
-static void log_line(const char *level, const char *format, va_list arguments)
+static atomic_int chosen_format = LOG_FORMAT_COUNT;
+
+void log_choose_format(LogFormat format)
 {
-    /* A single write of no more than PIPE_BUF is never split. */
-    char line[PIPE_BUF];
-    int64_t now = clock_calendar();
-    time_t seconds = now / SECOND;
-    struct tm calendar;
-    size_t length = strftime(line, sizeof line, "%FT%T", gmtime_r(&seconds, &calendar));
-    length += (size_t)snprintf(line + length, sizeof line - length,
-                               ".%03dZ %s: ", (int)(now % SECOND / MILLISECOND), level);
-    vsnprintf(line + length, sizeof line - length, format, arguments);
+    atomic_compare_exchange_strong(&chosen_format, &(int){LOG_FORMAT_COUNT}, (int)format);
+}
 
-    /* Messages quote clients' text, which must not be able to forge a line or drive a terminal. */
-    for (; line[length]; length++)
-        if (iscntrl((unsigned char)line[length]))
-            line[length] = ' ';
-    line[length++] = '\n';
-    ssize_t written = write(STDERR_FILENO, line, length);
+LogFormat log_format(void)
+{
+    LogFormat format = (LogFormat)atomic_load(&chosen_format);
+    if (format != LOG_FORMAT_COUNT)
+        return format;
+    const char *name = getenv(LOG_FORMAT_VARIABLE);
+    for (format = 0; name && format < LOG_FORMAT_COUNT; format++)
+        if (strcmp(name, log_format_names[format]) == 0)
+            return format;
+    return LOG_TEXT;
+}
+
+/* systemd names the stream that it gave, since a program may have been given another on the way. */
+static bool writes_to_journal(void)
+{
+    const char *named = getenv("JOURNAL_STREAM");
+    struct stat file;
+    char own[48];
+    if (!named || fstat(STDERR_FILENO, &file) != 0)
+        return false;
+    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    return strcmp(named, own) == 0;
+}
+
+void log_event(LogLevel level, const char *message, const LogField *fields, int field_count)
+{
+    LogLine line;
+    log_line_spell(
+        &(LogEntry){log_format(), writes_to_journal(), clock_calendar(), level, message, fields, field_count},
+        &line);
+    ssize_t written = write(STDERR_FILENO, line.text, line.length);
     (void)written; /* there is nowhere left to report a failure */
+}
+
+static void log_line(LogLevel level, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+
+static void log_line(LogLevel level, const char *format, va_list arguments)
+{
+    char message[PIPE_BUF];
+    vsnprintf(message, sizeof message, format, arguments);
+    log_event(level, message, NULL, 0);
 }
 
 void log_info(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    log_line("info", format, arguments);
+    log_line(LOG_LEVEL_INFO, format, arguments);
     va_end(arguments);
 }
 
@@ -44,7 +74,7 @@ void log_warning(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    log_line("warning", format, arguments);
+    log_line(LOG_LEVEL_WARNING, format, arguments);
     va_end(arguments);
 }
 
@@ -52,7 +82,7 @@ void log_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    log_line("error", format, arguments);
+    log_line(LOG_LEVEL_ERROR, format, arguments);
     va_end(arguments);
 }
 

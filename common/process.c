@@ -16,6 +16,7 @@
 
 #include "common/channel.h"
 #include "common/file.h"
+#include "common/log.h"
 
 enum { MAX_CHILD_FILES = PROCESS_FIRST_FILE + PROCESS_MAX_FILES, WATCHER_STACK_BYTES = 256 << 10 };
 
@@ -168,6 +169,7 @@ static bool is_for_service_manager(const char *variable)
 static const char *const *environment_for_child(Arena *arena)
 {
     LIST(const char *) kept = {0};
+    LIST_PUSH(arena, kept, arena_format(arena, LOG_FORMAT_VARIABLE "=%s", log_format_names[log_format()]));
     for (char **variable = environ; variable && *variable; variable++)
         if (!is_secret(*variable) && !is_for_service_manager(*variable))
             LIST_PUSH(arena, kept, *variable);

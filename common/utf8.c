@@ -1,7 +1,5 @@
 #include "common/utf8.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <string.h>
 
 size_t utf8_character_length(const char *start)
@@ -21,6 +19,24 @@ size_t utf8_character_length(const char *start)
     }
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
     return code < least_for_length[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool is_plain(uint32_t code)
+{
+    bool is_control = code < ' ' || (code >= 0x7f && code <= 0x9f);
+    bool breaks_or_reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return !is_control && !breaks_or_reorders;
+}
+
+Utf8Character utf8_read(const char *start)
+{
+    size_t length = utf8_character_length(start);
+    if (length == 0)
+        return (Utf8Character){0xfffd, 1, false};
+    uint32_t code = (unsigned char)start[0] & (length == 1 ? 0x7fU : 0x7fU >> length);
+    for (size_t i = 1; i < length; i++)
+        code = code << 6 | ((unsigned char)start[i] & 0x3fU);
+    return (Utf8Character){code, length, is_plain(code)};
 }
 
 size_t utf8_mark_length(const char *text, size_t size)

@@ -26,7 +26,7 @@ typedef struct {
     bool has_all_devices;
     LIST(DeviceGrant) devices;
     Words models; /* globs */
-    bool is_admin, may_upload, may_send_kernels;
+    bool is_admin, may_upload, may_send_kernels, sees_all_metrics;
     double weight;
     Priority priority;
     int64_t memory; /* 0 for no quota */

@@ -194,6 +194,7 @@ static Status read_entry(Arena *arena, const Node *node, Config *config)
         {"groups", read_accounts, &entry},
         {"anonymous", value_read_flag, &spec->is_anonymous},
         {"admin", value_read_flag, &spec->is_admin},
+        {"all_metrics", value_read_flag, &spec->sees_all_metrics},
         {"devices", read_devices, spec},
         {"models", read_words, &spec->models},
         {"weight", read_weight, &spec->weight},

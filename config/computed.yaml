@@ -20,6 +20,10 @@ model_dir: /srv/models
 # Checks after every kernel that it stayed inside its buffers. This is slow, and for finding faults.
 guard: false
 
+log:
+  format: text                 # or logfmt or json
+  all_calls: false             # log each call that succeeds too
+
 cache:
   max_size: 2GiB # of kernels on disk; the least recently used go first
   specialise_after: 1s # of device time for each kernel, before a shape gets a plan of its own
@@ -66,4 +70,5 @@ limits:
 #     upload_quota: 4GiB
 #     max_uploads: 1024
 #     native_kernels: false    # default: admins only
+#     all_metrics: false       # for a scraper: /metrics shows it everything
 #   guest: {anonymous: true, devices: [cpu:0]}

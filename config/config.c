@@ -58,6 +58,26 @@ static Status read_limits(Arena *arena, const Node *node, void *out)
     return value_read_settings(arena, node, settings, COUNT_OF(settings));
 }
 
+static Status read_log_format(Arena *arena, const Node *node, void *out)
+{
+    const char *chosen;
+    TRY(value_read_choice(arena, node, log_format_names, LOG_FORMAT_COUNT, &chosen));
+    for (LogFormat format = 0; format < LOG_FORMAT_COUNT; format++)
+        if (chosen == log_format_names[format])
+            *(LogFormat *)out = format;
+    return OK;
+}
+
+static Status read_log(Arena *arena, const Node *node, void *out)
+{
+    LogSettings *log = out;
+    Setting settings[] = {
+        {"format", read_log_format, &log->format},
+        {"all_calls", value_read_flag, &log->has_all_calls},
+    };
+    return value_read_settings(arena, node, settings, COUNT_OF(settings));
+}
+
 static Status read_file(Arena *arena, Config *config)
 {
     Node root;
@@ -71,6 +91,7 @@ static Status read_file(Arena *arena, Config *config)
         {"devices", devices_read, config},
         {"http", listeners_read_http, &config->http},
         {"clients", clients_read, config},
+        {"log", read_log, &config->log},
         {"guard", value_read_flag, &config->guard},
     };
     return root.kind == NODE_EMPTY ? OK : value_read_settings(arena, &root, settings, COUNT_OF(settings));

@@ -3,6 +3,7 @@
 
 #include "common/arena.h"
 #include "common/device_spec.h"
+#include "common/log.h"
 #include "config/client_spec.h"
 #include "config/tls.h"
 
@@ -23,6 +24,11 @@ typedef struct {
     int64_t shutdown_delay, shutdown_grace, tensor_lease;
 } Limits;
 
+typedef struct {
+    LogFormat format;
+    bool has_all_calls;
+} LogSettings;
+
 /* Every default is filled in, and the paths of settings are absolute. The folders need not exist. */
 typedef struct {
     const char *path; /* the file that was read, as it was named; or NULL */
@@ -33,6 +39,7 @@ typedef struct {
     int64_t cache_max_size;
     int64_t specialise_after; /* a shape's device time, for each kernel of its plan */
     Limits limits;
+    LogSettings log;
     bool guard;               /* every request runs as if it had asked for guards */
     LIST(DeviceSpec) devices; /* from 1 to MAX_DEVICES */
     bool finds_gpus;          /* no devices were listed, so each GPU is served beside those */

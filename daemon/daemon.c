@@ -19,6 +19,7 @@
 #include "daemon/systemd/notifier.h"
 #include "daemon/thread_pool.h"
 #include "daemon/watch/health.h"
+#include "daemon/watch/ration.h"
 
 bool daemon_is_ready(const Daemon *daemon)
 {
@@ -114,6 +115,7 @@ static void prepare_process(void)
     hold_reloads(true);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    ration_grpc_log();
 
     /* Every connection, function and region holds a descriptor. */
     struct rlimit files;

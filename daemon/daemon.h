@@ -34,6 +34,7 @@ typedef struct Daemon {
 
     int64_t started_at;
     uint64_t requests_succeeded, requests_failed;
+    Histogram run_durations[MAX_DEVICES];
 
     uv_signal_t signals[DAEMON_SIGNAL_COUNT];
     Alarm *grace;

@@ -12,6 +12,7 @@ Status draft_read(Draft *draft, const char *path)
 {
     TRY(config_load(&draft->arena, path, &draft->config));
     activation_add_listeners(&draft->arena, &draft->config);
+    log_choose_format(draft->config.log.format);
     FOR_EACH (warning, draft->config.warnings)
         log_warning("%s", *warning);
     return OK;
@@ -74,6 +75,7 @@ static Status check_reloadable(const Config *old, Config *fresh)
         {"an address under listen has changed", match_listeners(old, fresh)},
         {"the address under http has changed", same_address(&old->http, &fresh->http)},
         {"state_dir has changed", same_text(old->state_dir, fresh->state_dir)},
+        {"log.format has changed", fresh->log.format == old->log.format},
         {"the clients section has gone", fresh->has_clients || !old->has_clients},
         {"limits.max_request has changed", old->limits.max_request == fresh->limits.max_request},
         {"limits.max_buffered has changed", old->limits.max_buffered == fresh->limits.max_buffered},

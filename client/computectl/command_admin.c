@@ -1,13 +1,10 @@
-/* status, devices, cache and reload. */
+/* status, devices and reload. */
 #include <string.h>
-#include <time.h>
 
 #include "client/computectl/commands.h"
 #include "client/computectl/device_tables.h"
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
-
-enum { KEY_DIGITS_SHOWN = 16 };
 
 /* Every integer of a status report is a counter, so a newer daemon's show up too. */
 static void add_counters(Table *table, json_t *report)
@@ -53,49 +50,6 @@ Status command_devices(Session *session)
     device_table_print(session->arena, report);
     library_table_print(session->arena, report);
     return OK;
-}
-
-static Status list_cache(Session *session)
-{
-    json_t *report = NULL;
-    TRY(session_fetch(session, compute_list_cache, &report));
-    if (session_print_json(session, report))
-        return OK;
-    Arena *arena = session->arena;
-    Table table = {.arena = arena};
-    table_add(&table, "KEY\t" TABLE_RIGHT "SIZE\tLAST USED");
-    const json_t *kernel;
-    FOR_EACH_JSON (kernel, report, "kernels")
-        table_add(&table, "%.*s\t" TABLE_RIGHT "%s\t%s ago", KEY_DIGITS_SHOWN, field_text(kernel, "key"),
-                  format_bytes(arena, field_number(kernel, "bytes")),
-                  format_duration(arena, (double)time(NULL) - field_number(kernel, "last_used")));
-    table_print(&table, stdout);
-    printf("kernels: %zu, in %s of %s; plans in memory: %.0f\n",
-           json_array_size(json_object_get(report, "kernels")),
-           format_bytes(arena, field_number(report, "total_bytes")),
-           format_bytes(arena, field_number(report, "max_bytes")), field_number(report, "plans"));
-    return OK;
-}
-
-static Status clear_cache(Session *session)
-{
-    json_t *report = NULL;
-    TRY(session_fetch(session, compute_clear_cache, &report));
-    if (!session_print_json(session, report))
-        printf("kernels removed: %.0f, in %s\n", field_number(report, "kernels_removed"),
-               format_bytes(session->arena, field_number(report, "bytes_removed")));
-    return OK;
-}
-
-Status command_cache(Session *session)
-{
-    const char *action = session->arguments.operands.items[0];
-    if (!strcmp(action, "list"))
-        return list_cache(session);
-    if (!strcmp(action, "clear"))
-        return clear_cache(session);
-    return session_misuse(
-        session, status_error(STATUS_INVALID_ARGUMENT, "cache needs list or clear, got \"%s\"", action));
 }
 
 Status command_reload(Session *session)

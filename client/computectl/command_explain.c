@@ -2,6 +2,7 @@
 
 #include "client/computectl/call.h"
 #include "client/computectl/commands.h"
+#include "client/computectl/printable.h"
 #include "client/computectl/progress.h"
 #include "proto/json_text.h"
 
@@ -34,7 +35,7 @@ static Status explain(Session *session, const ComputeRequest *request)
                                            options[OPTION_TARGET], flags, &text)));
     json_t *report = json_pack("{ss so}", "stage", options[OPTION_STAGE], "text", json_c_string(text));
     if (!session_print_json(session, session_keep(session, report)))
-        fputs(text, stdout);
+        fputs(printable(session->arena, text, "\n\t"), stdout);
     compute_text_free(text);
     return OK;
 }

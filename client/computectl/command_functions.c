@@ -65,16 +65,17 @@ static void present_functions(Session *session, const json_t *report)
     const json_t *function;
     FOR_EACH_JSON (function, report, "functions") {
         const char *state = field_text(function, "state");
-        table_add(&table, "%s\t%s\t%s\t%s", field_text(function, "name"), state,
-                  field_text(function, "origin"),
-                  strcmp(state, "ready") ? "" : signature(session->arena, function));
+        table_add(
+            &table, "%s\t%s\t%s\t%s", printable(session->arena, field_text(function, "name"), ""), state,
+            field_text(function, "origin"),
+            strcmp(state, "ready") ? "" : printable(session->arena, signature(session->arena, function), ""));
     }
     table_print(&table, stdout);
     /* A reason may run to several lines, so it cannot be a column. */
     FOR_EACH_JSON (function, report, "functions")
         if (*field_text(function, "reason"))
             printf("\n%s: %s\n", printable(session->arena, field_text(function, "name"), ""),
-                   printable(session->arena, field_text(function, "reason"), "\n\t"));
+                   printable_message(session->arena, field_text(function, "reason")));
 }
 
 Status command_models(Session *session)
@@ -106,6 +107,6 @@ Status command_unload(Session *session)
     const char *name = session->arguments.operands.items[0];
     TRY(status_from_client(compute_unload(session->client, name)));
     if (!session_print_json(session, session_keep(session, json_pack("{so}", "name", json_c_string(name)))))
-        printf("unloaded %s\n", name);
+        printf("unloaded %s\n", printable(session->arena, name, ""));
     return OK;
 }

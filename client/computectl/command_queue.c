@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "client/computectl/commands.h"
+#include "client/computectl/printable.h"
 #include "client/computectl/progress.h"
 #include "client/computectl/table.h"
 
@@ -24,9 +25,9 @@ Status command_queue(Session *session)
     FOR_EACH_JSON (request, report, "requests")
         table_add(&table, TABLE_RIGHT "%.0f\t%s\t%s\t%s\t%s\t%s\t" TABLE_RIGHT "%.1f s",
                   field_number(request, "id"), field_text(request, "client"),
-                  or_dash(field_text(request, "function")), field_text(request, "state"),
-                  or_dash(field_text(request, "device")), field_text(request, "priority"),
-                  field_number(request, "age_seconds"));
+                  or_dash(printable(table.arena, field_text(request, "function"), "")),
+                  field_text(request, "state"), or_dash(field_text(request, "device")),
+                  field_text(request, "priority"), field_number(request, "age_seconds"));
     table_print(&table, stdout);
     return OK;
 }

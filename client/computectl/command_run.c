@@ -48,10 +48,10 @@ static void print_outputs(Arena *arena, const Outputs *outputs)
     for (int index = 0; index < outputs->count; index++) {
         Text cells = {.arena = arena};
         tensor_print_type(&cells, &outputs->tensors[index]);
-        text_format(&cells, "\t%s", outputs->paths ? outputs->paths[index] : "");
+        text_format(&cells, "\t%s", outputs->paths ? printable(arena, outputs->paths[index], "") : "");
         if (!outputs->paths)
             output_summarise(&cells, &outputs->tensors[index]);
-        table_add(&table, "%s\t%s", outputs->tensors[index].name, text_string(&cells));
+        table_add(&table, "%s\t%s", printable(arena, outputs->tensors[index].name, ""), text_string(&cells));
     }
     table_print(&table, stdout);
 }

@@ -91,8 +91,11 @@ static const Command COMMANDS[] = {
      "  computectl drain cuda:2\n"},
     {"resume", command_resume, "DEVICE", 1, 1, 0, "serve a drained device again",
      "  computectl resume cuda:2\n"},
-    {"cache", command_cache, "list|clear", 1, 1, 0, "show or empty the kernel cache",
-     "  computectl cache list\n"},
+    {"cache", command_cache, "list|clear|export|import [FILE]", 1, 2, 0,
+     "show, empty or copy the kernel cache",
+     "  computectl cache list\n"
+     "  computectl cache export warm.cache\n"
+     "  computectl cache import warm.cache    # native code: only from a source that you trust\n"},
     {"reload", command_reload, "", 0, 0, 0, "reread the configuration and model_dir",
      "  computectl reload\n"},
 };

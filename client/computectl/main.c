@@ -64,7 +64,7 @@ static Status perform(Session *session, const char *const *words)
 
 static int report_failure(const Session *session, Status status)
 {
-    fprintf(stderr, "computectl: %s\n", printable(session->arena, status_message(status), "\n\t"));
+    fprintf(stderr, "computectl: %s\n", printable_message(session->arena, status_message(status)));
     status_free(status);
     if (!session->misused)
         return EXIT_FAILURE;

@@ -1,17 +1,37 @@
 #include "client/computectl/printable.h"
 
-#include <stdbool.h>
 #include <string.h>
+
+#include "common/text.h"
+#include "common/utf8.h"
 
 const char *printable(Arena *arena, const char *text, const char *allowed)
 {
-    char *copy = arena_alloc(arena, strlen(text) + 1), *end = copy;
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        /* Terminals also obey U+0080 to U+009F. */
-        bool is_wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f;
-        bool is_control = is_wide_control || ((*at < ' ' || *at == 0x7f) && !strchr(allowed, *at));
-        *end++ = (char)(is_control ? '?' : *at);
-        at += is_wide_control;
+    Text copy = {.arena = arena};
+    while (*text) {
+        Utf8Character character = utf8_read(text);
+        bool is_kept = character.is_plain || strchr(allowed, *text);
+        text_append(&copy, is_kept ? text : "?", is_kept ? character.length : 1);
+        text += character.length;
     }
-    return copy;
+    return text_string(&copy);
+}
+
+static bool has_line_at_margin(const char *text)
+{
+    for (const char *end = text; (end = strchr(end, '\n')); end++)
+        if (end[1] != ' ')
+            return true;
+    return false;
+}
+
+const char *printable_message(Arena *arena, const char *text)
+{
+    text = printable(arena, text, "\n\t");
+    if (!has_line_at_margin(text))
+        return text;
+    Text copy = {.arena = arena};
+    for (; *text; text++)
+        text_format(&copy, "%c%s", *text, *text == '\n' ? "  " : "");
+    return text_string(&copy);
 }

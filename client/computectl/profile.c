@@ -88,7 +88,8 @@ void profile_print(Arena *arena, const json_t *report)
                   number++, format_place(arena, report, launch), field_number(launch, "median_ms"),
                   100 * field_number(launch, "share"), format_rate(arena, field_number(launch, "gflops")),
                   format_rate(arena, field_number(launch, "gb_per_second")), format_limit(arena, launch),
-                  list_nodes(arena, launch), field_text(launch, "stage"));
+                  printable(arena, list_nodes(arena, launch), ""),
+                  printable(arena, field_text(launch, "stage"), ""));
         time += field_number(launch, "median_ms");
         operations += field_number(launch, "operations");
         bytes += field_number(launch, "bytes");

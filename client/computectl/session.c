@@ -47,7 +47,7 @@ bool session_print_json(const Session *session, const json_t *value)
 {
     if (!session->arguments.options[OPTION_JSON])
         return false;
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     putchar('\n');
     return true;
 }

@@ -38,6 +38,8 @@
     X(RESUME, "compute.v1.Compute", "Resume")                \
     X(LIST_CACHE, "compute.v1.Compute", "ListCache")         \
     X(CLEAR_CACHE, "compute.v1.Compute", "ClearCache")       \
+    X(EXPORT_CACHE, "compute.v1.Compute", "ExportCache")     \
+    X(IMPORT_CACHE, "compute.v1.Compute", "ImportCache")     \
     X(RELOAD, "compute.v1.Compute", "Reload")
 
 typedef enum {

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 
 #define MAGIC "computed kernel"
@@ -58,17 +59,31 @@ Status entry_read(Arena *arena, const KernelCache *cache, Hash key, const char *
                : status_error(STATUS_DATA_LOSS, "%s is damaged", path);
 }
 
+static void encode(Text *out, Hash key, const char *label, Bytes binary)
+{
+    bytes_put_string(out, MAGIC);
+    bytes_put_integer(out, FORMAT_VERSION);
+    bytes_put_hash(out, key);
+    bytes_put_string(out, label ? label : "");
+    bytes_put_blob(out, binary);
+    bytes_put_hash(out, hash_bytes(out->data, out->length));
+}
+
+int64_t entry_size(const char *label, Bytes binary)
+{
+    Arena arena = {0};
+    Text frame = {.arena = &arena};
+    encode(&frame, (Hash){0}, label, (Bytes){"", 0});
+    arena_free(&arena);
+    return (int64_t)(frame.length + binary.size);
+}
+
 /* Nothing is synced to the disk: after a power cut, the checksum finds what was lost. */
 Status entry_write(const KernelCache *cache, Hash key, const char *label, Bytes binary)
 {
     Arena arena = {0};
     Text out = {.arena = &arena};
-    bytes_put_string(&out, MAGIC);
-    bytes_put_integer(&out, FORMAT_VERSION);
-    bytes_put_hash(&out, key);
-    bytes_put_string(&out, label ? label : "");
-    bytes_put_blob(&out, binary);
-    bytes_put_hash(&out, hash_bytes(out.data, out.length));
+    encode(&out, key, label, binary);
     Status status = file_publish(entry_path(&arena, cache, key), bytes_of_text(&out));
     arena_free(&arena);
     return status;
@@ -77,4 +92,10 @@ Status entry_write(const KernelCache *cache, Hash key, const char *label, Bytes 
 void entry_touch(Arena *arena, const KernelCache *cache, Hash key)
 {
     utimensat(AT_FDCWD, entry_path(arena, cache, key), NULL, 0);
+}
+
+void entry_set_used_at(Arena *arena, const KernelCache *cache, Hash key, int64_t time)
+{
+    struct timespec at = {time / SECOND, time % SECOND};
+    utimensat(AT_FDCWD, entry_path(arena, cache, key), (struct timespec[]){at, at}, 0);
 }

@@ -15,3 +15,7 @@ MUST_USE Status entry_write(const KernelCache *cache, Hash key, const char *labe
 
 /* Marks it as used just now, where the folder allows. */
 void entry_touch(Arena *arena, const KernelCache *cache, Hash key);
+void entry_set_used_at(Arena *arena, const KernelCache *cache, Hash key, int64_t time);
+
+/* Of the file that `entry_write` would make. */
+int64_t entry_size(const char *label, Bytes binary);

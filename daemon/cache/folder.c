@@ -26,8 +26,8 @@ static int compare_newest_first(const void *left, const void *right)
     return (a->used_at < b->used_at) - (a->used_at > b->used_at);
 }
 
-/* Lists entries without reading them. It also removes drafts whose writers were killed. */
-static Status scan(Arena *arena, const KernelCache *cache, CacheEntries *out_entries)
+/* It also removes drafts whose writers were killed. */
+Status kernel_cache_scan(Arena *arena, const KernelCache *cache, CacheEntries *out_entries)
 {
     *out_entries = (CacheEntries){0};
     DIR *folder = opendir(cache->folder);
@@ -53,7 +53,7 @@ static Status scan(Arena *arena, const KernelCache *cache, CacheEntries *out_ent
 
 Status kernel_cache_list(Arena *arena, const KernelCache *cache, CacheEntries *out_entries)
 {
-    TRY(scan(arena, cache, out_entries));
+    TRY(kernel_cache_scan(arena, cache, out_entries));
     FOR_EACH (entry, *out_entries) {
         Arena contents = {0};
         const char *label = "";
@@ -70,7 +70,7 @@ static Status remove_beyond(Arena *arena, const KernelCache *cache, int64_t room
                             int64_t *bytes)
 {
     CacheEntries entries;
-    TRY(scan(arena, cache, &entries));
+    TRY(kernel_cache_scan(arena, cache, &entries));
     FOR_EACH (entry, entries) {
         room -= entry->bytes;
         if (room >= 0)

@@ -37,6 +37,9 @@ MUST_USE Status kernel_cache_build(Arena *arena, const KernelCache *cache, const
 /* The most recently used first. */
 MUST_USE Status kernel_cache_list(Arena *arena, const KernelCache *cache, CacheEntries *out_entries);
 
+/* The same without reading them, so every label is "". */
+MUST_USE Status kernel_cache_scan(Arena *arena, const KernelCache *cache, CacheEntries *out_entries);
+
 /* Brings it within `max_size`. A build that adds entries does this itself. */
 MUST_USE Status kernel_cache_trim(const KernelCache *cache);
 

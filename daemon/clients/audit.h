@@ -1,16 +1,14 @@
-/* The log of refused calls. */
+/* The log's lines about calls: each refusal, failure and action, and if it is asked for, every call. */
 #pragma once
-
-#include <pthread.h>
 
 #include "daemon/rpc/call.h"
 
-/* Start one as `{.lock = PTHREAD_MUTEX_INITIALIZER}`. */
+enum { STATUS_CODE_COUNT = STATUS_UNAUTHENTICATED + 1 };
+
+/* It starts zeroed. */
 typedef struct {
-    pthread_mutex_t lock;
-    int64_t period_ends_at;
-    int64_t count; /* in this period */
+    _Atomic uint64_t failures[STATUS_CODE_COUNT];
 } Audit;
 
-/* Logs a call that was UNAUTHENTICATED or PERMISSION_DENIED, and no other. Safe on any thread. */
-void audit_note(Audit *audit, const RpcCall *call, StatusCode outcome, const char *message);
+/* The gate's `witness`. Its context is the `ClientTable`. */
+void audit_witness(void *context, RpcCall *call, StatusCode outcome, const char *message);

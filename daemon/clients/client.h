@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "common/histogram.h"
 #include "config/client_spec.h"
 #include "daemon/fleet/tenant.h"
 #include "daemon/fleet/view.h"
@@ -27,6 +28,7 @@ typedef struct Client {
     /* Calls that named a function and have ended, and calls of any kind that found its queue full. */
     uint64_t requests_succeeded, requests_failed, requests_refused;
     uint64_t requests_served[MAX_DEVICES]; /* those that succeeded, by where they ended */
+    Histogram durations;                   /* of its inferences that succeeded */
 } Client;
 
 /* Whether it may know of the other's requests and use, and cancel them. */

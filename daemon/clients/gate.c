@@ -20,13 +20,6 @@ Status gate_decide(ClientTable *table, Arena *arena, const RpcCall *call, Identi
     return refusal;
 }
 
-static Status audited(ClientTable *table, const RpcCall *call, Status refusal)
-{
-    if (refusal)
-        audit_note(&table->audit, call, status_code(refusal), status_message(refusal));
-    return refusal;
-}
-
 /* ---- From the headers ---- */
 
 /* This thread cannot add a client, nor count what is running. It leaves a new one to the loop, as it does any
@@ -54,7 +47,7 @@ static Status counted(Client *client, Status refusal)
 static Status admit_on_loop(ClientTable *table, RpcCall *call, Client **out_client, IdentifiedBy *out_by)
 {
     Identity identity;
-    TRY(audited(table, call, gate_decide(table, rpc_call_arena(call), call, &identity)));
+    TRY(gate_decide(table, rpc_call_arena(call), call, &identity));
     Client *client = *out_client = client_table_find_or_add(table, &identity);
     *out_by = identity.by;
     if (!rpc_method_may_wait(rpc_call_method(call)))
@@ -76,7 +69,7 @@ static Status admit(void *context, RpcCall *call, bool is_on_loop, RpcTab **out_
     pthread_mutex_lock(&table->lock);
     Status refusal = admit_off_loop(table, call, out_tab);
     pthread_mutex_unlock(&table->lock);
-    return audited(table, call, refusal);
+    return refusal;
 }
 
 /* ---- With the request ---- */
@@ -131,7 +124,7 @@ static Status allow_message(void *table, void *identity, int64_t bytes, int64_t 
         client, bounds_check_bytes(table, client, atomic_load(&client->tab.request_bytes), all_bytes, bytes));
 }
 
-static void leave(void *context, void *identity, StatusCode outcome, const char *message)
+static void leave(void *context, void *identity, StatusCode outcome)
 {
     ClientTable *table = context;
     Caller *caller = identity;
@@ -141,7 +134,6 @@ static void leave(void *context, void *identity, StatusCode outcome, const char 
     TAILQ_REMOVE(&table->calls, caller, link);
     TAILQ_REMOVE(&client->calls, caller, client_link);
     atomic_fetch_sub(&client->work_in_flight, rpc_method_may_wait(rpc_call_method(caller->call)));
-    audit_note(&table->audit, caller->call, outcome, message);
     if (caller->function)
         ++*(outcome == STATUS_OK ? &client->requests_succeeded : &client->requests_failed);
     if (caller->function && caller->run && outcome == STATUS_OK)
@@ -150,5 +142,5 @@ static void leave(void *context, void *identity, StatusCode outcome, const char 
 
 RpcGate gate_of(ClientTable *table)
 {
-    return (RpcGate){table, admit, enter, leave, allow_message, NULL};
+    return (RpcGate){table, admit, enter, leave, allow_message, audit_witness};
 }

@@ -97,10 +97,7 @@ void client_table_update(ClientTable *table)
 
 void client_table_open(ClientTable *table, const Config *config, Fleet *fleet)
 {
-    *table = (ClientTable){.config = config,
-                           .fleet = fleet,
-                           .audit.lock = PTHREAD_MUTEX_INITIALIZER,
-                           .lock = PTHREAD_MUTEX_INITIALIZER};
+    *table = (ClientTable){.config = config, .fleet = fleet, .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&table->calls);
     client_table_update(table);
 }

@@ -2,6 +2,7 @@
  * request keeps the one that admitted it, whatever happens to the names meanwhile. */
 #pragma once
 
+#include "common/histogram.h"
 #include "daemon/compile/task.h"
 #include "daemon/functions/batch_history.h"
 #include "daemon/functions/snapshot.h"
@@ -15,8 +16,19 @@ typedef struct {
     Tally input, infer, output;
 } ExecutionTallies;
 
+/* As Triton's metrics divide them. */
+typedef enum {
+    FAILED_REJECTED,
+    FAILED_CANCELLED,
+    FAILED_BACKEND,
+    FAILED_OTHER,
+    FAILURE_REASON_COUNT
+} FailureReason;
+
 typedef struct {
     Tally success, fail, queue, input, infer, output;
+    Histogram durations, waits; /* of `success` and `queue` */
+    uint64_t failures[FAILURE_REASON_COUNT];
     ExecutionTallies executions[MAX_BATCH_REQUESTS + 1]; /* by how many requests they answered */
     int64_t times[MAX_DEVICES];                          /* of the latest runs on each device; 0 for none */
     int64_t memory[MAX_DEVICES];                         /* that those runs needed */

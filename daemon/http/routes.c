@@ -4,6 +4,7 @@
 
 #include "daemon/http/infer_json.h"
 #include "daemon/http/triton_json.h"
+#include "proto/compute.pb-c.h"
 
 /* ---- Spellings ---- */
 
@@ -77,6 +78,16 @@ static Status encode_nothing(const ProtobufCMessage *request, const ProtobufCMes
     return OK;
 }
 
+static Status encode_metrics(const ProtobufCMessage *request, const ProtobufCMessage *response,
+                             HttpReply *reply)
+{
+    (void)request;
+    const char *text = ((const Compute__V1__GetMetricsResponse *)response)->text;
+    reply->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    reply_lend(reply, text, strlen(text));
+    return OK;
+}
+
 /* ---- The table ---- */
 
 #define GET(path, method, encode)                            \
@@ -98,6 +109,7 @@ static const HttpRoute routes[] = {
     INFER("/v2/models/{model_name}/versions/{model_version}/infer"),
     GET("/v2/health/live", ServerLive, verdict),
     GET("/v2/health/ready", ServerReady, verdict),
+    GET("/metrics", GetMetrics, metrics),
     GET("/v2", ServerMetadata, fields),
     GET("/v2/models/stats", ModelStatistics, fields),
     GET("/v2/models/{name}", ModelMetadata, fields),

@@ -104,10 +104,10 @@ static void set_buffered_bytes(RpcCall *call, size_t bytes)
 static void leave(RpcCall *call, StatusCode outcome, const char *message)
 {
     const RpcGate *gate = &call->exchange->options.gate;
-    if (gate->witness && !call->has_left && !(call->method && call->method->kind == RPC_PROBE))
+    if (!call->has_left && !(call->method && call->method->kind == RPC_PROBE))
         gate->witness(gate->context, call, outcome, message);
     if (call->identity && !call->has_left)
-        gate->leave(gate->context, call->identity, outcome, message);
+        gate->leave(gate->context, call->identity, outcome);
     call->has_left = true;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     /* The rest run on the loop. `enter` comes once, before the handler. If it succeeds, `leave` follows once:
      * when the client is answered, or has given up. */
     Status (*enter)(void *context, RpcCall *call, void **out_identity);
-    void (*leave)(void *context, void *identity, StatusCode outcome, const char *message);
+    void (*leave)(void *context, void *identity, StatusCode outcome);
 
     /* Whether a call that may wait can hold a message of `bytes`, while all calls hold `all_bytes`. */
     Status (*allow_message)(void *context, void *identity, int64_t bytes, int64_t all_bytes);

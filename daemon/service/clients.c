@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
 #include "daemon/daemon.h"
 #include "daemon/service/methods.h"
+#include "daemon/service/usage.h"
 #include "daemon/service/wire.h"
 #include "proto/compute.pb-c.h"
 
@@ -35,27 +35,6 @@ Status handle_get_caller(void *context, RpcCall *call, const RpcMessage *request
     return OK;
 }
 
-/* The scheduler charges for a run when it ends, which is too late for one who is watching. */
-static double seconds_used(const Fleet *fleet, const Share *share, int device)
-{
-    const DeviceQueue *queue = &fleet->scheduler.devices[device];
-    bool is_running = queue->running && queue->running->share == share;
-    return (double)(share->used[device] + (is_running ? clock_now() - queue->started_at : 0)) / SECOND;
-}
-
-static uint32_t count_calls(const Client *client, JobState state, DeviceSet devices)
-{
-    uint32_t count = 0;
-    const Caller *caller;
-    TAILQ_FOREACH(caller, &client->calls, client_link)
-    {
-        const Job *job = caller->run ? &caller->run->job : NULL;
-        if (job && job->state == state)
-            count += (devices & (state == JOB_QUEUED ? job->allowed : ONE_DEVICE(job->device))) != 0;
-    }
-    return count;
-}
-
 static void add_uses(Arena *arena, const Fleet *fleet, const DeviceView *view, const Client *client,
                      Compute__V1__Client *message)
 {
@@ -64,10 +43,10 @@ static void add_uses(Arena *arena, const Fleet *fleet, const DeviceView *view, c
         int device = view->items[i].device;
         Compute__V1__Client__Use *use = message->devices[i];
         use->name = wire_text(view->items[i].name);
-        use->device_seconds = seconds_used(fleet, &client->tenant.share, device);
+        use->device_seconds = usage_seconds(fleet, client, device);
         use->memory_used = (uint64_t)fleet_memory_of(fleet, &client->tenant, device);
         use->requests = client->requests_served[device];
-        use->queued = count_calls(client, JOB_QUEUED, ONE_DEVICE(device));
+        use->queued = usage_count_calls(client, JOB_QUEUED, ONE_DEVICE(device));
         message->device_seconds += use->device_seconds;
         message->memory_used += use->memory_used;
         message->requests += use->requests;
@@ -83,8 +62,8 @@ static void describe_client(const Fleet *fleet, const Caller *asker, const Clien
     message->priority = wire_text(priority_name(client->priority));
     message->weight = client->tenant.share.weight;
     message->memory_limit = (uint64_t)client->tenant.memory_limit;
-    message->queued = count_calls(client, JOB_QUEUED, asker->view.set);
-    message->running = count_calls(client, JOB_RUNNING, asker->view.set);
+    message->queued = usage_count_calls(client, JOB_QUEUED, asker->view.set);
+    message->running = usage_count_calls(client, JOB_RUNNING, asker->view.set);
     message->requests_failed = client->requests_failed;
     add_uses(arena, fleet, &asker->view, client, message);
 }

@@ -1,8 +1,8 @@
 #include "daemon/service/devices.h"
 
-#include "common/clock.h"
 #include "daemon/daemon.h"
 #include "daemon/service/methods.h"
+#include "daemon/service/usage.h"
 #include "daemon/service/wire.h"
 
 void devices_describe_library(Arena *arena, const char *name, const char *built_against, const char *loaded,
@@ -11,11 +11,6 @@ void devices_describe_library(Arena *arena, const char *name, const char *built_
     library->name = utf8_for_reply(arena, name);
     library->built_against = utf8_for_reply(arena, built_against);
     library->loaded = utf8_for_reply(arena, loaded);
-}
-
-static bool has_worker(const Station *station)
-{
-    return station->watch && station->state != STATION_ENDING;
 }
 
 static void describe_hardware(Arena *arena, const DeviceInfo *info, Compute__V1__Device *device)
@@ -34,11 +29,9 @@ static void describe_hardware(Arena *arena, const DeviceInfo *info, Compute__V1_
 
 static void describe_use(const Station *station, Compute__V1__Device *device)
 {
-    const DeviceQueue *queue = &station->fleet->scheduler.devices[station->index];
-    device->busy_seconds =
-        (double)(queue->busy_time + (queue->running ? clock_now() - queue->started_at : 0)) / SECOND;
+    device->busy_seconds = usage_busy_seconds(station);
     device->memory_used = (uint64_t)station->memory_used;
-    int64_t outside = has_worker(station) ? worker_memory_outside(&station->worker) : -1;
+    int64_t outside = usage_memory_outside(station);
     if (outside >= 0) {
         device->where_the_driver_tells_case = COMPUTE__V1__DEVICE__WHERE_THE_DRIVER_TELLS_MEMORY_OUTSIDE;
         device->memory_outside = (uint64_t)outside;
@@ -49,7 +42,7 @@ static void describe_use(const Station *station, Compute__V1__Device *device)
 static void describe_for_admin(Arena *arena, const Station *station, Compute__V1__Device *device)
 {
     device->for_admins_case = COMPUTE__V1__DEVICE__FOR_ADMINS_PID;
-    device->pid = has_worker(station) ? station->worker.process.pid : 0;
+    device->pid = usage_has_worker(station) ? station->worker.process.pid : 0;
     device->uuid = utf8_for_reply(arena, station->info.uuid);
 }
 

@@ -37,14 +37,15 @@ static void end(Execution *original, Status failure, const ProtobufCMessage *res
     reservation_end(&original->daemon->fleet, &original->reservation);
     Execution execution = *original;
     int64_t ended_at = clock_now() - execution.output_time;
-    bool succeeded = !failure;
-    if (succeeded && !execution.on_ended)
+    StatusCode code = status_code(failure);
+    Client *client = execution.is_counted ? caller_of(execution.call)->client : NULL;
+    if (!failure && !execution.on_ended)
         rpc_reply(execution.call, response);
     else if (!execution.on_ended)
         rpc_fail(execution.call, failure);
 
     if (execution.is_counted)
-        outcome_count(&execution, succeeded, ended_at);
+        outcome_count(&execution, client, code, ended_at);
     alarm_free(execution.timeout);
     cargo_release(&execution);
     carried_clear(&execution.carried);

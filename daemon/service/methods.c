@@ -7,7 +7,13 @@
 #include "proto/health.pb-c.h"
 #include "proto/reflection.pb-c.h"
 
-enum { WRAPPED_CALL_FIELD = 1, UPLOAD_DATA_FIELD = 2, PUT_DATA_FIELD = 3, TRAIN_CONTENTS_FIELD = 5 };
+enum {
+    WRAPPED_CALL_FIELD = 1,
+    UPLOAD_DATA_FIELD = 2,
+    PUT_DATA_FIELD = 3,
+    TRAIN_CONTENTS_FIELD = 5,
+    CACHE_DATA_FIELD = 1
+};
 
 #define INFERENCE(Method, name, kind, raw_field, access)                                          \
     {                                                                                             \
@@ -79,10 +85,13 @@ const RpcMethod service_methods[] = {
     COMPUTE(ListClients, list_clients, RPC_UNARY, 0, CLIENT),
     COMPUTE(ListQueue, list_queue, RPC_UNARY, 0, CLIENT),
     COMPUTE(Cancel, cancel, RPC_UNARY, 0, CLIENT),
+    COMPUTE(GetMetrics, get_metrics, RPC_UNARY, 0, CLIENT),
     COMPUTE(Drain, drain, RPC_UNARY, 0, ADMIN),
     COMPUTE(Resume, resume, RPC_UNARY, 0, ADMIN),
     COMPUTE(ListCache, list_cache, RPC_UNARY, 0, ADMIN),
     COMPUTE(ClearCache, clear_cache, RPC_UNARY, 0, ADMIN),
+    COMPUTE(ExportCache, export_cache, RPC_WORK, 0, ADMIN),
+    COMPUTE(ImportCache, import_cache, RPC_CLIENT_STREAM, CACHE_DATA_FIELD, ADMIN),
     COMPUTE(Reload, reload, RPC_UNARY, 0, ADMIN),
 
     HEALTH(Check, check),

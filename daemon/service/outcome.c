@@ -60,8 +60,18 @@ static void count_in_steps(const Execution *execution, const Function *function,
     }
 }
 
-void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
+static FailureReason classify(const Execution *execution, StatusCode code)
 {
+    if (code == STATUS_CANCELLED)
+        return FAILED_CANCELLED;
+    if (execution->run.sent_at)
+        return FAILED_BACKEND;
+    return code == STATUS_DEADLINE_EXCEEDED ? FAILED_REJECTED : FAILED_OTHER;
+}
+
+void outcome_count(const Execution *execution, Client *client, StatusCode code, int64_t ended_at)
+{
+    bool succeeded = code == STATUS_OK;
     Daemon *daemon = execution->daemon;
     ++*(succeeded ? &daemon->requests_succeeded : &daemon->requests_failed);
     if (!execution->invocation.function)
@@ -72,12 +82,19 @@ void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at)
     tally(succeeded ? &statistics->success : &statistics->fail, now - execution->arrived_at);
     if (succeeded) {
         statistics->rows += (uint64_t)execution->invocation.rows;
-        tally(&statistics->queue, execution->run.sent_at - execution->arrived_at - execution->input_time -
-                                      execution->run.earlier_time);
+        int64_t wait = execution->run.sent_at - execution->arrived_at - execution->input_time -
+                       execution->run.earlier_time;
+        tally(&statistics->queue, wait);
+        histogram_add(&statistics->waits, wait);
+        histogram_add(&statistics->durations, now - execution->arrived_at);
+        histogram_add(&client->durations, now - execution->arrived_at);
+        histogram_add(&daemon->run_durations[execution->run.job.device], execution->held_time);
         tally(&statistics->input, execution->input_time);
         tally(&statistics->infer, execution->held_time);
         tally(&statistics->output, now - ended_at);
         count_in_steps(execution, execution->invocation.function, &(int){MOST_STEPS_COUNTED});
+    } else {
+        statistics->failures[classify(execution, code)]++;
     }
     if (succeeded && !execution->batching.was_batched)
         count_lone_run(execution, now - ended_at);

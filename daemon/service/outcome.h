@@ -4,7 +4,7 @@
 #include "daemon/service/execution.h"
 
 /* `ended_at` is when its reply was begun. */
-void outcome_count(const Execution *execution, bool succeeded, int64_t ended_at);
+void outcome_count(const Execution *execution, Client *client, StatusCode code, int64_t ended_at);
 
 /* Counts one run on a device, which answered that many requests. */
 void outcome_count_execution(FunctionStatistics *statistics, int requests, int64_t input_time,

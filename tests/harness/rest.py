@@ -14,7 +14,7 @@ ANY_PORT = "127.0.0.1:0"
 
 def http_address(daemon: Daemon) -> str:
     """HOST:PORT, as the log gives it."""
-    return str(re.findall(r"listening on https?://(\S+)", daemon.log)[-1])
+    return str(re.findall(r'listening on https?://([^\s"]+)', daemon.log)[-1])
 
 
 def strict_json(text: bytes) -> Any:
@@ -38,6 +38,19 @@ def fetch(
         return response.status, strict_json(response.read())
     finally:
         connection.close()
+
+
+def scrape(daemon: Daemon, token: str = "") -> str:
+    connection = http.client.HTTPConnection(http_address(daemon), timeout=60)
+    try:
+        connection.request("GET", "/metrics", headers={"Authorization": f"Bearer {token}"} if token else {})
+        response = connection.getresponse()
+        text = response.read().decode()
+    finally:
+        connection.close()
+    if response.status != 200 or "version=0.0.4" not in response.getheader("Content-Type", ""):
+        raise AssertionError(f"/metrics answered {response.status}: {text}")
+    return text
 
 
 def dial(daemon: Daemon) -> socket.socket:

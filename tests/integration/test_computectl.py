@@ -236,7 +236,7 @@ def test_failures_exit_1_and_print_nothing_else(daemon, arguments, phrase):
         ("bench f -n 0", "count"),
         ("explain f --stage assembly", "loops or source"),
         ("load name", "FILE.onnx"),
-        ("cache prune", "list or clear"),
+        ("cache prune", "list, clear, export FILE"),
         ("run f --priority urgent", "high, normal or low"),
         ("run f --timeout soon", "500ms"),
         ("cancel", "either an ID or --client"),
