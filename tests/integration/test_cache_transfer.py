@@ -96,4 +96,6 @@ def test_it_is_for_admins_and_a_failure_leaves_the_old_file(serve):
     assert "admin: true" in alice.refusal("cache", "export", old)
     assert old.read_text() == "old" and list(old.parent.iterdir()) == [old]
     with rejected("PERMISSION_DENIED"):
-        alice.daemon.channel.stream_unary("/compute.v1.Compute/ImportCache")(iter([b""]), metadata=alice.metadata)
+        alice.daemon.channel.stream_unary("/compute.v1.Compute/ImportCache")(
+            iter([b""]), metadata=alice.metadata
+        )

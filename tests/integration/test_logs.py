@@ -127,7 +127,7 @@ def test_priorities_are_only_for_the_journal(offset, start):
     pipe = os.fstat(writer)
     environment = os.environ | {"JOURNAL_STREAM": f"{pipe.st_dev}:{pipe.st_ino + offset}"}
     command = [BUILD / "bin/computed", "--config", daemon.config_path]
-    with subprocess.Popen(command, stderr=writer, env=environment) as process, open(reader) as log:
+    with subprocess.Popen(command, stderr=writer, env=environment) as process, os.fdopen(reader) as log:
         os.close(writer)
         first = log.readline()
         process.terminate()

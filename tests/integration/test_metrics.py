@@ -35,7 +35,9 @@ def daemon():
         prometheus={"all_metrics": True, "devices": [], "models": [], "upload": False},
     )
     models = {"relu.onnx": RELU, "secret.onnx": RELU, f"{ODD_NAME}.onnx": RELU, "broken.onnx": b"\xff"}
-    with Daemon(models, http=ANY_PORT, clients=clients, devices=[{"backend": "cpu", "cores": [0]}] * 2) as daemon:
+    with Daemon(
+        models, http=ANY_PORT, clients=clients, devices=[{"backend": "cpu", "cores": [0]}] * 2
+    ) as daemon:
         alice, bob = Member(daemon, "alice"), Member(daemon, "bob")
         for _ in range(3):
             alice.infer("relu", X)
@@ -65,7 +67,9 @@ def test_requests_are_counted_by_function_client_and_device(daemon):
         "computed_ready": 1,
     }
     assert {series: seen.get(series) for series in expected} == expected
-    assert seen["computed_kernels_compiled_total"] == Member(daemon, "ops").query("status")["kernels_compiled"]
+    assert (
+        seen["computed_kernels_compiled_total"] == Member(daemon, "ops").query("status")["kernels_compiled"]
+    )
     _, report = fetch(daemon, "/v2/models/relu/stats", headers={"Authorization": "Bearer ops"})
     nanoseconds = report["model_stats"][0]["inference_stats"]["success"]["ns"]
     assert seen[f"computed_request_duration_seconds_sum{{{relu}}}"] == pytest.approx(nanoseconds / 1e9)
@@ -124,7 +128,9 @@ def dashboard_queries():
 def test_every_metric_that_is_named_exists_and_is_documented(daemon):
     families = dict(re.findall(r"^# TYPE (\S+) (\S+)", scrape(daemon, "prometheus"), re.MULTILINE))
     served = {series.partition("{")[0] for series in samples(daemon, "prometheus")}
-    groups = [group for file in MONITORING.glob("*.yaml") for group in yaml.safe_load(file.read_text())["groups"]]
+    groups = [
+        group for file in MONITORING.glob("*.yaml") for group in yaml.safe_load(file.read_text())["groups"]
+    ]
     queries = [rule["expr"] for group in groups for rule in group["rules"]] + dashboard_queries()
     pattern = r"\b(?:computed|nv|process)_\w+"
     assert len(queries) > 30 and set(re.findall(pattern, " ".join(queries))) - served == set()
@@ -148,7 +154,7 @@ def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard(daemon, tmp_pa
 
 RELU_JOB = 'job="computed",model="relu"'
 
-# For each alert: the labels that it fires with, and for each series, values that fire it and values that do not.
+# The labels that each alert fires with, and for each series, values that fire it and values that do not.
 ALERTS = {
     "Unreachable": ({"job": "computed"}, {'up{job="computed"}': ("0x30", "1x30")}),
     "NotReady": ({}, {"computed_ready": ("0x30", "0x10 1x20")}),
@@ -171,8 +177,14 @@ ALERTS = {
             'computed_queue_duration_seconds_bucket{le="+Inf"}': ("0+100x30", "0+100x30"),
         },
     ),
-    "ClientOverloaded": ({"outcome": "refused"}, {'computed_client_requests_total{outcome="refused"}': ("0+60x30", "0+1x30")}),
-    "CallersRefused": ({"code": "UNAUTHENTICATED"}, {'computed_calls_failed_total{code="UNAUTHENTICATED"}': ("0+100x30", "0+1x30")}),
+    "ClientOverloaded": (
+        {"outcome": "refused"},
+        {'computed_client_requests_total{outcome="refused"}': ("0+60x30", "0+1x30")},
+    ),
+    "CallersRefused": (
+        {"code": "UNAUTHENTICATED"},
+        {'computed_calls_failed_total{code="UNAUTHENTICATED"}': ("0+100x30", "0+1x30")},
+    ),
     "LogLinesDropped": ({}, {"computed_log_lines_dropped_total": ("0+1x30", "7x30")}),
 }
 
@@ -189,7 +201,11 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
             cases.append({"input_series": inputs, "alert_rule_test": [check]})
     name = "nv_inference_compute_infer_duration_us"
     inputs = [{"series": 'computed_compute_seconds_total{model="m",phase="infer"}', "values": "2x2"}]
-    check = {"expr": name, "eval_time": "1m", "exp_samples": [{"labels": f'{name}{{model="m"}}', "value": 2e6}]}
+    check = {
+        "expr": name,
+        "eval_time": "1m",
+        "exp_samples": [{"labels": f'{name}{{model="m"}}', "value": 2e6}],
+    }
     cases.append({"input_series": inputs, "promql_expr_test": [check]})
     files = [str(file) for file in MONITORING.glob("*.yaml")]
     tests = [{"interval": "1m", **case} for case in cases]
