@@ -143,21 +143,6 @@ static bool is_utf16(Bytes text)
     return memchr(text.data, 0, text.size) != NULL;
 }
 
-/* A web page gives no-break spaces for indentation, and between words. */
-static Bytes with_plain_spaces(Arena *arena, Bytes text)
-{
-    if (is_utf16(text))
-        return text;
-    char *plain = arena_alloc(arena, text.size + 1);
-    size_t size = 0;
-    for (const char *at = text.data; *at; size++) {
-        bool is_space = strncmp(at, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
-        plain[size] = (char)(is_space ? ' ' : *at);
-        at += is_space ? strlen(NO_BREAK_SPACE) : 1;
-    }
-    return (Bytes){plain, size};
-}
-
 /* A line ends with LF, CRLF or CR. */
 static const char *next_line(const char *line)
 {
@@ -206,7 +191,10 @@ Status document_read(Arena *arena, const char *path, Node *out_root)
 {
     Bytes text;
     TRY(file_read(arena, path, MAX_FILE_BYTES, &text));
-    text = with_plain_spaces(arena, text);
+    if (!is_utf16(text)) {
+        text.data = pasted_with_plain_spaces(arena, text.data);
+        text.size = strlen(text.data);
+    }
     Reader reader = {.arena = arena, .path = path};
     *out_root = node_at(&reader, (yaml_mark_t){0});
 

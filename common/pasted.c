@@ -1,8 +1,7 @@
 #include "common/pasted.h"
 
+#include <stdbool.h>
 #include <string.h>
-
-#include "common/arena.h"
 
 static const struct {
     const char *spellings[5], *advice;
@@ -24,4 +23,15 @@ const char *pasted_advice(const char *text, size_t size)
                 return pasted[row].advice;
     }
     return NULL;
+}
+
+char *pasted_with_plain_spaces(Arena *arena, const char *text)
+{
+    char *plain = arena_alloc(arena, strlen(text) + 1);
+    for (char *end = plain; *text; end++) {
+        bool is_space = strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        *end = (char)(is_space ? ' ' : *text);
+        text += is_space ? strlen(NO_BREAK_SPACE) : 1;
+    }
+    return plain;
 }

@@ -8,6 +8,7 @@
 
 #include "common/arena.h"
 #include "common/clock.h"
+#include "common/pasted.h"
 
 typedef struct {
     QuantityKind kind;
@@ -39,12 +40,11 @@ static const Unit units[] = {
 
 static const char *skip_blanks(const char *text)
 {
-    static const char no_break_space[] = "\u00a0";
     for (;;) {
         if (isblank((unsigned char)*text))
             text++;
-        else if (strncmp(text, no_break_space, strlen(no_break_space)) == 0)
-            text += strlen(no_break_space);
+        else if (strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+            text += strlen(NO_BREAK_SPACE);
         else
             return text;
     }

@@ -137,7 +137,8 @@ static Status lex_text(Lexer *lexer, Token *token)
     if (zero)
         return source_error(place_at(lexer, (size_t)(zero - lexer->file->bytes)), "unexpected byte 0x00");
     token->kind = TOKEN_TEXT;
-    token->text = arena_string(lexer->arena, start, (size_t)(end - start));
+    token->text =
+        pasted_with_plain_spaces(lexer->arena, arena_string(lexer->arena, start, (size_t)(end - start)));
     lexer->at += (size_t)(end - start) + strlen(TRIPLE_QUOTE);
     return OK;
 }

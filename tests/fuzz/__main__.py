@@ -39,7 +39,7 @@ def search(build: Path, target: str, seconds: int) -> bool:
         "dict": folder / "dictionary",
         "artifact_prefix": f"{folder}/findings/",
     }
-    command = [build / "fuzzer" / target, *(f"-{name}={value}" for name, value in options.items())]
+    command = [str(build / "fuzzer" / target), *(f"-{name}={value}" for name, value in options.items())]
     started = time.monotonic()
     with (folder / "log").open("w") as log:
         fuzzer = subprocess.Popen([*command, folder / "corpus"], stderr=log, cwd=ROOT, env=ENVIRONMENT)

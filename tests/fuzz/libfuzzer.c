@@ -2,6 +2,7 @@
  * mutations of a message change one field at some depth, and write those lengths again. */
 #include <string.h>
 
+#include "proto/onnx.pb-c.h"
 #include "tests/fuzz/fuzz.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
@@ -106,6 +107,12 @@ static Bytes mutate_element(Mutator *mutator, Bytes data)
     return (Bytes){elements, data.size};
 }
 
+/* A Span stands for bytes that stay in the file. */
+static bool holds_message(const ProtobufCFieldDescriptor *field)
+{
+    return field->type == PROTOBUF_C_TYPE_MESSAGE && field->descriptor != &onnx__span__descriptor;
+}
+
 static int wire_type_of(const ProtobufCFieldDescriptor *field)
 {
     switch (field->type) {
@@ -130,9 +137,9 @@ static void mutate_field(Mutator *mutator, const ProtobufCFieldDescriptor *decla
         Text number = {.arena = &mutator->arena};
         put_varint(&number, pick_integer(&mutator->dice));
         field->payload = bytes_of_text(&number);
-    } else if (wire_type == WIRE_SIZED && declared->type == PROTOBUF_C_TYPE_MESSAGE && depth < MAX_DEPTH) {
+    } else if (wire_type == WIRE_SIZED && holds_message(declared) && depth < MAX_DEPTH) {
         field->payload = mutate_message(mutator, declared->descriptor, field->payload, depth + 1);
-    } else if (declared->type == PROTOBUF_C_TYPE_BYTES && field->payload.size >= sizeof(uint64_t) &&
+    } else if (declared->type != PROTOBUF_C_TYPE_STRING && field->payload.size >= sizeof(uint64_t) &&
                dice_roll(&mutator->dice, 4)) {
         field->payload = mutate_element(mutator, field->payload);
     } else {

@@ -25,7 +25,7 @@ kernel moments on cpu """
 op borrowed(buffers: f32[sizes], y0: f32[NAN]; linux = 2, kernel = 3) -> (first: f32[sizes])
 kernel borrowed on cpu """
   for (i64 i = 0; i < sizes; i++) first[i] = buffers[i] * linux + y0[NAN - 1] * kernel;
-  if (sizes) return;
+\N{NO-BREAK SPACE} if (sizes) return;
   abort();
 """
 
