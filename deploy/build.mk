@@ -1,5 +1,5 @@
 # Installing and packaging. docs/install.md describes the results.
-.PHONY: install uninstall packageable deb dist stage-deb stage-dist
+.PHONY: install uninstall packageable deb dist stage-deb stage-dist test-manifests
 
 VERSION := $(shell sed -n 's/.*COMPUTED_VERSION "\(.*\)"/\1/p' common/version.h)
 DEB_VERSION ?= $(VERSION)
@@ -115,3 +115,16 @@ stage-dist: all
 	deploy/copy-licences $(DIST_ROOT)/share/doc/computed/licences $(DIST_LIBRARIES)
 	tar -C $(BUILD)/dist --owner=0 --group=0 --mode=go+rX,go-w --sort=name -czf $(DIST_FILE) $(DIST_NAME)
 	@echo "Made $(DIST_FILE)"
+
+# ---- Checking the manifests ----
+
+# KServe's SDK has its own needs, so it gets its own environment.
+MANIFEST_TOOLS ?= $(BUILD)/manifest-tools
+
+$(MANIFEST_TOOLS)/requirements-manifests.txt: requirements-manifests.txt | setup
+	python3 -m venv $(MANIFEST_TOOLS)
+	$(MANIFEST_TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	cp $< $@
+
+test-manifests: $(MANIFEST_TOOLS)/requirements-manifests.txt
+	$(MANIFEST_TOOLS)/bin/python -m pytest tests/deploy

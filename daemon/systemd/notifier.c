@@ -38,7 +38,8 @@ static void announce_stop(Notifier *notifier)
         return;
     const Limits *limits = &notifier->daemon->config.limits;
     sd_notifyf(false, "STOPPING=1\nSTATUS=Finishing the accepted calls\nEXTEND_TIMEOUT_USEC=%" PRId64,
-               limits->shutdown_grace / MICROSECOND + TIME_TO_CLOSE / MICROSECOND);
+               limits->shutdown_delay / MICROSECOND + limits->shutdown_grace / MICROSECOND +
+                   TIME_TO_CLOSE / MICROSECOND);
     notifier->phase = STOPPING;
 }
 
@@ -57,7 +58,7 @@ static void look(uv_check_t *handle)
     Notifier *notifier = handle->data;
     const Daemon *daemon = notifier->daemon;
     const Reloader *reloader = &daemon->reloader;
-    if (daemon->stopping) {
+    if (daemon->is_leaving) {
         announce_stop(notifier);
         return;
     }

@@ -13,6 +13,7 @@ data:
     model_dir: /mnt/models
     limits:
       max_compile_memory: 4GiB
+      shutdown_delay: 5s # for the Service to stop sending calls here
       shutdown_grace: 30s
     clients:
       admin: {users: [10001], admin: true}
