@@ -20,6 +20,7 @@ from harness.daemon import BUILD, ROOT
 PLACES = {
     "": "{?}",
     "cache.": "cache: {?}",
+    "log.": "log: {?}",
     "limits.": "limits: {?}",
     "listen.": "listen: [{?}]",
     "listen.tls.": "listen: [{tls: {?}}]",

@@ -3,16 +3,16 @@
 import hashlib
 import random
 import struct
-from pathlib import Path
 
 import numpy as np
 
+from contracts import STORED
 from harness import parse_model, rejected
 from harness.team import Member, entries
 
 MODELS = {"m.onnx": parse_model("(float[n,8] x) => (float[n,8] y) { s = Softmax(x)\n y = Relu(s) }")}
 X = {"x": np.ones((3, 8), np.float32)}
-SAMPLE = Path(__file__).parent / "cache_version_1.bin"
+SAMPLE = STORED / "cache_version_1.bin"
 
 
 def archive(binaries, version=1):

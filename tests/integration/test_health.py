@@ -20,7 +20,7 @@ def field(number, text):
 
 @pytest.fixture
 def daemon(serve):
-    return serve(clients=entries(alice={}))
+    return serve(clients=entries(alice={"admin": True}))
 
 
 def test_anyone_may_check_each_service(daemon):
@@ -33,6 +33,14 @@ def test_anyone_may_check_each_service(daemon):
         check(b"\xff")
     with rejected("RESOURCE_EXHAUSTED", "1024 bytes"):
         check(field(1, "x") * 1000)
+
+
+def test_a_watch_follows_the_devices(daemon):
+    watch = daemon.channel.unary_stream(WATCH)(field(1, "compute.v1.Compute"))
+    assert next(watch) == SERVING
+    for command, state in ("drain", NOT_SERVING), ("resume", SERVING):
+        Member(daemon, "alice").computectl(command, "cpu:0")
+        assert next(watch) == daemon.channel.unary_unary(CHECK)(b"") == state
 
 
 def test_a_watch_hears_of_a_stop_and_does_not_delay_it(daemon):

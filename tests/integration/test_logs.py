@@ -10,6 +10,7 @@ import grpc
 import numpy as np
 import pytest
 
+from compute_client import NotFoundError, connect
 from harness import BUILD, eventually, parse_model, rejected
 from harness.daemon import Daemon, infer_request
 from harness.rest import ANY_PORT, http_address, scrape
@@ -110,6 +111,13 @@ def test_children_write_in_the_same_format(serve):
         entry.write_bytes(b"")
     daemon.restart().infer("relu", X)
     assert any("building it again" in line["msg"] for line in lines(daemon))
+
+
+def test_a_python_error_names_its_line(serve, no_client_settings):
+    daemon = serve(log={"format": "json"})
+    with connect(daemon.address) as client, pytest.raises(NotFoundError) as caught:
+        client.unload("absent")
+    assert events(daemon, "request_id", "subject") == [(caught.value.request_id, "absent")]
 
 
 def test_plain_text_has_no_forged_line(serve):

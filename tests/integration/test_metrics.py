@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from harness import ROOT, Daemon, eventually, parse_model, rejected
+from harness.mock_cuda import MockCuda
 from harness.rest import ANY_PORT, fetch, scrape
 from harness.team import Member, devices_held, entries
 
@@ -108,6 +109,16 @@ def test_pending_requests_show_only_to_their_overseers(daemon):
     for call in calls:
         call.result()
     assert samples(daemon, "prometheus")[pending] == 0
+
+
+def test_only_an_overseer_learns_which_card_it_is(serve, tmp_path):
+    clients, environment = entries(ops={"admin": True}, alice={}), MockCuda(tmp_path).environment
+    daemon = serve(http=ANY_PORT, clients=clients, devices=[{"backend": "cuda"}], environment=environment)
+    (card,) = Member(daemon, "ops").query("devices")
+    labels, seen = f'{{device="cuda:0",gpu_uuid="{card["uuid"]}"}}', samples(daemon, "ops")
+    assert seen[f"nv_gpu_memory_total_bytes{labels}"] == card["memory_total"]
+    assert seen[f"nv_gpu_memory_used_bytes{labels}"] == card["memory_used"] + card["memory_outside"]
+    assert card["uuid"] not in scrape(daemon, "alice")
 
 
 def test_names_stay_text(daemon):

@@ -57,6 +57,13 @@ def tuning_records(daemon, sample):
         assert exported["records"] == json.loads(sample.read_text())["records"]
 
 
+@opens("cache_version_1.bin")
+def exported_cache(daemon, sample):
+    admin = Member(daemon, "admin")
+    assert admin.query("cache", "import", sample)["kernels_added"] == 2
+    assert [kernel["label"] for kernel in admin.query("cache", "list")["kernels"]][-2:] == ["foreign"] * 2
+
+
 def weights(path):
     return numpy_helper.to_array(onnx.load(path).graph.initializer[0])
 

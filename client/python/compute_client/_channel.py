@@ -81,7 +81,7 @@ class Channel:
                 else "; start computed, or give another address"
             )
             message = f"no daemon answers at {self.address}{advice}: {message}"
-        return error_for(code, message)
+        return error_for(code, message, dict(error.trailing_metadata() or ()).get("x-request-id"))
 
     def _stub(self, kind: str, name: str) -> Any:
         if self._is_closed:

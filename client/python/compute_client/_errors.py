@@ -7,6 +7,9 @@ class ComputeError(Exception):
     code = "UNKNOWN"
     """The name of the gRPC status."""
 
+    request_id: str | None = None
+    """What the daemon's log knows the call by, if the daemon answered."""
+
     @property
     def message(self) -> str:
         return str(self)
@@ -59,7 +62,8 @@ class UnavailableError(ComputeError):
 _BY_CODE = {kind.code: kind for kind in ComputeError.__subclasses__()}
 
 
-def error_for(code: str, message: str) -> ComputeError:
+def error_for(code: str, message: str, request_id: str | None = None) -> ComputeError:
     error = _BY_CODE.get(code, ComputeError)(message)
     error.code = code
+    error.request_id = request_id
     return error
