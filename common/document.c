@@ -5,11 +5,12 @@
 #include <yaml.h>
 
 #include "common/file.h"
+#include "common/name_index.h"
 #include "common/pasted.h"
 #include "common/utf8.h"
 
 /* Aliases can describe an endless or enormous tree in a few lines. */
-enum { MAX_FILE_BYTES = 1 << 20, MAX_DEPTH = 32, MAX_NODES = 100000 };
+enum { MAX_FILE_BYTES = 1 << 20, MAX_DEPTH = 32, MAX_NODES = 100000, MAX_ANCHORS = 4096 };
 
 typedef struct {
     Arena *arena;
@@ -70,24 +71,22 @@ static Status convert_list(Reader *reader, const yaml_node_t *yaml, int depth, N
     return OK;
 }
 
-static const Node *find_child(const Node *map, const char *key)
+static void add_child(Reader *reader, Node *map, NameIndex *keys, Node child)
 {
-    FOR_EACH (child, map->children)
-        if (strcmp(child->key, key) == 0)
-            return child;
-    return NULL;
+    name_index_add(reader->arena, keys, child.key, map->children.count);
+    LIST_PUSH(reader->arena, map->children, child);
 }
 
 /* Keys that the map has already win. */
-static Status merge_into(Reader *reader, Node *map, const Node *merged)
+static Status merge_into(Reader *reader, Node *map, NameIndex *keys, const Node *merged)
 {
     if (merged->kind != NODE_MAP && merged->kind != NODE_LIST)
         return node_error(merged, "<< takes a mapping, or a list of them, as in `<<: *name`");
     FOR_EACH (child, merged->children) {
         if (merged->kind == NODE_LIST)
-            TRY(merge_into(reader, map, child));
-        else if (!find_child(map, child->key))
-            LIST_PUSH(reader->arena, map->children, *child);
+            TRY(merge_into(reader, map, keys, child));
+        else if (name_index_find(keys, child->key) < 0)
+            add_child(reader, map, keys, *child);
     }
     return OK;
 }
@@ -107,27 +106,31 @@ static Status convert_pair(Reader *reader, const yaml_node_pair_t *pair, int dep
 static Status convert_map(Reader *reader, const yaml_node_t *yaml, int depth, Node *map)
 {
     Node merged = {.kind = NODE_LIST};
+    NameIndex keys = {0};
     map->kind = NODE_MAP;
     for (yaml_node_pair_t *pair = yaml->data.mapping.pairs.start; pair < yaml->data.mapping.pairs.top;
          pair++) {
         Node value;
         TRY(convert_pair(reader, pair, depth + 1, &value));
-        const Node *earlier = find_child(map, value.key);
-        if (earlier)
+        int earlier = name_index_find(&keys, value.key);
+        if (earlier >= 0)
             return node_error(&value, "\"%s\" is set already, on line %d; keep one of the two", value.key,
-                              earlier->line);
+                              map->children.items[earlier].line);
         if (strcmp(value.key, "<<") == 0)
             LIST_PUSH(reader->arena, merged.children, value);
         else
-            LIST_PUSH(reader->arena, map->children, value);
+            add_child(reader, map, &keys, value);
     }
-    return merge_into(reader, map, &merged);
+    return merge_into(reader, map, &keys, &merged);
 }
 
 /* `node` comes with its place and its key. */
 static Status convert(Reader *reader, int index, int depth, Node *node)
 {
-    if (depth > MAX_DEPTH || ++reader->node_count > MAX_NODES)
+    if (++reader->node_count > MAX_NODES)
+        return node_error(node, "a file may have at most %d keys and values, with its aliases written out",
+                          MAX_NODES);
+    if (depth > MAX_DEPTH)
         return node_error(node, "this is nested too deeply, or an alias contains itself");
     const yaml_node_t *yaml = yaml_document_get_node(&reader->yaml, index);
     if (yaml->type == YAML_SEQUENCE_NODE)
@@ -175,6 +178,38 @@ static Status syntax_error(const Reader *reader, const yaml_parser_t *parser, By
                       (int)parser->context_mark.line + 1);
 }
 
+static Status check_tokens(const Reader *reader, yaml_parser_t *parser)
+{
+    int depth = 0, anchors = 0;
+    yaml_token_t token;
+    while (yaml_parser_scan(parser, &token) && token.type != YAML_NO_TOKEN) {
+        Node place = node_at(reader, token.start_mark);
+        depth += token.type == YAML_FLOW_SEQUENCE_START_TOKEN || token.type == YAML_FLOW_MAPPING_START_TOKEN;
+        depth -= depth &&
+                 (token.type == YAML_FLOW_SEQUENCE_END_TOKEN || token.type == YAML_FLOW_MAPPING_END_TOKEN);
+        anchors += token.type == YAML_ANCHOR_TOKEN;
+        yaml_token_delete(&token);
+        if (depth > MAX_DEPTH)
+            return node_error(&place, "this is nested too deeply; brackets may nest at most %d deep",
+                              MAX_DEPTH);
+        if (anchors > MAX_ANCHORS)
+            return node_error(&place, "a file may have at most %d anchors", MAX_ANCHORS);
+    }
+    return OK;
+}
+
+/* libyaml's time grows with the square of both counts, so they are taken before it loads anything. */
+static Status check_nesting_and_anchors(const Reader *reader, Bytes text)
+{
+    yaml_parser_t parser;
+    if (!yaml_parser_initialize(&parser))
+        return status_error(STATUS_RESOURCE_EXHAUSTED, "out of memory");
+    yaml_parser_set_input_string(&parser, text.data, text.size);
+    Status status = check_tokens(reader, &parser);
+    yaml_parser_delete(&parser);
+    return status;
+}
+
 /* A stray `---` makes an empty document, which is harmless. */
 static Status convert_document(Reader *reader, Node *root)
 {
@@ -197,6 +232,7 @@ Status document_read(Arena *arena, const char *path, Node *out_root)
     }
     Reader reader = {.arena = arena, .path = path};
     *out_root = node_at(&reader, (yaml_mark_t){0});
+    TRY(check_nesting_and_anchors(&reader, text));
 
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))

@@ -3,7 +3,7 @@
 .PHONY: setup setup-test setup-lint setup-bench programs demo test test-long test-gpu test-models test-perf-analyzer sanitize fuzz lint tidy format
 .PHONY: contracts fuzz-parsers
 .PHONY: test-onnx exports test-exports soak soak-sanitize
-.PHONY: gpu-check bench bench-ops bench-overload bench-scaling bench-serving bench-sharing bench-training bench-tutorial
+.PHONY: gpu-check bench bench-ops bench-overload bench-scaling bench-serving bench-sharing bench-sizes bench-training bench-tutorial
 
 PYTHON := GRPC_VERBOSITY=ERROR COMPUTED_BUILD=$(BUILD) PYTHONPATH=tests .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -37,6 +37,7 @@ test: setup-test programs
 	$(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 test-long: setup-test programs
+	@scripts/setup long
 	+@$(SUBMAKE) bench-programs mock-cuda
 	$(PYTHON) -m pytest -m long $(ARGS)
 
@@ -93,6 +94,9 @@ bench-overload: programs
 
 bench-scaling: programs
 	@$(PYTHON) -m bench.scaling $(ARGS)
+
+bench-sizes: programs
+	@$(PYTHON) -m bench.sizes $(ARGS)
 
 bench-serving: programs
 	+@$(SUBMAKE) bench-programs

@@ -38,10 +38,8 @@ static void configure(const ClientTable *table, Client *client, const ClientSpec
 
 Client *client_table_find(const ClientTable *table, const char *name)
 {
-    FOR_EACH (client, table->clients)
-        if (strcmp((*client)->name, name) == 0)
-            return *client;
-    return NULL;
+    int place = name_index_find(&table->names, name);
+    return place < 0 ? NULL : table->clients.items[place];
 }
 
 static Client *add(ClientTable *table, const char *name)
@@ -49,6 +47,7 @@ static Client *add(ClientTable *table, const char *name)
     Client *client = NEW(&table->arena, Client);
     client->name = arena_string(&table->arena, name, strlen(name));
     TAILQ_INIT(&client->calls);
+    name_index_add(&table->arena, &table->names, client->name, table->clients.count);
     LIST_PUSH(&table->arena, table->clients, client);
     return client;
 }
@@ -88,11 +87,15 @@ Client *client_table_reserve(ClientTable *table, const char *name)
 
 void client_table_update(ClientTable *table)
 {
-    FOR_EACH (spec, table->config->clients)
-        if (!has_only_members(spec) && !client_table_find(table, spec->name))
-            add(table, spec->name);
     FOR_EACH (client, table->clients)
-        configure(table, *client, find_spec(table->config, (*client)->name));
+        configure(table, *client,
+                  strchr((*client)->name, '/') ? find_spec(table->config, (*client)->name) : NULL);
+    FOR_EACH (spec, table->config->clients) {
+        if (has_only_members(spec))
+            continue;
+        Client *client = client_table_find(table, spec->name);
+        configure(table, client ? client : add(table, spec->name), spec);
+    }
 }
 
 void client_table_open(ClientTable *table, const Config *config, Fleet *fleet)

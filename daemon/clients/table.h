@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "common/name_index.h"
 #include "daemon/clients/audit.h"
 #include "daemon/clients/caller.h"
 #include "daemon/fleet/fleet.h"
@@ -19,6 +20,7 @@ typedef struct ClientTable {
 
     /* A group's member joins with its first call. Those that were removed stay, with no `spec`. */
     LIST(Client *) clients;
+    NameIndex names;            /* of those */
     TAILQ_HEAD(, Caller) calls; /* the oldest first, through `link` */
     Caller *cursor;             /* for a walk during which any call may end: it moves on from one that does */
     uint64_t last_call_id;

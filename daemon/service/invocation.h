@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "common/name_index.h"
 #include "daemon/clients/caller.h"
 #include "daemon/daemon.h"
 #include "daemon/fleet/placement.h"
@@ -47,6 +48,8 @@ typedef struct {
 
     LIST(InputHandle) handles; /* the inputs that are kept tensors */
     LIST(KeepChoice) keeps;
+    bool *is_kept; /* for each output, as those choices have it */
+    NameIndex input_names;
     Station *home; /* the device that holds or will hold its kept tensors; NULL if it has none */
 
     Placement placement;

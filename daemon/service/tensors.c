@@ -2,18 +2,19 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/name_index.h"
 #include "daemon/service/contents.h"
 #include "daemon/service/invocation.h"
 
 typedef Inference__ModelInferRequest__InferInputTensor WireInput;
 typedef Inference__ModelInferRequest__InferRequestedOutputTensor WantedOutput;
 
-static int find_parameter(const Parameter *parameters, int count, const char *name)
+static NameIndex index_parameters(Arena *arena, const Parameter *parameters, int count)
 {
+    NameIndex names = {0};
     for (int i = 0; i < count; i++)
-        if (strcmp(parameters[i].name, name) == 0)
-            return i;
-    return -1;
+        name_index_add(arena, &names, parameters[i].name, i);
+    return names;
 }
 
 static Status no_such_tensor(Arena *arena, const Parameter *parameters, int count)
@@ -139,7 +140,7 @@ static Status read_shared_data(Arena *arena, const WireInput *input, Route route
 static Status claim_input(Arena *arena, const char *name, Invocation *invocation, int *out_place)
 {
     const Signature *signature = &invocation->signature;
-    int place = find_parameter(signature->inputs.items, signature->inputs.count, name);
+    int place = name_index_find(&invocation->input_names, name);
     if (place < 0)
         return no_such_tensor(arena, signature->inputs.items, signature->inputs.count);
     if (invocation->inputs[place].name)
@@ -195,6 +196,7 @@ Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, 
                             raw->count);
 
     invocation->inputs = NEW_ARRAY(arena, Tensor, signature->inputs.count + signature->attributes.count);
+    invocation->input_names = index_parameters(arena, signature->inputs.items, signature->inputs.count);
     invocation->raw = NEW_ARRAY(arena, RpcSpan, signature->inputs.count);
     for (size_t i = 0; i < message->n_inputs; i++) {
         const WireInput *input = message->inputs[i];
@@ -214,47 +216,52 @@ Status invocation_read_inputs(Arena *arena, const RpcSpans *raw, DataNeed need, 
     return OK;
 }
 
-static bool is_wanted(const Invocation *invocation, int place)
-{
-    FOR_EACH (wanted, invocation->outputs)
-        if (*wanted == place)
-            return true;
-    return false;
-}
-
 bool invocation_keeps(const Invocation *invocation, int place)
 {
-    const char *name = invocation->signature.outputs.items[place].name;
-    bool keep = false;
-    FOR_EACH (choice, invocation->keeps) {
-        if (choice->output && strcmp(choice->output, name) != 0)
-            continue;
-        keep = choice->keep;
-        if (choice->output)
-            break;
-    }
-    return keep && is_wanted(invocation, place);
+    return invocation->keeps.count > 0 && invocation->is_kept[place];
 }
 
-static Status check_keep(Arena *arena, const KeepChoice *choice, const Invocation *invocation)
+typedef struct {
+    NameIndex names;
+    bool *is_wanted; /* by place */
+} Outputs;
+
+/* The last choice for all holds, but for an output that has one of its own. */
+static void choose_kept(const Outputs *outputs, Invocation *invocation)
 {
-    const Signature *signature = &invocation->signature;
-    int place = find_parameter(signature->outputs.items, signature->outputs.count, choice->output);
+    bool keeps_all = false;
+    FOR_EACH (choice, invocation->keeps)
+        keeps_all = choice->output ? keeps_all : choice->keep;
+    for (int i = 0; i < invocation->signature.outputs.count; i++)
+        invocation->is_kept[i] = keeps_all;
+    for (int i = invocation->keeps.count - 1; i >= 0; i--) {
+        const KeepChoice *choice = &invocation->keeps.items[i];
+        int place = choice->output ? name_index_find(&outputs->names, choice->output) : -1;
+        if (place >= 0)
+            invocation->is_kept[place] = choice->keep;
+    }
+}
+
+static Status check_keep(Arena *arena, const KeepChoice *choice, const Outputs *outputs,
+                         const Signature *signature)
+{
+    int place = name_index_find(&outputs->names, choice->output);
     if (place < 0)
         return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
-    if (choice->keep && !is_wanted(invocation, place))
+    if (choice->keep && !outputs->is_wanted[place])
         return status_error(STATUS_INVALID_ARGUMENT, "it is to be kept, but is not among those asked for");
     return OK;
 }
 
-static Status want_output(Arena *arena, const WantedOutput *output, Invocation *invocation)
+static Status want_output(Arena *arena, const WantedOutput *output, Outputs *outputs, Invocation *invocation)
 {
     const Signature *signature = &invocation->signature;
-    int place = find_parameter(signature->outputs.items, signature->outputs.count, output->name);
+    int place = name_index_find(&outputs->names, output->name);
     if (place < 0)
         return no_such_tensor(arena, signature->outputs.items, signature->outputs.count);
-    if (is_wanted(invocation, place))
+    if (outputs->is_wanted[place])
         return status_error(STATUS_INVALID_ARGUMENT, "it is asked for twice");
+    outputs->is_wanted[place] = true;
     LIST_PUSH(arena, invocation->outputs, place);
     Route route = {.place = place};
     TRY(routes_read(&invocation->routes, output->parameters, output->n_parameters, &route));
@@ -271,14 +278,23 @@ Status invocation_read_outputs(Arena *arena, Invocation *invocation)
 {
     const InferRequest *message = invocation->message;
     const Signature *signature = &invocation->signature;
+    int count = signature->outputs.count;
+    Outputs outputs = {index_parameters(arena, signature->outputs.items, count),
+                       NEW_ARRAY(arena, bool, count)};
+    invocation->is_kept = NEW_ARRAY(arena, bool, count);
+    choose_kept(&outputs, invocation);
     for (size_t i = 0; i < message->n_outputs; i++)
-        TRY(status_context(want_output(arena, message->outputs[i], invocation), "output \"%s\" of %s",
-                           message->outputs[i]->name, signature->name));
-    for (int i = 0; message->n_outputs == 0 && i < signature->outputs.count; i++)
-        LIST_PUSH(arena, invocation->outputs, i);
+        TRY(status_context(want_output(arena, message->outputs[i], &outputs, invocation),
+                           "output \"%s\" of %s", message->outputs[i]->name, signature->name));
+    for (int i = 0; i < count; i++) {
+        if (message->n_outputs == 0)
+            LIST_PUSH(arena, invocation->outputs, i);
+        outputs.is_wanted[i] |= message->n_outputs == 0;
+        invocation->is_kept[i] &= outputs.is_wanted[i];
+    }
     FOR_EACH (choice, invocation->keeps)
         if (choice->output)
-            TRY(status_context(check_keep(arena, choice, invocation), "output \"%s\" of %s", choice->output,
-                               signature->name));
+            TRY(status_context(check_keep(arena, choice, &outputs, signature), "output \"%s\" of %s",
+                               choice->output, signature->name));
     return OK;
 }
