@@ -15,6 +15,8 @@ from harness.pressure import ANYONE, TCP, peak_memory, reset_peak_memory
 WIDTH, DEPTH, LAYERS = 256, 16, 8
 INPUTS = {"x": random_array(1, DEPTH, WIDTH)}
 TURN_SECONDS = 0.8
+CORES = sorted(os.sched_getaffinity(0))
+DEVICE_CORES, OTHER_CORES = CORES[-1:], CORES[:-1] or CORES
 
 
 @dataclass
@@ -77,11 +79,12 @@ def describe(name: str, rounds: list[dict[str, Turn]]) -> str:
 def main() -> None:
     names, count = parse_command_line("bench-overload", __doc__, LOADS, rounds=5)
     print(f"{describe_machine()}; {count} alternating rounds; the aim is 0.8x of the peak")
-    served, device = model(), {"backend": "cpu", "cores": [max(os.sched_getaffinity(0))]}
+    served, device = model(), {"backend": "cpu", "cores": DEVICE_CORES}
     with Daemon({"m.onnx": served}, clients=ANYONE, devices=[device], also_listen=TCP) as daemon:
         assert_agrees(daemon.infer("m", INPUTS), served, INPUTS)
         daemon.infer("m", {"x": random_array(2, DEPTH, WIDTH)})
         daemon.write("request", infer_request("m", INPUTS).SerializeToString())
+        os.sched_setaffinity(0, OTHER_CORES)  # for the clients, which stand for other machines
         take_round(daemon, [])
         rounds = [take_round(daemon, names) for _ in range(count)]
     print(f"{'A SECOND:':12}{'ANSWERED':>10}{'REFUSED':>10}{'LATE':>10}  {'OF THE PEAK':32}MiB IN EACH ROUND")
