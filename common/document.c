@@ -71,9 +71,10 @@ static Status convert_list(Reader *reader, const yaml_node_t *yaml, int depth, N
     return OK;
 }
 
+/* `keys` gives each key's line. */
 static void add_child(Reader *reader, Node *map, NameIndex *keys, Node child)
 {
-    name_index_add(reader->arena, keys, child.key, map->children.count);
+    name_index_add(reader->arena, keys, child.key, child.line);
     LIST_PUSH(reader->arena, map->children, child);
 }
 
@@ -112,10 +113,10 @@ static Status convert_map(Reader *reader, const yaml_node_t *yaml, int depth, No
          pair++) {
         Node value;
         TRY(convert_pair(reader, pair, depth + 1, &value));
-        int earlier = name_index_find(&keys, value.key);
-        if (earlier >= 0)
+        int earlier_line = name_index_find(&keys, value.key);
+        if (earlier_line >= 0)
             return node_error(&value, "\"%s\" is set already, on line %d; keep one of the two", value.key,
-                              map->children.items[earlier].line);
+                              earlier_line);
         if (strcmp(value.key, "<<") == 0)
             LIST_PUSH(reader->arena, merged.children, value);
         else

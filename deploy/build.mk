@@ -41,7 +41,7 @@ INSTALLED_DATA = $(BUILD)/lib/$(SONAME):$(LIBDIR)/$(SONAME) client/compute.h:$(I
 		$(REFERENCE)/$(name).bash:$(DATADIR)/bash-completion/completions/$(name) \
 		$(REFERENCE)/$(name).zsh:$(ZSHDIR)/_$(name) \
 		$(REFERENCE)/$(name).fish:$(DATADIR)/fish/vendor_completions.d/$(name).fish) \
-	$(foreach file,deploy/computed.yaml $(wildcard deploy/monitoring/*),$(file):$(DATADIR)/computed/$(file:deploy/%=%)) \
+	$(foreach file,deploy/computed.yaml deploy/haproxy.cfg $(wildcard deploy/monitoring/*),$(file):$(DATADIR)/computed/$(file:deploy/%=%)) \
 	$(foreach file,LICENSE README.md config/computed.yaml $(wildcard docs/*.* docs/examples/*.*) $(PROTOS), \
 		$(file):$(DATADIR)/doc/computed/$(file))
 

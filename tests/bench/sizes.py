@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -17,7 +17,7 @@ from harness.rest import ANY_PORT, fetch
 from harness.team import Member, entries
 
 Work = Callable[[], object]
-X = np.float32([1, 2])
+X = np.ones(2, np.float32)
 
 
 def wide_model(count: int) -> onnx.ModelProto:
@@ -33,7 +33,7 @@ def calling(daemon: Daemon, model: onnx.ModelProto, request: object) -> Work:
     return lambda: daemon.stub.ModelInfer(request)
 
 
-def posting(daemon: Daemon, model: onnx.ModelProto, inputs: list[dict[str, object]]) -> Work:
+def posting(daemon: Daemon, model: onnx.ModelProto, inputs: Sequence[Mapping[str, object]]) -> Work:
     daemon.write("models/m.onnx", model)
     daemon.start()
     body = json.dumps({"inputs": inputs})
@@ -87,7 +87,7 @@ def json_numbers(daemon: Daemon, count: int) -> Work:
 
 def json_inputs(daemon: Daemon, count: int) -> Work:
     tensors = [{"name": f"x{i}", "datatype": "FP32", "shape": [2], "data": [1, 2]} for i in range(count)]
-    return posting(daemon, wide_model(count), list(map(dict, tensors)))
+    return posting(daemon, wide_model(count), tensors)
 
 
 def ops(daemon: Daemon, count: int) -> Work:
