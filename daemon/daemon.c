@@ -38,6 +38,7 @@ static void close_everything(void *context)
         uv_unref((uv_handle_t *)&daemon->signals[i]); /* they stay, so that a late signal is harmless */
     alarm_free(daemon->grace);
     daemon->grace = NULL;
+    alarm_free(daemon->takeover);
     notifier_close(&daemon->notifier);
     http_server_close(&daemon->http);
     rpc_server_close(daemon->server);
@@ -159,6 +160,16 @@ static void handle_signals(Daemon *daemon)
     hold_reloads(false);
 }
 
+/* The call that started the daemon, or that came during a restart, must find its function. */
+static void take_over_once_loaded(void *context)
+{
+    Daemon *daemon = context;
+    if (!registry_is_ready(&daemon->registry))
+        alarm_set(daemon->takeover, 10 * MILLISECOND);
+    else if (!daemon->stopping)
+        rpc_server_take_over(daemon->server);
+}
+
 static void open_everything(Daemon *daemon)
 {
     daemon->grace = alarm_create(&daemon->loop, end_grace, daemon);
@@ -173,6 +184,8 @@ static void open_everything(Daemon *daemon)
     daemon->warmer = warmer_open(daemon);
     reloader_open(&daemon->reloader, daemon);
     daemon->notifier = notifier_open(daemon);
+    daemon->takeover = alarm_create(&daemon->loop, take_over_once_loaded, daemon);
+    alarm_set(daemon->takeover, 0);
     daemon->health = health_open(daemon);
     rpc_server_start(daemon->server);
 }

@@ -37,6 +37,7 @@ typedef struct Daemon {
     Histogram run_durations[MAX_DEVICES];
 
     uv_signal_t signals[DAEMON_SIGNAL_COUNT];
+    Alarm *takeover; /* of systemd's sockets */
     Alarm *grace;
     bool is_leaving; /* it has been told to stop, and may still be taking calls */
     bool stopping;

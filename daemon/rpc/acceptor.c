@@ -98,8 +98,15 @@ Status acceptor_open(Acceptor *acceptor)
     if (!acceptor->is_inherited)
         TRY(bind_socket(acceptor));
     acceptor->pause = alarm_create(acceptor->loop, watch_for_connections, acceptor);
-    watch_for_connections(acceptor);
+    if (!acceptor->is_inherited)
+        watch_for_connections(acceptor);
     return OK;
+}
+
+void acceptor_take_over(Acceptor *acceptor)
+{
+    if (acceptor->is_inherited)
+        watch_for_connections(acceptor);
 }
 
 void acceptor_hand_back(Acceptor *acceptor)

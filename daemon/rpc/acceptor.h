@@ -20,7 +20,8 @@ typedef struct {
 /* Takes systemd's socket at that path, or else makes one, replacing a file that nobody listens on. */
 MUST_USE Status acceptor_open(Acceptor *acceptor);
 
-/* If the socket is systemd's, new connections now wait there for the next daemon. */
+/* Connections to a socket of systemd's wait there, other than between these two calls. */
+void acceptor_take_over(Acceptor *acceptor);
 void acceptor_hand_back(Acceptor *acceptor);
 
 /* Removes the socket file, unless it is systemd's. */

@@ -95,6 +95,13 @@ void rpc_server_start(RpcServer *server)
     server->started = true;
 }
 
+void rpc_server_take_over(RpcServer *server)
+{
+    FOR_EACH (endpoint, server->endpoints)
+        if ((*endpoint)->acceptor)
+            acceptor_take_over((*endpoint)->acceptor);
+}
+
 void rpc_server_run_loop(RpcServer *server)
 {
     inbox_run_loop(&server->exchange.inbox);

@@ -54,6 +54,9 @@ void rpc_server_reload(RpcServer *server, const Listener *listeners);
 
 void rpc_server_start(RpcServer *server);
 
+/* Starts to accept on systemd's sockets too. Call it once, and not after `rpc_server_drain`. */
+void rpc_server_take_over(RpcServer *server);
+
 /* Until the loop has nothing left to wait for. */
 void rpc_server_run_loop(RpcServer *server);
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Daemon, eventually
+from harness import Daemon, eventually, row_sum_model
 from harness.daemon import BUILD
 
 # LISTEN_PID must be the daemon's own, which only a shell that becomes the daemon can know.
@@ -37,7 +37,7 @@ def await_notice(receiver, wanted):
 
 @pytest.fixture
 def unstarted():
-    daemon = Daemon()
+    daemon = Daemon({"rows.onnx": row_sum_model()})
     yield daemon
     daemon.close()
 
@@ -108,7 +108,7 @@ def test_a_passed_socket_outlives_the_daemon(unstarted, listen):
         listener.listen()
         for _ in range(2):
             with activated(unstarted, listener) as process:
-                assert unstarted.query("whoami")["admin"]
+                assert unstarted.query("run", "rows", "a=f32[2,3]")["outputs"][0]["shape"] == [2]
                 unstarted.computectl("reload")
                 assert other.exists() == (listen == "another")
             assert process.returncode == 0 and unstarted.socket.is_socket()
@@ -127,7 +127,7 @@ def test_the_first_call_starts_the_daemon(unstarted):
         try:
             eventually(unstarted.socket.exists)
             assert not (unstarted.folder / "state").exists()
-            assert unstarted.query("whoami")["admin"]
+            assert unstarted.query("models", "rows")[0]["state"] == "ready"
         finally:
             process.terminate()
     assert process.returncode == 0
