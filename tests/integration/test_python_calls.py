@@ -337,6 +337,24 @@ def test_tensors_go_when_freed_dropped_or_closed(client, daemon):
         left.numpy()
 
 
+def test_closing_frees_a_dropped_tensor_whose_call_is_under_way(client, daemon, monkeypatch):
+    tensor, channel = client.put(X), client._session.channel
+    call, stalled, closed = channel.call, threading.Event(), threading.Event()
+
+    def stall_in_the_background(*arguments):
+        if threading.current_thread().name == "compute_client leases":
+            stalled.set()
+            closed.wait()
+        return call(*arguments)
+
+    monkeypatch.setattr(channel, "call", stall_in_the_background)
+    del tensor
+    stalled.wait()
+    client.close()
+    closed.set()
+    assert handles(daemon) == set()
+
+
 def test_a_program_frees_its_tensors_as_it_exits(daemon):
     program = "import compute_client; tensor = compute_client.connect().put([1]); print(tensor.numpy())"
     assert run_python(client_environment(daemon), "-c", program) == "[1]\n"

@@ -60,9 +60,10 @@ class Leases:
             dropped = {self._dropped.popleft() for _ in range(len(self._dropped))}
             with self._lock:
                 dropped &= self._handles
-                self._handles -= dropped
             with suppress(ComputeError):  # they then go with their leases
                 self._free_together(list(dropped))
+            with self._lock:  # only now: if closing cuts that call short, it frees them itself
+                self._handles -= dropped
 
     def close(self) -> None:
         """Frees every tensor. The garbage collector may call it, but only once no tensor is left to add."""
