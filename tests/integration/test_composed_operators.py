@@ -209,6 +209,17 @@ EXACT = {
         [[[2], [7]]],
     ),
     "hardmax_of_nothing": (case("Hardmax", normal(2, 0)), normal(2, 0)),
+    "attention_with_every_key_hidden": (
+        case(
+            "Attention",
+            np.zeros((1, 1, 3, 4), np.float32),
+            normal(1, 1, 2, 4),
+            floats([[[[2], [6]]]]),
+            np.array([[True, True], [False, False], [False, True]]),
+            opset=23,
+        ),
+        [[[[4], [0], [6]]]],
+    ),
     "attention_to_nothing": (
         case("Attention", normal(1, 1, 2, 4), normal(1, 1, 0, 4), normal(1, 1, 0, 3), opset=23),
         np.zeros((1, 1, 2, 3)),

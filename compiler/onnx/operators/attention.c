@@ -6,6 +6,7 @@
 #include "compiler/onnx/compose.h"
 #include "compiler/onnx/formula.h"
 #include "compiler/onnx/heads.h"
+#include "compiler/onnx/reduction.h"
 
 enum { QUERIES, KEYS, VALUES, MASK, PAST_KEYS, PAST_VALUES, KEY_COUNTS };
 enum { PRESENT_KEYS = 1, PRESENT_VALUES, SCORES };
@@ -73,6 +74,27 @@ static Status mask_scores(Node *node, Stage *scores, Stage **out_masked)
     return OK;
 }
 
+static const Expr *unless(const Expr *x, double unwanted, double instead)
+{
+    return expr_select(expr_equal(x, number_like(x, unwanted)), number_like(x, instead), x);
+}
+
+/* A softmax, except that a query from which every key is hidden has weights of 0, and not NaN. */
+static Stage *weigh_scores(Node *node, Stage *scores)
+{
+    Reduction rows = {.shape = shape_of(scores), .axes = axes_between(3, 4)};
+    Stage *largest = reduction_stage(node, &rows, "max", EXPR_MAX, scores);
+    largest->cancels_out = true;
+    Stage *powers = node_helper(node, "exp", scores->type, rows.shape);
+    const Expr *shift = unless(reduction_read(&rows, largest, axes_of(powers)), -INFINITY, 0);
+    node_define(node, powers, expr_unary(EXPR_EXP, expr_sub(read_at(scores, axes_of(powers)), shift)));
+    Stage *sums = reduction_stage(node, &rows, "sum", EXPR_ADD, powers);
+    Stage *weights = node_helper(node, "weights", scores->type, rows.shape);
+    const Expr *total = unless(reduction_read(&rows, sums, axes_of(weights)), 0, 1);
+    const Expr *share = expr_div(number_like(total, 1), total);
+    return node_define(node, weights, expr_mul(read_at(powers, axes_of(weights)), share));
+}
+
 static Status import_attention(Node *node)
 {
     enum { PRODUCTS, CAPPED, MASKED, WEIGHTS, STEP_COUNT }; /* as qk_matmul_output_mode counts them */
@@ -87,7 +109,7 @@ static Status import_attention(Node *node)
     TRY(heads_score(node, queries, keys, node_real(node, "scale", 0), &steps[PRODUCTS]));
     steps[CAPPED] = cap_scores(node, steps[PRODUCTS]);
     TRY(mask_scores(node, steps[CAPPED], &steps[MASKED]));
-    TRY(compose(node, &steps[WEIGHTS], OPERANDS(steps[MASKED]), "weights = Softmax"));
+    steps[WEIGHTS] = weigh_scores(node, steps[MASKED]);
     bool is_packed = node->inputs[QUERIES]->rank == 3;
     TRY(heads_mix(node, is_packed ? "mixed" : NULL, steps[WEIGHTS], values, &mixed));
     if (is_packed)
