@@ -1,6 +1,9 @@
 /* What the daemon tells of itself. */
+#include <gnutls/gnutls.h>
 #include <grpc/grpc.h>
 #include <hwloc.h>
+#include <jansson.h>
+#include <microhttpd.h>
 #include <openssl/crypto.h>
 #include <yaml.h>
 
@@ -62,8 +65,11 @@ static void add_libraries(Arena *arena, Compute__V1__GetStatusResponse *response
     const struct {
         const char *name, *built_against, *loaded;
     } libraries[] = {
+        {"gnutls", GNUTLS_VERSION, gnutls_check_version(NULL)},
         {"grpc-core", "", grpc_version_string()},
         {"hwloc", HWLOC_VERSION, ""},
+        {"jansson", JANSSON_VERSION, jansson_version_str()},
+        {"libmicrohttpd", "", MHD_get_version()},
         {"libuv", DOTTED(UV_VERSION_MAJOR, UV_VERSION_MINOR, UV_VERSION_PATCH), uv_version_string()},
         {"libyaml", "", yaml_get_version_string()},
         {"openssl", OPENSSL_VERSION_STR, OpenSSL_version(OPENSSL_VERSION_STRING)},

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import Counter
 
 from test_operators import COMBINERS
 
@@ -17,9 +18,17 @@ def test_the_manual_lists_the_table():
     assert fresh.stdout == PAGE.read_text(), "run `make operator-table`"
 
 
-def test_every_operator_has_a_test():
+def listed_operators():
     table = PAGE.read_text().split("<!--")[1]
-    operators = set(re.findall(r"^\|[^|]*\| (?:[a-z.]+\.)?(\w+) \|", table, re.MULTILINE)) - {"Operator"}
+    return re.findall(r"^\|[^|]*\| ([\w.]+) \|", table, re.MULTILINE)
+
+
+def test_no_operator_has_two_definitions():
+    assert [name for name, count in Counter(listed_operators()).items() if count > 1] == []
+
+
+def test_every_operator_has_a_test():
+    operators = {name.rpartition(".")[2] for name in listed_operators()} - {"Operator"}
     tests = "".join(path.read_text() for path in (ROOT / "tests/integration").glob("test_*.py"))
     assert len(operators) > 100
     assert (

@@ -164,36 +164,6 @@ static Status import_scatter_positions(Node *node)
     return OK;
 }
 
-/* Each row of a cache takes one stretch of updates, so an element can tell by itself whether it is replaced.
- */
-static Status import_cache_update(Node *node)
-{
-    Stage *cache = node->inputs[0], *updates = node->inputs[1], *starts = node->inputs[2];
-    int axis = 0;
-    TRY(resolve_axis(node_integer(node, "axis", -2), cache->rank, &axis));
-    if (axis == 0)
-        return node_invalid("axis 0 is the batch; choose a later one");
-    const Expr *room = cache->shape[axis], *length = updates->rank > axis ? updates->shape[axis] : room;
-    TRY(node_expect_shape(node, updates, tuple_with(shape_of(cache), axis, length)));
-    if (node_less(node, room, length))
-        return node_invalid("%" PRId64 " updates do not fit a cache of %" PRId64, graph_value(length),
-                            graph_value(room));
-    if (starts)
-        TRY(node_expect_shape(node, starts, TUPLE(cache->shape[0])));
-    Stage *result = node_output(node, 0, node->type, shape_of(cache));
-    Tuple axes = axes_of(result);
-    const Expr *start =
-        starts ? expr_cast(DTYPE_I64, read_at(starts, TUPLE(axes.at[0]))) : expr_index(node->pool, 0);
-    const Expr *offset =
-        node_says(node, "mode", "circular")
-            ? expr_mod(expr_sub(axes.at[axis], expr_checked(expr_mod(start, room), room, false)), room)
-            : expr_sub(axes.at[axis], expr_checked(start, expr_add_by(expr_sub(room, length), 1), false));
-    node_define(node, result,
-                expr_select(expr_in_range(offset, length), read_at(updates, tuple_with(axes, axis, offset)),
-                            read_at(cache, axes)));
-    return OK;
-}
-
 const Operator gather_operators[] = {
     {"Gather", "Ai", import_gather, .attributes = "axis:int"},
     {"GatherElements", "Ai", import_gather_elements, .attributes = "axis:int"},
@@ -201,6 +171,5 @@ const Operator gather_operators[] = {
     {"Scatter", "AiA", import_scatter_elements, .attributes = "axis:int"},
     {"ScatterElements", "AiA", import_scatter_elements, .attributes = "axis:int " SCATTER_REDUCTION},
     {"ScatterND", "AiA", import_scatter_positions, .attributes = SCATTER_REDUCTION},
-    {"TensorScatter", "AA|i", import_cache_update, .attributes = "axis:int mode:linear|circular"},
     {0},
 };
