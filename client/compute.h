@@ -52,6 +52,9 @@ COMPUTE_API ComputeCode compute_error_code(const ComputeError *error);
 COMPUTE_API const char *compute_error_message(const ComputeError *error);
 COMPUTE_API void compute_error_free(ComputeError *error);
 
+/* What the daemon's log knows the call by, or NULL if the daemon did not answer. It goes with the error. */
+COMPUTE_API const char *compute_error_request_id(const ComputeError *error);
+
 /* Clients */
 
 /* A NULL value leaves a setting unset.

@@ -54,7 +54,13 @@ destination_of = '$(DESTDIR)$(lastword $(subst :, ,$(1)))'
 install_each = $(foreach pair,$(2),@install -D -m $(1) $(call source_of,$(pair)) $(call destination_of,$(pair))$(newline))
 destinations = $(foreach pair,$(1),$(call destination_of,$(pair)))
 
+# Make parts its lists at spaces, and those above are parted at colons too.
+FOLDER_VARIABLES := PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR UNITDIR SYSUSERSDIR ZSHDIR
+check_folders = $(foreach name,$(FOLDER_VARIABLES),$(if $(word 2,x$(subst :, ,$($(name)))x), \
+	$(error $(name) may hold no space or colon; DESTDIR may)))
+
 install: all
+	$(check_folders)
 	$(call install_each,755,$(INSTALLED_PROGRAMS))
 	$(call install_each,644,$(INSTALLED_DATA) $(INSTALLED_TEMPLATES))
 	@sed -i $(foreach name,BINDIR LIBDIR INCLUDEDIR VERSION,-e 's|@$(name)@|$($(name))|') \
@@ -66,6 +72,7 @@ install: all
 	fi
 
 uninstall:
+	$(check_folders)
 	@rm -f $(call destinations,$(INSTALLED_PROGRAMS) $(INSTALLED_DATA) $(INSTALLED_TEMPLATES) $(LIBDIR)/libcompute.so)
 	@find '$(DESTDIR)$(DATADIR)/computed' '$(DESTDIR)$(DATADIR)/doc/computed' -type d -empty -delete 2>/dev/null || true
 

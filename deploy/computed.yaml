@@ -14,4 +14,5 @@ clients:
   # Each member has a share of device time, and uploads, of their own.
   users: {groups: [computed-users]}
 
-  # For a caller on another machine, or for Prometheus, paste what `computectl token NAME` prints.
+  # For a caller on another machine, or for Prometheus, add the last two lines that
+  # `computectl token NAME` prints. The token itself does not go here.

@@ -37,9 +37,9 @@ test: setup-test programs
 	$(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 test-long: setup-test programs
-	@scripts/setup long
+	@BUILD=$(BUILD) scripts/setup long
 	+@$(SUBMAKE) bench-programs mock-cuda
-	$(PYTHON) -m pytest -m long $(ARGS)
+	PATH="$$PATH:$(abspath $(BUILD))/tools/bin" $(PYTHON) -m pytest -m long $(ARGS)
 
 test-onnx: setup-test programs
 	+@$(SUBMAKE) mock-cuda

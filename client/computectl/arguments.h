@@ -61,6 +61,7 @@
     X(KEY, NULL, "--key", "FILE", "its private key")                                                         \
     X(INSECURE, NULL, "--insecure", NULL, "let a token travel in clear to another machine")                  \
     X(JSON, NULL, "--json", NULL, "print one JSON value")                                                    \
+    X(VERSION, NULL, "--version", NULL, "print computectl's version; `status` has the daemon's")             \
     X(HELP, "-h", "--help", NULL, "print this help")
 
 typedef enum {
@@ -76,7 +77,7 @@ _Static_assert(OPTION_COUNT <= 64, "an OptionSet is too narrow");
 #define OPTION_BIT(id) ((OptionSet)1 << OPTION_##id)
 #define GLOBAL_OPTIONS                                                                               \
     (OPTION_BIT(ADDRESS) | OPTION_BIT(TOKEN) | OPTION_BIT(CA) | OPTION_BIT(CERT) | OPTION_BIT(KEY) | \
-     OPTION_BIT(INSECURE) | OPTION_BIT(JSON) | OPTION_BIT(HELP))
+     OPTION_BIT(INSECURE) | OPTION_BIT(JSON) | OPTION_BIT(VERSION) | OPTION_BIT(HELP))
 
 typedef struct {
     const char *short_name, *long_name, *value_name, *help;

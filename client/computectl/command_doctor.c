@@ -165,6 +165,31 @@ static void try_devices(Visit *visit)
         compute_error_free(compute_unload(visit->session->client, function));
 }
 
+/* The daemon serves the rest, so these are only notes. */
+static void note_failed_functions(Visit *visit)
+{
+    Session *session = visit->session;
+    char *json = NULL;
+    json_t *report = NULL;
+    Status failure =
+        session_report(session, compute_list_functions(session->client, NULL, &json), &json, &report);
+    if (failure) {
+        fail(visit, "functions", failure, "see the daemon's log");
+        return;
+    }
+    const json_t *function;
+    FOR_EACH_JSON (function, report, "functions") {
+        const char *reason = field_text(function, "reason");
+        if (*reason)
+            add(visit, "functions", FINDING_NOTE,
+                arena_format(session->arena, "%s: %s", field_text(function, "name"), reason),
+                strcmp(field_text(function, "origin"), "upload") != 0
+                    ? "correct or remove its file in model_dir, which the daemon's user must be able to "
+                      "read; then reload"
+                    : "load it again, or unload it");
+    }
+}
+
 /* ---- Examining the machine ---- */
 
 static Status run_examiner(Arena *arena, const char *scope, const char *config, int output)
@@ -237,8 +262,10 @@ Status command_doctor(Session *session)
     Visit visit = {session, .findings = session_keep(session, json_array())};
     if (!strncmp(address, UNIX_PREFIX, strlen(UNIX_PREFIX)))
         visit.socket = address + strlen(UNIX_PREFIX);
-    if (meet_daemon(&visit))
+    if (meet_daemon(&visit)) {
         try_devices(&visit);
+        note_failed_functions(&visit);
+    }
     const char *config = session->arguments.options[OPTION_CONFIG], *scope = choose_scope(&visit, config);
     if (scope)
         examine_machine(&visit, scope, config);

@@ -1,12 +1,13 @@
 #include "client/computectl/function_file.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "client/computectl/progress.h"
 
 static bool ends_with(const char *text, const char *ending)
 {
-    return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
+    return strlen(text) >= strlen(ending) && !strcasecmp(text + strlen(text) - strlen(ending), ending);
 }
 
 bool function_file_parse(Arena *arena, const char *operand, FunctionFile *out_file)

@@ -7,6 +7,7 @@
 #include "client/computectl/commands.h"
 #include "client/computectl/printable.h"
 #include "common/file.h"
+#include "common/version.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -14,7 +15,7 @@ static Status check_usage(const Command *command, const Arguments *arguments)
 {
     if (!command && arguments->command)
         return status_error(STATUS_INVALID_ARGUMENT, "no command \"%s\"", arguments->command);
-    if (arguments->options[OPTION_HELP])
+    if (arguments->options[OPTION_HELP] || arguments->options[OPTION_VERSION])
         return OK;
     if (!command)
         return status_error(STATUS_INVALID_ARGUMENT, "expected a command");
@@ -52,6 +53,10 @@ static Status perform(Session *session, const char *const *words)
     TRY(session_misuse(session, arguments_parse(session->arena, words, &session->arguments)));
     const Command *command = chosen_command(arguments);
     TRY(session_misuse(session, check_usage(command, arguments)));
+    if (arguments->options[OPTION_VERSION]) {
+        puts("computectl " COMPUTED_VERSION);
+        return OK;
+    }
     if (!command || arguments->options[OPTION_HELP]) {
         command_print_help(session->arena, command);
         return OK;

@@ -13,6 +13,7 @@
 #include "proto/message.h"
 
 #define TOO_SOON_FOR_A_RESTART MILLISECOND
+#define GRPC_TOO_LARGE "Received message larger than max" /* gRPC refuses it before the daemon sees it */
 
 struct ComputeClient {
     Arena arena; /* holds the client itself */
@@ -232,11 +233,27 @@ static Status run_exchange(Exchange *exchange, Headers *headers, const Rpc *rpc,
     return failure;
 }
 
+static Bytes find_trailer(const Exchange *exchange, const char *name)
+{
+    for (size_t index = 0; index < exchange->trailers.count; index++) {
+        const grpc_metadata *trailer = &exchange->trailers.metadata[index];
+        if (grpc_slice_str_cmp(trailer->key, name) == 0)
+            return (Bytes){GRPC_SLICE_START_PTR(trailer->value), GRPC_SLICE_LENGTH(trailer->value)};
+    }
+    return (Bytes){0};
+}
+
 static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
 {
     Status status =
         status_error((StatusCode)exchange->code, "%.*s", (int)GRPC_SLICE_LENGTH(exchange->details),
                      GRPC_SLICE_START_PTR(exchange->details));
+    Bytes id = find_trailer(exchange, "x-request-id");
+    if (id.size)
+        status = error_note_request_id(status, id);
+    if (exchange->code == GRPC_STATUS_RESOURCE_EXHAUSTED &&
+        strstr(status_message(status), GRPC_TOO_LARGE) == status_message(status))
+        return status_context(status, "the request is over the daemon's limits.max_request");
     bool connected = grpc_channel_check_connectivity_state(client->channel, false) == GRPC_CHANNEL_READY;
     if (exchange->code != GRPC_STATUS_UNAVAILABLE || connected)
         return status;

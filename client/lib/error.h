@@ -1,10 +1,11 @@
-/* A ComputeError is a Status under its public name. */
+/* A ComputeError is a Status under its public name, with the id of the call that the daemon failed. */
 #pragma once
 
 #include "client/compute.h"
+#include "common/bytes.h"
 #include "common/status.h"
 
-static inline ComputeError *error_from_status(Status status)
-{
-    return (ComputeError *)status;
-}
+/* Consumes a failure, and gives one whose error will have that id, whatever context it gathers meanwhile. */
+MUST_USE Status error_note_request_id(Status failure, Bytes id);
+
+ComputeError *error_from_status(Status status);

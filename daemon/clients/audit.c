@@ -97,7 +97,9 @@ static const char *name_subject(Arena *arena, RpcCall *call)
         if (subject)
             return subject;
     }
-    return caller_of(call) ? shorten(arena, caller_of(call)->function, LONGEST_NAME) : NULL;
+    const Caller *caller = caller_of(call);
+    return caller ? shorten(arena, caller->function ? caller->function : caller->uploaded_file, LONGEST_NAME)
+                  : NULL;
 }
 
 static const char *spell_duration(Arena *arena, const Caller *caller)

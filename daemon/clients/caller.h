@@ -24,6 +24,8 @@ typedef struct Caller {
     DeviceSet home;       /* the device that it needs even between runs, if any */
     bool is_idle;         /* it is a training that has no step to take now */
     bool outlasts_rights; /* it is the reload that may revoke them */
+
+    const char *uploaded_file; /* for the log; or NULL */
 } Caller;
 
 Caller *caller_of(RpcCall *call);

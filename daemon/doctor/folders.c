@@ -42,7 +42,7 @@ static bool examine_writable(Examination *examination, const char *setting, cons
 /* A daemon that root once ran by hand leaves folders of root's inside. */
 static void examine_state(Examination *examination, const char *folder)
 {
-    static const char *const parts[] = {"kernels", "uploads"};
+    static const char *const parts[] = {"kernels", "tuning", "uploads"};
     Arena *arena = examination->arena;
     bool is_sound = examine_writable(examination, "state_dir", folder);
     for (int i = 0; is_sound && i < COUNT_OF(parts); i++) {

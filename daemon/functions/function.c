@@ -1,16 +1,18 @@
 #include "daemon/functions/function.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "daemon/owned.h"
 
 bool function_file_from_name(Arena *arena, const char *file_name, FunctionFile *out_file)
 {
     const char *ending = strrchr(file_name, '.');
-    if (!ending || ending == file_name || (strcmp(ending, ".onnx") != 0 && strcmp(ending, ".op") != 0))
+    if (!ending || ending == file_name ||
+        (strcasecmp(ending, ".onnx") != 0 && strcasecmp(ending, ".op") != 0))
         return false;
     *out_file = (FunctionFile){
-        .kind = strcmp(ending, ".op") == 0 ? FUNCTION_OP : FUNCTION_ONNX,
+        .kind = strcasecmp(ending, ".op") == 0 ? FUNCTION_OP : FUNCTION_ONNX,
         .name = arena_string(arena, file_name, (size_t)(ending - file_name)),
         .file_name = file_name,
         .version = "1",

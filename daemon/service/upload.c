@@ -226,6 +226,7 @@ static Status begin(Daemon *daemon, RpcCall *call, const Compute__V1__UploadRequ
     Arena *arena = rpc_call_arena(call);
     Arrival *arrival = NEW(arena, Arrival);
     const char *file_name = arena_format(arena, "%s", first->file_name);
+    caller_of(call)->uploaded_file = file_name;
     if (!is_plain_name(arena, file_name) || !function_file_from_name(arena, file_name, &arrival->loaded.file))
         return status_error(STATUS_INVALID_ARGUMENT, "expected a file named NAME.onnx or NAME.op, got \"%s\"",
                             file_name);

@@ -68,6 +68,39 @@ def connected(address):
         call("disconnect", client)
 
 
+def take_error(error):
+    """Gives its message and its request id."""
+    texts = [ctypes.c_char_p(call(name, error).value).value for name in ("error_message", "error_request_id")]
+    call("error_free", error)
+    return [text and text.decode() for text in texts]
+
+
+def test_an_error_names_its_line_in_the_log(serve):
+    daemon, request, out = serve(log={"format": "json"}), call("request_new", b"absent"), ctypes.c_void_p()
+    visitor = ctypes.CFUNCTYPE(ctypes.c_bool)(bool)
+    with connected(daemon.address) as client:
+        errors = [
+            call("run", client, request, ctypes.byref(out)),
+            call("load", client, b"bad.op", b"op", ctypes.c_size_t(2), None, 0, None),
+            call("dump", client, request, None, ctypes.c_size_t(0), 0, visitor, None, ctypes.byref(out)),
+            call("get_tensor", client, b"absent", ctypes.byref(out)),
+        ]
+        lines = [line for line in map(json.loads, daemon.log.splitlines()) if "event" in line]
+        assert list(map(take_error, errors)) == [[line["reason"], line["request_id"]] for line in lines]
+
+        message, request_id = take_error(call("request_set_input", request, b"x", b"float", 0, None, None))
+        assert "float" in message and request_id is None
+        daemon.stop()
+        message, request_id = take_error(call("run", client, request, ctypes.byref(out)))
+        assert "no daemon answers" in message and request_id is None
+    call("request_free", request)
+
+
+def test_a_request_that_is_too_large_is_told_which_limit(serve):
+    daemon = serve({"rows.onnx": row_sum_model()}, limits={"max_request": "1MiB"})
+    assert "limits.max_request" in daemon.computectl("run", "rows", "a=f32[512,513]", expect=1).stderr
+
+
 @contextmanager
 def row_summer(address):
     """Gives a function that sums a row through one client, or returns None if the call fails."""

@@ -48,6 +48,17 @@ def test_faults_of_a_running_daemon(serve):
     assert "/absent/cc" in failed["compiler"] and "1000" in failed["cpu:1"]
 
 
+def test_a_function_that_did_not_load_is_noted(serve):
+    (note,) = [
+        found for found in findings(serve({"bad.onnx": b"\xff"}), expect=0) if found["check"] == "functions"
+    ]
+    assert (
+        note["result"] == "note"
+        and "bad.onnx: not an ONNX model" in note["detail"]
+        and "model_dir" in note["fix"]
+    )
+
+
 def test_a_stranger_is_told_how_to_get_in(serve):
     daemon = serve(clients={"other": {"users": [os.getuid() + 1]}})
     assert set(failures(daemon)) == {"identity"}
@@ -78,6 +89,12 @@ def test_faults_with_no_daemon(unstarted, settings, environment, check, phrase):
     unstarted.environment |= environment
     failed = failures(unstarted, "--config", "computed.yaml")
     assert set(failed) == {"socket", check} and phrase in failed[check]
+
+
+@pytest.mark.parametrize("part", ["kernels", "tuning", "uploads"])
+def test_each_part_of_the_state_is_examined(unstarted, part):
+    unstarted.write(f"state/{part}", "")
+    assert f"state/{part} is not a folder" in failures(unstarted, "--config", "computed.yaml")["permissions"]
 
 
 def test_cards_are_listed(unstarted, tmp_path):

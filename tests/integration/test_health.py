@@ -112,6 +112,7 @@ def test_reflection_describes_every_service_to_clients(daemon, version):
     assert len({fields(response, 4)[0] for response in responses[4:]}) == 1
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 def test_grpcurl_needs_no_proto_files(daemon):
     def grpcurl(*words):

@@ -68,6 +68,22 @@ def test_uninstall_removes_ours_and_nothing_else(prefix, tmp_path):
     assert files_under(tmp_path) == {"usr/share/computed/mine"}
 
 
+@pytest.mark.parametrize("target", ["install", "uninstall"])
+@pytest.mark.parametrize("setting", ["PREFIX=/my prefix", "BINDIR=/a:/my"])
+def test_a_folder_that_make_would_split_is_refused(tmp_path, capfd, target, setting):
+    (tmp_path / "my").write_text("mine")
+    with pytest.raises(subprocess.CalledProcessError):
+        make(target, f"DESTDIR={tmp_path}", setting)
+    assert f"{setting.split('=')[0]} may hold no space or colon" in capfd.readouterr().err
+    assert files_under(tmp_path) == {"my"} and (tmp_path / "my").read_text() == "mine"
+
+
+def test_the_programs_give_one_version(prefix):
+    version = output_of("pkg-config", "--modversion", prefix / "lib/pkgconfig/libcompute.pc")
+    for name in "computed", "computectl":
+        assert output_of(prefix / "bin" / name, "--version") == f"{name} {version}"
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd's tools")
 def test_systemd_finds_no_fault_in_the_units(prefix):
     units = (prefix / "lib/systemd/system").iterdir()

@@ -120,6 +120,13 @@ def test_a_python_error_names_its_line(serve, no_client_settings):
     assert events(daemon, "request_id", "subject") == [(caught.value.request_id, "absent")]
 
 
+def test_an_upload_is_logged_with_its_file(serve):
+    daemon = serve(log={"format": "json"})
+    daemon.computectl("load", daemon.write("relu.onnx", MODELS["relu.onnx"]))
+    daemon.computectl("load", daemon.write("bad.op", "op"), expect=1)
+    assert events(daemon, "event", "subject") == [("change", "relu.onnx"), ("failure", "bad.op")]
+
+
 def test_plain_text_has_no_forged_line(serve):
     daemon = serve()
     with rejected("NOT_FOUND"):

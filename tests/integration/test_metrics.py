@@ -153,6 +153,7 @@ def promtool(*arguments, text=None):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.long
 @needs_promtool
 def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard(daemon, tmp_path):
     for token in "prometheus", "alice":
@@ -200,6 +201,7 @@ ALERTS = {
 }
 
 
+@pytest.mark.long
 @needs_promtool
 def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
     cases = []

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import assert_near, infer_request, random_array, rejected
+from harness import assert_near, infer_request, random_array, rejected, row_sum_model
 
 OPS = """\
 op leaky(x: T[..., n]; slope = 0.25, shift = 0, negate = false) -> (y: T[..., n]) {
@@ -134,3 +134,13 @@ def test_kernels_compare_exactly_and_reduce_bools(serve):
     np.testing.assert_array_equal(got["seen"], got["counts"] > 0)
     hashed = x.astype(np.uint64) * np.uint64(11400714819323198485)
     np.testing.assert_array_equal(got["hashed"], np.where(x >= np.arange(100), hashed, 0))
+
+
+def test_a_files_ending_may_be_in_capitals(serve):
+    source = "op {}(x: f32[n]) -> (y: f32[n]) {{ y[i] = 2 * x[i] }}"
+    daemon = serve({"SERVED.OP": source.format("served"), "ROWS.ONNX": row_sum_model()})
+    daemon.computectl("load", daemon.write("kept.Op", source.format("kept")))
+    daemon.restart()
+    for function in "served", "kept", daemon.write("RUN.OP", source.format("once")):
+        assert daemon.run(function, {"x": np.float32([1, 2])})["y"].tolist() == [2, 4]
+    assert daemon.infer("ROWS", {"a": np.float32([[1, 2]])})["b"].tolist() == [3]

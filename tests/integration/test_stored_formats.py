@@ -31,7 +31,8 @@ def daemon(serve_for_module, no_client_settings):
 
 def restart_with(daemon, sample, place):
     daemon.stop()
-    shutil.copytree(sample, daemon.folder / place, dirs_exist_ok=True)
+    shutil.rmtree(daemon.folder / place, ignore_errors=True)
+    shutil.copytree(sample, daemon.folder / place)
     daemon.start()
 
 
@@ -42,6 +43,12 @@ def uploads(daemon, sample):
     for function in "my model", "triple":
         assert alice.infer(function, {"x": np.float32([1, 2])})["y"].tolist() == [3, 6]
     assert "ops.op:3" in alice.computectl("explain", "row_sum", "a=f32[4,4]", "--stage", "schedule").stdout
+
+
+@opens("bundle_version_1")
+def upload_with_external_files(daemon, sample):
+    restart_with(daemon, sample, "state/uploads")
+    assert Member(daemon, "alice").infer("bundled", {"x": np.float32([1, 2])})["y"].tolist() == [111, 222]
 
 
 @opens("records_version_1.json")
@@ -60,8 +67,34 @@ def tuning_records(daemon, sample):
 @opens("cache_version_1.bin")
 def exported_cache(daemon, sample):
     admin = Member(daemon, "admin")
+    admin.computectl("cache", "clear")
     assert admin.query("cache", "import", sample)["kernels_added"] == 2
     assert [kernel["label"] for kernel in admin.query("cache", "list")["kernels"]][-2:] == ["foreign"] * 2
+
+
+@opens("kernels_version_1")
+def kernel_cache(daemon, sample):
+    """These are the export's kernels. An import would replace any that the daemon could not read."""
+    restart_with(daemon, sample, "state/kernels")
+    report = Member(daemon, "admin").query("cache", "import", STORED / "cache_version_1.bin")
+    assert (report["kernels_added"], report["kernels_present"]) == (0, 2)
+
+
+def texts(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+@opens("dump_version_1")
+def dump_and_reports(daemon, sample):
+    """Other programs read these too, so they are also written as they were."""
+    folder, x = daemon.folder, np.float32([1, -0.2, 3e10])
+    inputs = daemon.input_arguments({"x": x})
+    Member(daemon, "alice").computectl("run", sample / "steps.op", *inputs, "--dump", "dump")
+    assert texts(folder / "dump") == texts(sample / "dump")
+    shutil.copytree(sample / "other", folder / "other")
+    sides = ["--truth_value_dir", "dump", "--test_value_dir", "other"]
+    daemon.computectl("compare", *sides, "-o", "reports", expect=1)
+    assert texts(folder / "reports") == texts(sample / "reports")
 
 
 def weights(path):

@@ -111,7 +111,8 @@ static Status parse_files(Arena *arena, const Arguments *arguments, TrainOptions
     const char *const *given = arguments->options;
     FunctionFile file;
     options->model = arguments->operands.items[0];
-    if (!function_file_parse(arena, options->model, &file) || strcmp(strrchr(file.path, '.'), ".onnx") != 0)
+    if (!function_file_parse(arena, options->model, &file) ||
+        strcasecmp(strrchr(file.path, '.'), ".onnx") != 0)
         return status_error(STATUS_INVALID_ARGUMENT, "train needs a file called MODEL.onnx, got \"%s\"",
                             options->model);
     options->output = given[OPTION_OUTPUT];
