@@ -61,3 +61,18 @@ Status backend_parse_target(const char *name, const Backend **out_backend, Targe
         return no_such_backend(name);
     return (*out_backend)->parse_target(name[length] ? name + length + 1 : NULL, out_target);
 }
+
+Component *device_info_add_component(DeviceInfo *info, const char *name, const char *built_against,
+                                     const char *loaded)
+{
+    Component *component = &info->components[info->component_count++];
+    snprintf(component->name, sizeof component->name, "%s", name);
+    snprintf(component->built_against, sizeof component->built_against, "%s", built_against);
+    snprintf(component->loaded, sizeof component->loaded, "%s", loaded);
+    return component;
+}
+
+void kernel_batch_keep(void *binaries, int index, Bytes binary)
+{
+    ((Bytes *)binaries)[index] = binary;
+}

@@ -38,6 +38,9 @@ typedef struct {
 
 typedef LIST(DeviceInfo) DeviceInfos;
 
+Component *device_info_add_component(DeviceInfo *info, const char *name, const char *built_against,
+                                     const char *loaded);
+
 typedef struct {
     const PlanKernel *const *kernels;
     int count;
@@ -46,6 +49,9 @@ typedef struct {
     void (*built)(void *context, int index, Bytes binary);
     void *context;
 } KernelBatch;
+
+/* A `built` whose context is an array of Bytes, with a place for each kernel. */
+void kernel_batch_keep(void *binaries, int index, Bytes binary);
 
 typedef struct Device Device;
 typedef struct DeviceKernel DeviceKernel;

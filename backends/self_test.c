@@ -106,11 +106,6 @@ static Status check_output(Test *test, const Values *output)
     return OK;
 }
 
-static void keep_binary(void *binaries, int index, Bytes binary)
-{
-    ((Bytes *)binaries)[index] = binary;
-}
-
 /* They become `test->kernels`, in order. */
 static Status load_kernels(Test *test, const PlanKernel *kernels, int count)
 {
@@ -119,7 +114,7 @@ static Status load_kernels(Test *test, const PlanKernel *kernels, int count)
     for (int i = 0; i < count; i++)
         each[i] = &kernels[i];
     TRY(test->backend->compile(&test->arena, &test->target,
-                               &(KernelBatch){each, count, keep_binary, binaries}));
+                               &(KernelBatch){each, count, kernel_batch_keep, binaries}));
     for (int i = 0; i < count; i++) {
         DeviceKernel *kernel;
         TRY(test->backend->load(test->device, binaries[i], &kernel));

@@ -73,6 +73,11 @@ char *arena_string(Arena *arena, const char *text, size_t length)
     return length ? memcpy(copy, text, length) : copy;
 }
 
+char *arena_duplicate(Arena *arena, const char *text)
+{
+    return text ? arena_string(arena, text, strlen(text)) : NULL;
+}
+
 char *arena_format(Arena *arena, const char *format, ...)
 {
     va_list arguments;

@@ -20,6 +20,7 @@ typedef struct {
 __attribute__((returns_nonnull)) void *arena_alloc(Arena *arena, size_t size);
 void *arena_copy(Arena *arena, const void *data, size_t size);
 char *arena_string(Arena *arena, const char *text, size_t length);
+char *arena_duplicate(Arena *arena, const char *text); /* NULL gives NULL */
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 void arena_free(Arena *arena);
 

@@ -153,7 +153,7 @@ Status file_publish_durably(const char *path, Bytes bytes)
     return publish(path, bytes, true);
 }
 
-static bool is_folder(const char *path)
+bool file_is_folder(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
@@ -164,7 +164,7 @@ static Status make_folder(const char *path, unsigned mode)
     if (mkdir(path, mode) == 0)
         return OK;
     int error = errno == EEXIST ? ENOTDIR : errno;
-    return is_folder(path) ? OK : status_from_errno(error, "cannot make the folder %s", path);
+    return file_is_folder(path) ? OK : status_from_errno(error, "cannot make the folder %s", path);
 }
 
 Status file_make_folders(const char *path, unsigned mode)

@@ -26,6 +26,9 @@ MUST_USE Status file_publish(const char *path, Bytes bytes);
 /* The same, and a power cut leaves the old file or the new. */
 MUST_USE Status file_publish_durably(const char *path, Bytes bytes);
 
+/* Links are followed. */
+bool file_is_folder(const char *path);
+
 /* Like `mkdir -p`. */
 MUST_USE Status file_make_folders(const char *path, unsigned mode);
 

@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "common/prefix.h"
+
 static const struct {
     const char *spellings[5], *advice;
 } pasted[] = {
@@ -29,7 +31,7 @@ char *pasted_with_plain_spaces(Arena *arena, const char *text)
 {
     char *plain = arena_alloc(arena, strlen(text) + 1);
     for (char *end = plain; *text; end++) {
-        bool is_space = strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        bool is_space = starts_with(text, NO_BREAK_SPACE);
         *end = (char)(is_space ? ' ' : *text);
         text += is_space ? strlen(NO_BREAK_SPACE) : 1;
     }

@@ -17,6 +17,7 @@
 #include "common/channel.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/prefix.h"
 
 enum { MAX_CHILD_FILES = PROCESS_FIRST_FILE + PROCESS_MAX_FILES, WATCHER_STACK_BYTES = 256 << 10 };
 
@@ -161,7 +162,7 @@ static bool is_for_service_manager(const char *variable)
 {
     static const char *const starts[] = {"NOTIFY_SOCKET=", "WATCHDOG_PID=", "WATCHDOG_USEC="};
     for (int i = 0; i < COUNT_OF(starts); i++)
-        if (strncmp(variable, starts[i], strlen(starts[i])) == 0)
+        if (starts_with(variable, starts[i]))
             return true;
     return false;
 }

@@ -9,6 +9,7 @@
 #include "common/arena.h"
 #include "common/clock.h"
 #include "common/pasted.h"
+#include "common/prefix.h"
 
 typedef struct {
     QuantityKind kind;
@@ -43,7 +44,7 @@ static const char *skip_blanks(const char *text)
     for (;;) {
         if (isblank((unsigned char)*text))
             text++;
-        else if (strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+        else if (starts_with(text, NO_BREAK_SPACE))
             text += strlen(NO_BREAK_SPACE);
         else
             return text;

@@ -32,3 +32,10 @@ void tensor_print_type(Text *text, const Tensor *tensor)
         text_format(text, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     text_format(text, "]");
 }
+
+const char *tensor_type_string(Arena *arena, const Tensor *tensor)
+{
+    Text text = {.arena = arena};
+    tensor_print_type(&text, tensor);
+    return text_string(&text);
+}

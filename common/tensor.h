@@ -18,5 +18,6 @@ typedef struct {
 int64_t tensor_count(const Tensor *tensor);
 int64_t tensor_bytes(const Tensor *tensor);
 
-/* Appends "f32[1, 3]". */
+/* "f32[1, 3]" */
 void tensor_print_type(Text *text, const Tensor *tensor);
+const char *tensor_type_string(Arena *arena, const Tensor *tensor);

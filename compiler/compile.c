@@ -277,7 +277,7 @@ Status compile_function(Arena *arena, const CompileRequest *request, Plan **out_
     return OK;
 }
 
-/* ---- Explaining and describing ---- */
+/* ---- Explaining ---- */
 
 static void print_loops(Text *text, Kernels kernels)
 {
@@ -328,31 +328,5 @@ Status explain_function(Arena *arena, const CompileRequest *request, ExplainStag
     case EXPLAIN_SOURCE: print_sources(out_text, job.plan); break;
     }
     print_sequel(out_text, whole.part, stage);
-    return OK;
-}
-
-static Status describe_op_file(Arena *arena, SourceFile file, FileContents *contents)
-{
-    Names defined = {0}, named = {0};
-    TRY(lang_describe(arena, file, &contents->functions));
-    TRY(lang_list_scheduled(arena, &file, &named));
-    FOR_EACH (function, contents->functions)
-        LIST_PUSH(arena, defined, function->name);
-    FOR_EACH (name, named)
-        if (!names_contain(defined, *name))
-            LIST_PUSH(arena, contents->scheduled, *name);
-    return OK;
-}
-
-Status describe_file(Arena *arena, FunctionKind kind, SourceFile file, const char *name,
-                     FileContents *out_contents)
-{
-    *out_contents = (FileContents){0};
-    if (kind == FUNCTION_OP)
-        return describe_op_file(arena, file, out_contents);
-    Signature signature = {0};
-    TRY(onnx_describe(arena, file, &signature));
-    signature.name = name;
-    LIST_PUSH(arena, out_contents->functions, signature);
     return OK;
 }

@@ -39,7 +39,7 @@ static Held *hold(Tensor tensor)
     Held *held = NEW(&arena, Held);
     *held = (Held){arena, tensor, .rows.arena = &held->arena};
     if (tensor.name)
-        held->tensor.name = arena_string(&held->arena, tensor.name, strlen(tensor.name));
+        held->tensor.name = arena_duplicate(&held->arena, tensor.name);
     return held;
 }
 

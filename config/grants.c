@@ -4,14 +4,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/prefix.h"
 #include "common/spelling.h"
 
 static const char *const backends[] = {"cpu", "cuda", "opencl"};
-
-static const char *skip_prefix(const char *text, const char *prefix)
-{
-    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
-}
 
 /* `rest` follows the back end's name. */
 static bool parse_number(Arena *arena, const char *rest, DeviceGrant *grant)

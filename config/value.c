@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "common/file.h"
+#include "common/prefix.h"
 #include "common/quantity.h"
 #include "common/spelling.h"
 
@@ -134,11 +135,6 @@ Status value_read_time_or_zero(Arena *arena, const Node *node, void *out)
 {
     (void)arena;
     return read_quantity(node, QUANTITY_TIME, 0, out);
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 /* Each of these would make a valid name for a folder that nobody meant. */

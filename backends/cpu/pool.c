@@ -21,6 +21,7 @@
 #include "backends/cpu/topology.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/integer.h"
 
 enum {
     APART = 128,           /* two cache lines, which are fetched as a pair */
@@ -83,11 +84,6 @@ struct ThreadPool {
     Member members[]; /* the first is the caller */
 };
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static uint64_t pack(Steps steps)
 {
     return (uint64_t)steps.back << 32 | steps.front;
@@ -120,7 +116,7 @@ static void run_tasks(Work *work, int member, int64_t first, int64_t last)
 
 static void run_steps(Work *work, int member, Steps steps)
 {
-    int64_t last = smaller(work->first_task + steps.back * work->grain, work->launch.tasks);
+    int64_t last = integer_min(work->first_task + steps.back * work->grain, work->launch.tasks);
     run_tasks(work, member, work->first_task + steps.front * work->grain, last);
 }
 
@@ -132,7 +128,7 @@ static bool claim(Member *owner, bool from_front, int64_t most, Steps *out_steps
         Steps left = unpack(word);
         if (left.front == left.back)
             return false;
-        uint32_t count = (uint32_t)smaller((left.back - left.front + 2) / 3, most);
+        uint32_t count = (uint32_t)integer_min((left.back - left.front + 2) / 3, most);
         uint32_t cut = from_front ? left.front + count : left.back - count;
         Steps front = {left.front, cut}, back = {cut, left.back};
         *out_steps = from_front ? front : back;
@@ -171,7 +167,7 @@ static void drain_crew(Member *self, int crew, int team)
 {
     ThreadPool *pool = self->pool;
     atomic_uint *unfinished = &pool->crews[crew].unfinished;
-    int first = crew * CREW_SIZE, size = (int)smaller(team - first, CREW_SIZE);
+    int first = crew * CREW_SIZE, size = (int)integer_min(team - first, CREW_SIZE);
     for (int i = 0; i < size && atomic_load_explicit(unfinished, memory_order_relaxed); i++)
         drain_share(self, &pool->members[first + (self->number + i) % size]);
 }
@@ -259,13 +255,13 @@ static void await_helpers(ThreadPool *pool)
 
 static uint32_t share_start(int64_t steps, int team, int member)
 {
-    return (uint32_t)((steps * smaller(member, team) + team - 1) / team);
+    return (uint32_t)((steps * integer_min(member, team) + team - 1) / team);
 }
 
 /* The counts come first, since a helper may claim a share the moment that it is dealt. */
 static void deal_shares(ThreadPool *pool, int64_t steps)
 {
-    int team = (int)smaller(pool->size, steps), crews = count_crews(team);
+    int team = (int)integer_min(pool->size, steps), crews = count_crews(team);
     atomic_store_explicit(&pool->team, team, memory_order_relaxed);
     atomic_store_explicit(&pool->unfinished, (unsigned)crews, memory_order_relaxed);
     for (int i = 0; i < crews; i++) {

@@ -114,14 +114,6 @@ static Status describe_card(const Driver *driver, const Card *card, const Device
     return OK;
 }
 
-static Component *add_component(DeviceInfo *info, const char *name, const char *built_against)
-{
-    Component *component = &info->components[info->component_count++];
-    snprintf(component->name, sizeof component->name, "%s", name);
-    snprintf(component->built_against, sizeof component->built_against, "%s", built_against);
-    return component;
-}
-
 static void note_version(Component *component, int version)
 {
     snprintf(component->loaded, sizeof component->loaded, "%d.%d", MAJOR_OF(version), MINOR_OF(version));
@@ -129,7 +121,7 @@ static void note_version(Component *component, int version)
 
 static void find_cublaslt(const Driver *driver, DeviceInfo *info)
 {
-    Component *component = add_component(info, "cuBLASLt", CUBLASLT_BUILT_AGAINST);
+    Component *component = device_info_add_component(info, "cuBLASLt", CUBLASLT_BUILT_AGAINST, "");
     CublasLt library;
     Status missing = cublaslt_open(info->target.gpu.architecture, driver->version, &library);
     if (!missing) {
@@ -144,8 +136,8 @@ static void find_cublaslt(const Driver *driver, DeviceInfo *info)
 /* Fails if nothing can compile for the card. */
 static Status find_components(const Driver *driver, DeviceInfo *info)
 {
-    note_version(add_component(info, "CUDA driver", CUDA_BUILT_AGAINST), driver->version);
-    Component *compiler = add_component(info, "NVRTC", CUDA_BUILT_AGAINST);
+    note_version(device_info_add_component(info, "CUDA driver", CUDA_BUILT_AGAINST, ""), driver->version);
+    Component *compiler = device_info_add_component(info, "NVRTC", CUDA_BUILT_AGAINST, "");
     find_cublaslt(driver, info);
     Nvrtc nvrtc;
     TRY(nvrtc_open(info->target.gpu.architecture, driver->version, &nvrtc));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "common/prefix.h"
 
 enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL };
 enum { OLDEST_ARCHITECTURE_IN_13 = 75 };
@@ -36,7 +37,7 @@ static Status open_library(Arena *arena, const char *soname, bool is_in_toolkit,
         *out_handle = open_in_toolkit(arena, soname);
     if (*out_handle)
         return OK;
-    if (strncmp(reason, soname, strlen(soname)) == 0 && strstr(reason, "cannot open shared object file"))
+    if (starts_with(reason, soname) && strstr(reason, "cannot open shared object file"))
         return status_error(STATUS_FAILED_PRECONDITION, "%s is not installed", soname);
     return status_error(STATUS_FAILED_PRECONDITION, "%s", reason);
 }

@@ -135,14 +135,6 @@ static void read_uuid(Arena *arena, const OpenclDevice *device, DeviceInfo *info
         end += snprintf(end, sizeof "-00", "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
 }
 
-static void add_component(DeviceInfo *info, const char *name, const char *built_against, const char *loaded)
-{
-    Component *component = &info->components[info->component_count++];
-    snprintf(component->name, sizeof component->name, "%s", name);
-    snprintf(component->built_against, sizeof component->built_against, "%s", built_against);
-    snprintf(component->loaded, sizeof component->loaded, "%s", loaded);
-}
-
 static DeviceInfo describe(Arena *arena, const DeviceSpec *spec, const OpenclDevice *device, int place)
 {
     int64_t memory = opencl_device_number(device, CL_DEVICE_GLOBAL_MEM_SIZE);
@@ -159,9 +151,9 @@ static DeviceInfo describe(Arena *arena, const DeviceSpec *spec, const OpenclDev
     read_uuid(arena, device, &info);
     char version[16] = "";
     sscanf(device_text(arena, device->id, CL_DEVICE_VERSION), "OpenCL %15s", version);
-    add_component(&info, "OpenCL", "1.2", version);
-    add_component(&info, platform_text(arena, device->platform, CL_PLATFORM_NAME), "",
-                  device_text(arena, device->id, CL_DRIVER_VERSION));
+    device_info_add_component(&info, "OpenCL", "1.2", version);
+    device_info_add_component(&info, platform_text(arena, device->platform, CL_PLATFORM_NAME), "",
+                              device_text(arena, device->id, CL_DRIVER_VERSION));
     return info;
 }
 

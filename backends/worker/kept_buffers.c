@@ -5,21 +5,16 @@
 #include <stdlib.h>
 
 #include "common/file.h"
+#include "common/integer.h"
 
 typedef struct {
     int64_t id; /* first, so that an entry is its own key */
     DeviceMemory memory;
 } Entry;
 
-static int compare_ids(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static Entry *find_entry(const KeptBuffers *buffers, int64_t id)
 {
-    Entry *const *node = tfind(&id, &buffers->tree, compare_ids);
+    Entry *const *node = tfind(&id, &buffers->tree, integer_compare);
     return node ? *node : NULL;
 }
 
@@ -44,7 +39,7 @@ Status kept_buffers_create(KeptBuffers *buffers, KeptBuffer name)
     Entry *entry = malloc(sizeof *entry);
     if (entry) {
         *entry = (Entry){name.id, memory};
-        if (tsearch(entry, &buffers->tree, compare_ids))
+        if (tsearch(entry, &buffers->tree, integer_compare))
             return OK;
     }
     free(entry);
@@ -57,7 +52,7 @@ void kept_buffers_free(KeptBuffers *buffers, int64_t id)
     Entry *entry = find_entry(buffers, id);
     if (!entry)
         return;
-    tdelete(entry, &buffers->tree, compare_ids);
+    tdelete(entry, &buffers->tree, integer_compare);
     context_release(buffers->context, &entry->memory);
     free(entry);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/file.h"
+#include "common/integer.h"
 
 enum {
     PIECE_UNIT = 256,     /* what drivers align to, and vendor libraries prefer */
@@ -23,11 +24,6 @@ struct Piece {
 static int64_t round_up(int64_t bytes, int64_t unit)
 {
     return (bytes + unit - 1) / unit * unit;
-}
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 static void list_as_free(MemoryPool *pool, Piece *piece)
@@ -69,7 +65,7 @@ Status memory_pool_preallocate(MemoryPool *pool)
 {
     pool->is_fixed = true;
     while (pool->held_bytes < pool->limit)
-        TRY(add_chunk(pool, smaller(pool->limit - pool->held_bytes, pool->largest_chunk)));
+        TRY(add_chunk(pool, integer_min(pool->limit - pool->held_bytes, pool->largest_chunk)));
     return OK;
 }
 
@@ -113,7 +109,7 @@ static Status grow(MemoryPool *pool, int64_t bytes)
     if (pool->is_fixed)
         return status_error(STATUS_RESOURCE_EXHAUSTED,
                             "no free part of the preallocated memory is that large");
-    int64_t usual = smaller(round_up(bytes, CHUNK_UNIT), pool->largest_chunk);
+    int64_t usual = integer_min(round_up(bytes, CHUNK_UNIT), pool->largest_chunk);
     if (usual > pool->limit - pool->held_bytes || pool->free_bytes > pool->limit / IDLE_SHARE)
         memory_pool_trim(pool);
     Status status = add_chunk(pool, usual > pool->limit - pool->held_bytes ? bytes : usual);

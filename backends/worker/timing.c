@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/integer.h"
 
 enum { MAX_SAMPLES = 255 }; /* of each launch's time; the latest are kept */
 
@@ -132,15 +133,9 @@ static Status run_later_repeats(Timing *timing)
     return read_repeats_before(timing, sent);
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static int64_t median(int64_t *times, int count)
 {
-    qsort(times, (size_t)count, sizeof *times, compare_times);
+    qsort(times, (size_t)count, sizeof *times, integer_compare);
     return times[count / 2];
 }
 

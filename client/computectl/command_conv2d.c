@@ -42,13 +42,6 @@ static Status choose_device(Trial *trial, const char *word)
     return OK;
 }
 
-static const char *describe_type(Arena *arena, const Tensor *tensor)
-{
-    Text text = {.arena = arena};
-    tensor_print_type(&text, tensor);
-    return text_string(&text);
-}
-
 /* A function in model_dir may hide a built-in op, so the result's shape cannot be taken on trust. */
 static Status copy_output(Arena *arena, const ComputeResult *result, Tensor *tensor)
 {
@@ -56,8 +49,8 @@ static Status copy_output(Arena *arena, const ComputeResult *result, Tensor *ten
     Tensor view = {0};
     if (output)
         TRY(output_view(output, &view));
-    const char *expected = describe_type(arena, tensor);
-    const char *actual = output ? describe_type(arena, &view) : "no such output";
+    const char *expected = tensor_type_string(arena, tensor);
+    const char *actual = output ? tensor_type_string(arena, &view) : "no such output";
     if (strcmp(expected, actual) != 0)
         return status_error(STATUS_FAILED_PRECONDITION, "output \"y\": expected %s, got %s", expected,
                             actual);
@@ -151,7 +144,8 @@ static void print_trial(const Trial *trial)
     Table table = {.arena = arena};
     for (int index = 0; index < COUNT_OF(shapes); index++)
         table_add(&table, "%s\t%s\tas %s", shapes[index]->plain.name,
-                  describe_type(arena, &shapes[index]->plain), describe_type(arena, &shapes[index]->blocked));
+                  tensor_type_string(arena, &shapes[index]->plain),
+                  tensor_type_string(arena, &shapes[index]->blocked));
     table_print(&table, stdout);
     if (trial->plan)
         tile_plan_print(arena, trial->plan);

@@ -65,12 +65,6 @@ static int by_execution(const void *first, const void *second)
     return sign ? sign : a->iteration - b->iteration;
 }
 
-static bool is_folder(const char *path)
-{
-    struct stat facts;
-    return !stat(path, &facts) && S_ISDIR(facts.st_mode);
-}
-
 static Status list_files(Arena *arena, const char *folder, bool (*is_spared)(const char *), DumpFiles *files)
 {
     DIR *listing = opendir(folder);
@@ -82,7 +76,7 @@ static Status list_files(Arena *arena, const char *folder, bool (*is_spared)(con
         file.path = arena_format(arena, "%s%s%s", folder, joint, entry->d_name);
         /* The node /layer1/Conv has the file .layer1.Conv_output_0_7. */
         bool is_hidden = entry->d_name[0] == '.' && !strcmp(file.node, file.tensor);
-        if (!is_hidden && !is_spared(entry->d_name) && !is_folder(file.path))
+        if (!is_hidden && !is_spared(entry->d_name) && !file_is_folder(file.path))
             LIST_PUSH(arena, *files, file);
     }
     closedir(listing);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/prefix.h"
+
 typedef struct {
     Text *text;
     const Dialect *dialect;
@@ -72,7 +74,7 @@ static void print_routines_called(Support *support, const char *code)
         if (!routine)
             continue;
         print_routines_called(support, routine);
-        bool has_attribute = strncmp(routine, "__attribute__", strlen("__attribute__")) == 0;
+        bool has_attribute = starts_with(routine, "__attribute__");
         const char *before = *routine == '#' ? "" : has_attribute ? "static " : support->dialect->inlined;
         text_format(support->text, "%s%s\n", before, routine);
     }

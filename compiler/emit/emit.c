@@ -245,8 +245,7 @@ KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *targe
         return emit_vendor_call(kernel->vendor);
     Arena scratch = {0};
     KernelSource printed = print_kernel(&scratch, kernel, target);
-    KernelSource source = {arena_string(arena, printed.text, strlen(printed.text)),
-                           .result_count = printed.result_count};
+    KernelSource source = {arena_duplicate(arena, printed.text), .result_count = printed.result_count};
     FOR_EACH (argument, printed.arguments)
         LIST_PUSH(arena, source.arguments, *argument);
     FOR_EACH (dim, printed.dims)

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/prefix.h"
 #include "compiler/emit/routine_preamble.h"
 #include "compiler/graph/routine.h"
 #include "compiler/plan/plan.h"
@@ -88,7 +89,7 @@ static bool is_include(const char *line)
 {
     static const char directive[] = "include";
     line += strspn(line, " \t");
-    return *line == '#' && strncmp(line + 1 + strspn(line + 1, " \t"), directive, strlen(directive)) == 0;
+    return *line == '#' && starts_with(line + 1 + strspn(line + 1, " \t"), directive);
 }
 
 /* A header cannot be read inside a function. Prints the text's includes, and gives the rest of it. */

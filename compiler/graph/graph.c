@@ -31,7 +31,7 @@ Stage *graph_find(const Graph *graph, const char *name)
 static void name_stage(Graph *graph, Stage *stage, const char *name)
 {
     NameSet **slot = find_name(&graph->names, name), *taken = *slot;
-    stage->name = arena_string(graph->arena, name, strlen(name));
+    stage->name = arena_duplicate(graph->arena, name);
     while (*slot) {
         stage->name = arena_format(graph->arena, "%s_%d", name, ++taken->repeats + 1);
         slot = find_name(&graph->names, stage->name);

@@ -1,5 +1,7 @@
 #include "compiler/graph/interval.h"
 
+#include "common/integer.h"
+
 static const Interval unbounded = {INT64_MIN, INT64_MAX};
 
 int64_t floor_divide(int64_t a, int64_t b)
@@ -10,16 +12,6 @@ int64_t floor_divide(int64_t a, int64_t b)
 static bool is_infinite(int64_t end)
 {
     return end == INT64_MIN || end == INT64_MAX;
-}
-
-static int64_t lesser(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t greater(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
 }
 
 static int64_t add_ends(int64_t a, int64_t b, int64_t unknown)
@@ -46,12 +38,13 @@ static Interval over_corners(Interval a, Interval b, int64_t (*apply)(int64_t, i
 {
     int64_t p = apply(a.low, b.low), q = apply(a.low, b.high), r = apply(a.high, b.low),
             s = apply(a.high, b.high);
-    return (Interval){lesser(lesser(p, q), lesser(r, s)), greater(greater(p, q), greater(r, s))};
+    return (Interval){integer_min(integer_min(p, q), integer_min(r, s)),
+                      integer_max(integer_max(p, q), integer_max(r, s))};
 }
 
 static Interval below(Interval size)
 {
-    return (Interval){0, size.high == INT64_MAX ? INT64_MAX : greater(size.high, 1) - 1};
+    return (Interval){0, size.high == INT64_MAX ? INT64_MAX : integer_max(size.high, 1) - 1};
 }
 
 Interval interval_of(const Expr *node)
@@ -66,8 +59,8 @@ Interval interval_of(const Expr *node)
     switch (node->kind) {
     case EXPR_ADD: return (Interval){add_ends(a.low, b.low, INT64_MIN), add_ends(a.high, b.high, INT64_MAX)};
     case EXPR_MUL: return over_corners(a, b, multiply_ends);
-    case EXPR_MIN: return over_corners(a, b, lesser);
-    case EXPR_MAX: return over_corners(a, b, greater);
+    case EXPR_MIN: return over_corners(a, b, integer_min);
+    case EXPR_MAX: return over_corners(a, b, integer_max);
     case EXPR_CHECKED: return below(b);
     case EXPR_MOD: return b.low >= 0 ? below(b) : unbounded;
     case EXPR_DIV:

@@ -14,7 +14,7 @@ static bool matches_any(Names globs, const char *name)
 
 static const char *as_in_file_names(Arena *arena, const char *name)
 {
-    char *dotted = arena_string(arena, name, strlen(name));
+    char *dotted = arena_duplicate(arena, name);
     for (char *slash = dotted; (slash = strchr(slash, '/'));)
         *slash = '.';
     return dotted;

@@ -1,3 +1,4 @@
+/* Turns the syntax of a value into an expression. */
 #include <inttypes.h>
 
 #include "compiler/graph/scalar.h"

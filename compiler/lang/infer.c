@@ -26,7 +26,8 @@ static bool can_become(ValueType from, DType to)
     return dtype_is_float(from.dtype) ? dtype_is_float(to) : to != DTYPE_BOOL;
 }
 
-ValueType type_meet(ValueType a, ValueType b)
+/* The type in which values of these two types are combined. Inference has checked that there is one. */
+static ValueType type_meet(ValueType a, ValueType b)
 {
     if (a.is_weak && b.is_weak)
         return dtype_is_float(a.dtype) ? a : b;

@@ -1,3 +1,4 @@
+/* The grammar of expressions. */
 #include <math.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* The grammar of ops, and of hand-written kernels. */
 #include <string.h>
 
 #include "compiler/lang/parser.h"

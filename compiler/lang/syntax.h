@@ -175,8 +175,7 @@ MUST_USE Status resolve_condition(const Graph *graph, Node *condition);
 MUST_USE Status infer_op(const Op *op);
 MUST_USE Status infer_condition(Node *condition);
 
-/* The type in which values of these two types are combined. Inference has checked that there is one. */
-ValueType type_meet(ValueType a, ValueType b);
+/* The type in which a call's operands are combined. Inference has checked that there is one. */
 ValueType type_of_operands(const Node *call);
 
 bool is_type_variable(const char *name);

@@ -21,6 +21,11 @@ typedef struct {
     const Expr *index;
 } Destination;
 
+static inline const Stmt *store_at(Destination place, const Expr *value)
+{
+    return stmt_store(place.buffer, place.index, value, NULL);
+}
+
 /* Makes a buffer of known size part of the thread's scratch memory. */
 void builder_place_in_scratch(KernelBuilder *builder, Buffer *buffer);
 

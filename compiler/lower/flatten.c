@@ -1,3 +1,4 @@
+/* Turns coordinates into addresses, by each buffer's layout. */
 #include "compiler/lower/lower.h"
 
 const Expr *flatten_address(const Expr *expr, void *unused)

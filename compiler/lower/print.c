@@ -1,3 +1,4 @@
+/* Prints a kernel's loops, as `explain --stage loops` shows them. */
 #include "compiler/graph/print.h"
 #include "compiler/graph/routine.h"
 #include "compiler/lower/lower.h"

@@ -22,11 +22,6 @@ static const Expr *read_at(Destination place)
     return expr_read(place.buffer, place.index);
 }
 
-static const Stmt *store_at(Destination place, const Expr *value)
-{
-    return stmt_store(place.buffer, place.index, value, NULL);
-}
-
 static const Stmt *accumulate(const Reduction *reduction, Destination place, const Expr *value)
 {
     return store_at(place, expr_binary(reduction->node->combiner, read_at(place), value));

@@ -129,11 +129,6 @@ static const Stmt *for_share(const Share *share, LoopMode mode, const Stmt *body
     return stmt_for(mode, share->turn, share->turn->extent, stmt_if(share->is_needed, body, NULL));
 }
 
-static const Stmt *store_at(Destination place, const Expr *value)
-{
-    return stmt_store(place.buffer, place.index, value, NULL);
-}
-
 SharedCopy builder_shared_copy(KernelBuilder *builder, const Placed *copy)
 {
     Stage *stage = copy->entry->stage;

@@ -40,6 +40,11 @@ const Expr *formula_reciprocal(const Expr *x)
     return expr_div(number_like(x, 1), x);
 }
 
+const Expr *formula_one_minus(const Expr *x)
+{
+    return expr_sub(number_like(x, 1), x);
+}
+
 const Expr *formula_sigmoid(const Expr *x)
 {
     return formula_reciprocal(expr_add(number_like(x, 1), expr_unary(EXPR_EXP, expr_unary(EXPR_NEG, x))));

@@ -14,6 +14,7 @@ const Expr *formula_is_nan(const Expr *x);
 const Expr *formula_is_infinite(const Expr *x);
 const Expr *formula_square(const Expr *x);
 const Expr *formula_reciprocal(const Expr *x);
+const Expr *formula_one_minus(const Expr *x);
 const Expr *formula_sigmoid(const Expr *x);
 
 /* Scrambles a u64, so that neighbouring numbers give unrelated ones. */

@@ -4,7 +4,9 @@
 
 #include "compiler/onnx/formula.h"
 
-Status heads_width(const Node *node, const Stage *packed, const char *attribute, const Expr **out_width)
+/* The features of each head in a packed tensor. The node's `attribute` counts the heads. */
+static Status heads_width(const Node *node, const Stage *packed, const char *attribute,
+                          const Expr **out_width)
 {
     TRY(node_expect_rank(packed, 3));
     int64_t heads = node_integer(node, attribute, 0);

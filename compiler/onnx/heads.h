@@ -6,10 +6,6 @@
 
 enum { AXIS_BATCH, AXIS_HEAD, AXIS_POSITION, AXIS_FEATURE };
 
-/* The features of each head in a packed tensor. The node's `attribute` counts the heads. */
-MUST_USE Status heads_width(const Node *node, const Stage *packed, const char *attribute,
-                            const Expr **out_width);
-
 /* Views of a packed tensor by heads, and the reverse. `role` is as for `node_helper`. */
 MUST_USE Status heads_split(Node *node, const char *role, Stage *packed, const char *attribute,
                             Stage **out_split);

@@ -27,7 +27,7 @@ static void note_lack(ModelReader *reader, const char *lack)
         if (strcmp(*noted, lack) == 0)
             return;
     if (reader->lacks.count < MAX_LACKS)
-        LIST_PUSH(reader->arena, reader->lacks, arena_string(reader->arena, lack, strlen(lack)));
+        LIST_PUSH(reader->arena, reader->lacks, arena_duplicate(reader->arena, lack));
 }
 
 static Status defer_lack(ModelReader *reader, Status status)

@@ -1,3 +1,4 @@
+/* Settles which stages hold a function's outputs, and which are needed at all. */
 #include "compiler/graph/routine.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/passes.h"

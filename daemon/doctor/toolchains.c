@@ -17,12 +17,6 @@
 
 /* ---- The C compiler ---- */
 
-static void keep_binary(void *binary, int index, Bytes built)
-{
-    (void)index;
-    *(Bytes *)binary = built;
-}
-
 static Status build_and_load(Arena *arena, const PlanKernel *kernel)
 {
     const Backend *backend;
@@ -30,7 +24,7 @@ static Status build_and_load(Arena *arena, const PlanKernel *kernel)
     Bytes binary = {0};
     KernelLibrary library;
     TRY(backend_parse_target("cpu:generic", &backend, &target));
-    TRY(backend->compile(arena, &target, &(KernelBatch){&kernel, 1, keep_binary, &binary}));
+    TRY(backend->compile(arena, &target, &(KernelBatch){&kernel, 1, kernel_batch_keep, &binary}));
     TRY(library_open(binary, &library));
     library_close(&library);
     return OK;

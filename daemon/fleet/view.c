@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/prefix.h"
 #include "common/text.h"
 
 static bool is_of_backend(const VisibleDevice *item, const char *backend)
@@ -41,11 +42,6 @@ const char *view_name(const DeviceView *view, int device)
         if (view->items[i].device == device)
             return view->items[i].name;
     return "a device";
-}
-
-static const char *skip_prefix(const char *text, const char *prefix)
-{
-    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
 }
 
 DeviceSet view_find(const DeviceView *view, const char *name)

@@ -168,11 +168,6 @@ static void go_on(void *context)
         finish(loader);
 }
 
-static const char *copy_text(Arena *arena, const char *text)
-{
-    return text ? arena_string(arena, text, strlen(text)) : NULL;
-}
-
 Status loader_start(Registry *registry, CompilePool *pool, LoadOrder order, LoopCallback *done, void *owner,
                     Loader **out_loader)
 {
@@ -185,8 +180,8 @@ Status loader_start(Registry *registry, CompilePool *pool, LoadOrder order, Loop
     }
     loader->registry = registry;
     loader->pool = pool;
-    loader->order = (LoadOrder){copy_text(arena, order.folder), copy_text(arena, order.name),
-                                copy_text(arena, order.config), order.only_waits};
+    loader->order = (LoadOrder){arena_duplicate(arena, order.folder), arena_duplicate(arena, order.name),
+                                arena_duplicate(arena, order.config), order.only_waits};
     loader->pacer = alarm_create(pool->loop, go_on, loader);
     loader->done = done;
     loader->owner = owner;

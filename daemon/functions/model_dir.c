@@ -43,16 +43,10 @@ Status model_dir_list(Arena *arena, const char *folder, Names *out_entries)
     return OK;
 }
 
-static bool is_folder(const char *path)
-{
-    struct stat about;
-    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
-}
-
 bool model_dir_has_folder(const char *folder, const char *name)
 {
     Arena arena = {0};
-    bool has = folder && !strchr(name, '/') && is_folder(arena_format(&arena, "%s/%s", folder, name));
+    bool has = folder && !strchr(name, '/') && file_is_folder(arena_format(&arena, "%s/%s", folder, name));
     arena_free(&arena);
     return has;
 }
@@ -82,7 +76,7 @@ static void add_version(Folder *folder, const char *version, Status failure)
     const char *path = arena_format(arena, "%s/%s/%s", folder->name, version, model_file_name(folder));
     if (model_is_ensemble(folder->model) || !version[0] || (failure && folder->model))
         path = arena_format(arena, "%s/config.pbtxt", folder->name);
-    else if (is_folder(arena_format(arena, "%s/%s", folder->root, path)))
+    else if (file_is_folder(arena_format(arena, "%s/%s", folder->root, path)))
         path = arena_format(arena, "%s/model.onnx", path);
     FunctionFile file = {FUNCTION_ONNX, folder->name, path, .version = version};
     LIST_PUSH(arena, *folder->found, (FoundFile){file, model_retain(folder->model), failure});
@@ -196,7 +190,7 @@ void model_dir_read(Arena *arena, const char *folder, const char *entry, const c
     const char *path = arena_format(arena, "%s/%s", folder, entry), *shown = utf8_for_reply(arena, entry);
     int before = found->count;
     FunctionFile file;
-    if (is_folder(path))
+    if (file_is_folder(path))
         read_folder(&(Folder){arena, folder, entry, .found = found}, path, config);
     else if (function_file_from_name(arena, entry, &file))
         LIST_PUSH(arena, *found, (FoundFile){.file = file});

@@ -38,11 +38,6 @@ static const char *describe_address(Arena *arena, struct MHD_Connection *handle)
     return arena_format(arena, is_six ? "ipv6:[%s]:%s" : "ipv4:%s:%s", host, port);
 }
 
-static const char *copy_text(Arena *arena, const char *text)
-{
-    return text ? arena_string(arena, text, strlen(text)) : NULL;
-}
-
 /* A call may outlive its connection, so it has copies. */
 RpcPeer sender_describe(Arena *arena, HttpConnection *connection)
 {
@@ -52,10 +47,10 @@ RpcPeer sender_describe(Arena *arena, HttpConnection *connection)
     if (!shown->address)
         shown->address = describe_address(&connection->arena, connection->handle);
 
-    Reading reading = {arena, {.listener = HTTP_LISTENER, .address = copy_text(arena, shown->address)}};
-    reading.peer.certificate_chain = copy_text(arena, shown->certificate_chain);
+    Reading reading = {arena, {.listener = HTTP_LISTENER, .address = arena_duplicate(arena, shown->address)}};
+    reading.peer.certificate_chain = arena_duplicate(arena, shown->certificate_chain);
     FOR_EACH (name, shown->certificate_names)
-        LIST_PUSH(arena, reading.peer.certificate_names, copy_text(arena, *name));
+        LIST_PUSH(arena, reading.peer.certificate_names, arena_duplicate(arena, *name));
     MHD_get_connection_values_n(connection->handle, MHD_HEADER_KIND, read_header, &reading);
     return reading.peer;
 }

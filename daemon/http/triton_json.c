@@ -69,11 +69,6 @@ static Status expect(bool holds, const char *what)
     return holds ? OK : status_error(STATUS_INVALID_ARGUMENT, "expected %s", what);
 }
 
-static char *copy_text(Arena *arena, const char *text)
-{
-    return arena_string(arena, text, strlen(text));
-}
-
 static Status read_value(Arena *arena, json_t *value, const Field *field, void *out)
 {
     switch (field->type) {
@@ -91,7 +86,7 @@ static Status read_value(Arena *arena, json_t *value, const Field *field, void *
         return expect(json_is_number(value), "a number");
     case PROTOBUF_C_TYPE_STRING:
         TRY(expect(json_is_string(value), "a string"));
-        *(char **)out = copy_text(arena, json_string_value(value));
+        *(char **)out = arena_duplicate(arena, json_string_value(value));
         return OK;
     case PROTOBUF_C_TYPE_MESSAGE:
         *(void **)out = wire_message(arena, field->descriptor);
@@ -109,7 +104,7 @@ static Status read_map(Arena *arena, json_t *object, const Field *field, Protobu
     MEMBER(size_t, message, field->quantifier_offset) = json_object_size(object);
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at), entry++) {
         const char *key = json_object_iter_key(at);
-        MEMBER(char *, *entry, type->fields[0].offset) = copy_text(arena, key);
+        MEMBER(char *, *entry, type->fields[0].offset) = arena_duplicate(arena, key);
         void *place = &MEMBER(char, *entry, type->fields[1].offset);
         TRY(status_context(read_value(arena, json_object_iter_value(at), &type->fields[1], place), "%s",
                            key));

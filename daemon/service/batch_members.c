@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/integer.h"
 #include "daemon/service/lateness.h"
 #include "daemon/service/specialised.h"
 
@@ -34,11 +35,6 @@ typedef struct {
     Offer offers[MOST_SEATS_SEEN + 1];
     int offer_count, seats_seen;
 } Search;
-
-static int64_t lesser(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 /* ---- Which requests fit together ---- */
 
@@ -121,7 +117,7 @@ bool members_have_room(const Members *members, int device, int64_t memory)
 int64_t members_time_allowed(int64_t request_time)
 {
     enum { FEW = 4 };
-    int64_t few = lesser(FEW * request_time, LONGEST_BATCH_TIME);
+    int64_t few = integer_min(FEW * request_time, LONGEST_BATCH_TIME);
     int64_t time = few > USUAL_BATCH_TIME ? few : USUAL_BATCH_TIME;
     return time > request_time ? time : request_time;
 }
@@ -131,9 +127,9 @@ static int64_t most_rows(const Search *search, const RequestKind *kind)
     enum { PART_OF_RUN_TIME = 4, PART_OF_TIME_LEFT = 2 };
     int64_t time =
         members_time_allowed(kind->row_time * request_rows(search->leader, search->members->batched));
-    time = lesser(time, lateness_time_left(search->leader) / PART_OF_TIME_LEFT);
-    time = lesser(time, search->leader->daemon->fleet.limits->max_run_time / PART_OF_RUN_TIME);
-    return lesser(time / kind->row_time, request_kind_most_rows(kind, clock_now()));
+    time = integer_min(time, lateness_time_left(search->leader) / PART_OF_TIME_LEFT);
+    time = integer_min(time, search->leader->daemon->fleet.limits->max_run_time / PART_OF_RUN_TIME);
+    return integer_min(time / kind->row_time, request_kind_most_rows(kind, clock_now()));
 }
 
 /* ---- Offers ---- */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/prefix.h"
 #include "daemon/service/invocation.h"
 #include "daemon/service/value.h"
 #include "proto/parameters.h"
@@ -199,11 +200,6 @@ static Status read_attribute(Arena *arena, const char *name, const Value *value,
         text_format(&names, "%s%s", names.length ? ", " : "", attribute->name);
     return status_error(STATUS_INVALID_ARGUMENT, "%s has no such attribute (it has %s)", signature->name,
                         names.length ? text_string(&names) : "none");
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static Status read_handle(Arena *arena, const char *input, const Value *value, Invocation *invocation)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/integer.h"
 #include "daemon/service/wire.h"
 
 enum { KEPT_TURNS = 63 };
@@ -31,15 +32,9 @@ typedef struct ProfiledPlan {
     LIST(ProfiledLaunch) launches;
 } ProfiledPlan;
 
-static int compare_times(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-    return (left > right) - (left < right);
-}
-
 int64_t median_time(int64_t *times, int count)
 {
-    qsort(times, (size_t)count, sizeof *times, compare_times);
+    qsort(times, (size_t)count, sizeof *times, integer_compare);
     return (times[(count - 1) / 2] + times[count / 2]) / 2;
 }
 

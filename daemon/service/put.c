@@ -96,10 +96,9 @@ static Status gather(Put *put)
 
 static Status wrong_size(const Put *put, const char *qualifier, int64_t got)
 {
-    Text type = {.arena = rpc_call_arena(put->call)};
-    tensor_print_type(&type, &put->tensor->value);
+    const char *type = tensor_type_string(rpc_call_arena(put->call), &put->tensor->value);
     return status_error(STATUS_INVALID_ARGUMENT, "expected %" PRId64 " bytes for %s, got %s%" PRId64,
-                        put->tensor->buffer.bytes, text_string(&type), qualifier, got);
+                        put->tensor->buffer.bytes, type, qualifier, got);
 }
 
 static Status take_part(Put *put, const RpcSpans *data)

@@ -1,6 +1,5 @@
 /* A request's inputs and the outputs that it wants, matched to its function's signature. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/name_index.h"
 #include "daemon/service/contents.h"
@@ -45,13 +44,6 @@ static const char *expected_type(Arena *arena, const Parameter *parameter)
     return text_string(&text);
 }
 
-static const char *actual_type(Arena *arena, const Tensor *tensor)
-{
-    Text text = {.arena = arena};
-    tensor_print_type(&text, tensor);
-    return text_string(&text);
-}
-
 /* How sizes relate to one another is the compiler's to judge. */
 static bool fits(const Parameter *parameter, const Tensor *tensor)
 {
@@ -65,7 +57,7 @@ static bool fits(const Parameter *parameter, const Tensor *tensor)
 static Status wrong_type(Arena *arena, const Parameter *parameter, const Tensor *tensor)
 {
     return status_error(STATUS_INVALID_ARGUMENT, "expected %s, got %s", expected_type(arena, parameter),
-                        actual_type(arena, tensor));
+                        tensor_type_string(arena, tensor));
 }
 
 static Status read_type(Arena *arena, const WireInput *input, const Parameter *parameter, Tensor *tensor)
@@ -85,14 +77,15 @@ static Status read_type(Arena *arena, const WireInput *input, const Parameter *p
     if (is_negative || !fits(parameter, tensor))
         return wrong_type(arena, parameter, tensor);
     if (tensor_bytes(tensor) < 0)
-        return status_error(STATUS_INVALID_ARGUMENT, "%s has too many elements", actual_type(arena, tensor));
+        return status_error(STATUS_INVALID_ARGUMENT, "%s has too many elements",
+                            tensor_type_string(arena, tensor));
     return OK;
 }
 
 static Status wrong_size(Arena *arena, const Tensor *tensor, size_t given)
 {
     return status_error(STATUS_INVALID_ARGUMENT, "expected %" PRId64 " bytes for %s, got %zu",
-                        tensor_bytes(tensor), actual_type(arena, tensor), given);
+                        tensor_bytes(tensor), tensor_type_string(arena, tensor), given);
 }
 
 /* `raw` is NULL if the request has no raw contents. */

@@ -30,11 +30,10 @@ static Status restore_tensor(Arena *arena, const TrainingState *saved, const Sta
             return OK;
         }
     }
-    Text type = {.arena = arena};
-    tensor_print_type(&type, &wanted->tensor);
+    const char *type = tensor_type_string(arena, &wanted->tensor);
     return status_error(STATUS_INVALID_ARGUMENT,
                         "the checkpoint is of another model: it has no \"%s\" that is %s",
-                        wanted->tensor.name, text_string(&type));
+                        wanted->tensor.name, type);
 }
 
 static Status check_progress(const TrainingState *saved, const char *optimizer)

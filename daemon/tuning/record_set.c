@@ -6,19 +6,15 @@
 #include "compiler/tuning/encode.h"
 #include "daemon/owned.h"
 
-static const char *copy_text(Arena *arena, const char *text)
-{
-    return arena_string(arena, text, strlen(text));
-}
-
 static void add_copy(RecordSet *set, const TunedRecord *record)
 {
     Arena *arena = &set->arena;
-    TunedRecord copy = {.target = copy_text(arena, record->target),
-                        .subject = {record->subject.op, copy_text(arena, record->subject.shape)},
+    TunedRecord copy = {.target = arena_duplicate(arena, record->target),
+                        .subject = {record->subject.op, arena_duplicate(arena, record->subject.shape)},
                         .speedup = record->speedup};
     FOR_EACH (pick, record->picks)
-        LIST_PUSH(arena, copy.picks, (Pick){copy_text(arena, pick->decision), copy_text(arena, pick->value)});
+        LIST_PUSH(arena, copy.picks,
+                  (Pick){arena_duplicate(arena, pick->decision), arena_duplicate(arena, pick->value)});
     FOR_EACH (call, record->calls) {
         LIST_PUSH(arena, copy.calls, *call);
         LIST_PUSH(arena, set->calls, *call);

@@ -8,6 +8,7 @@
 #include "client/compute.h"
 #include "common/arena.h"
 #include "common/clock.h"
+#include "common/integer.h"
 #include "tests/bench/echo.h"
 
 enum { CALLS_PER_TURN = 201 };
@@ -71,12 +72,6 @@ static void call_echo(const Peers *peers)
     grpc_call_unref(call);
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static double median_seconds(void (*call)(const Peers *), const Peers *peers)
 {
     int64_t times[CALLS_PER_TURN];
@@ -85,7 +80,7 @@ static double median_seconds(void (*call)(const Peers *), const Peers *peers)
         call(peers);
         times[index] = clock_now() - start;
     }
-    qsort(times, CALLS_PER_TURN, sizeof *times, compare_times);
+    qsort(times, CALLS_PER_TURN, sizeof *times, integer_compare);
     int64_t median = times[CALLS_PER_TURN / 2];
     return (double)median / SECOND;
 }

@@ -1,3 +1,4 @@
+/* A scatter copies its base, and then applies its updates in order. */
 #include "compiler/graph/routines/routines.h"
 
 /* A sum or maximum of bools is their `or`. */

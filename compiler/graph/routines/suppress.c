@@ -1,3 +1,4 @@
+/* Greedy suppression, by which a detector drops the boxes that overlap better ones. */
 #include <string.h>
 
 #include "compiler/graph/routines/routines.h"

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/prefix.h"
 #include "compiler/onnx/broadcast.h"
 
 /* A label is a letter's code. The axes under "..." have the codes below MAX_RANK, counted from the last. */
@@ -34,7 +35,7 @@ static const char *without_spaces(Arena *arena, const char *text)
 
 static bool skip(Equation *equation, const char *symbol)
 {
-    bool is_next = strncmp(equation->text, symbol, strlen(symbol)) == 0;
+    bool is_next = starts_with(equation->text, symbol);
     equation->text += is_next ? strlen(symbol) : 0;
     return is_next;
 }

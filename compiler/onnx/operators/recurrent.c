@@ -151,11 +151,6 @@ static void step_rnn(const Cell *cell, Stage *const *state, Stage **out_next)
         define_next(cell, h, state[0], activate_gate(cell, 0, at, whole_gate(cell, product, at, 0)));
 }
 
-static const Expr *complement(const Expr *x)
-{
-    return expr_sub(number_like(x, 1), x);
-}
-
 static void step_gru(const Cell *cell, Stage *const *state, Stage **out_next)
 {
     enum { UPDATE, RESET, HIDDEN };
@@ -178,7 +173,7 @@ static void step_gru(const Cell *cell, Stage *const *state, Stage **out_next)
     const Expr *candidate = activate_gate(cell, 1, at, expr_add(from_input(cell, at, HIDDEN), from_state));
     out_next[0] = define_next(
         cell, h, state[0],
-        expr_add(expr_mul(complement(update), candidate), expr_mul(update, read_at(state[0], at))));
+        expr_add(expr_mul(formula_one_minus(update), candidate), expr_mul(update, read_at(state[0], at))));
 }
 
 static const Expr *lstm_gate(const Cell *cell, Stage *product, Tuple at, int gate, Stage *memory)
@@ -198,7 +193,7 @@ static void step_lstm(const Cell *cell, Stage *const *state, Stage **out_next)
     Tuple at = axes_of(c);
     const Expr *input = lstm_gate(cell, product, at, INPUT, state[1]);
     const Expr *forget = node_integer(cell->node, "input_forget", 0)
-                             ? complement(input)
+                             ? formula_one_minus(input)
                              : lstm_gate(cell, product, at, FORGET, state[1]);
     const Expr *candidate = activate_gate(cell, 1, at, whole_gate(cell, product, at, CANDIDATE));
     out_next[1] = define_next(cell, c, state[1],

@@ -10,11 +10,6 @@ static const Expr *plus(const Expr *x, double number)
     return expr_add(x, number_like(x, number));
 }
 
-static const Expr *one_minus(const Expr *x)
-{
-    return expr_sub(number_like(x, 1), x);
-}
-
 static const Expr *times(const Expr *x, double number)
 {
     return expr_mul(x, number_like(x, number));
@@ -46,12 +41,12 @@ static const Expr *arctangent(const Expr *x)
 
 static const Expr *arcsine(const Expr *x)
 {
-    return arctangent(expr_div(x, expr_unary(EXPR_SQRT, expr_mul(one_minus(x), plus(x, 1)))));
+    return arctangent(expr_div(x, expr_unary(EXPR_SQRT, expr_mul(formula_one_minus(x), plus(x, 1)))));
 }
 
 static const Expr *arccosine(const Expr *x)
 {
-    return times(arctangent(expr_unary(EXPR_SQRT, expr_div(one_minus(x), plus(x, 1)))), 2);
+    return times(arctangent(expr_unary(EXPR_SQRT, expr_div(formula_one_minus(x), plus(x, 1)))), 2);
 }
 
 /* Squaring exp(x / 2) after halving it overflows no sooner than the result does. */

@@ -7,16 +7,12 @@
 #include "common/file.h"
 #include "tests/unit/backends/plans.h"
 
-static void keep(void *binaries, int index, Bytes binary)
-{
-    ((Bytes *)binaries)[index] = binary;
-}
-
 static Status compile(Isa isa, const char *body, Bytes *out_binary)
 {
     const PlanKernel *kernel = &(PlanKernel){.source = kernel_source(body), .label = "sample"};
     Target target = target_for_isa(isa);
-    return toolchain_compile(scratch_arena(), &target, &(KernelBatch){&kernel, 1, keep, out_binary});
+    return toolchain_compile(scratch_arena(), &target,
+                             &(KernelBatch){&kernel, 1, kernel_batch_keep, out_binary});
 }
 
 static Status identify(Isa isa, Hash *out_identity)
@@ -140,7 +136,7 @@ static Status compile_many(int broken, Bytes *out_binaries)
         kernels[i] = kernel;
     }
     Target target = target_for_isa(ISA_GENERIC);
-    return toolchain_compile(arena, &target, &(KernelBatch){kernels, MANY, keep, out_binaries});
+    return toolchain_compile(arena, &target, &(KernelBatch){kernels, MANY, kernel_batch_keep, out_binaries});
 }
 
 TEST(kernels_share_a_compiler_run_but_not_a_binary)

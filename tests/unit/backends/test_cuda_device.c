@@ -66,16 +66,11 @@ static int close_card(void **state)
     return scratch_remove(state);
 }
 
-static void keep(void *out_binary, int index, Bytes binary)
-{
-    ((Bytes *)out_binary)[index] = binary;
-}
-
 static void load(PlanKernel source)
 {
     Bytes binary;
     assert_ok(cuda->compile(scratch_arena(), &info.target,
-                            &(KernelBatch){(const PlanKernel *[]){&source}, 1, keep, &binary}));
+                            &(KernelBatch){(const PlanKernel *[]){&source}, 1, kernel_batch_keep, &binary}));
     char *unaligned = (char *)arena_alloc(scratch_arena(), binary.size + 1) + 1;
     memcpy(unaligned, binary.data, binary.size);
     assert_ok(cuda->load(device, (Bytes){unaligned, binary.size}, &kernel));

@@ -11,12 +11,6 @@ enum { MANY = 600 };
 static DeviceInfo info;
 static Device *device;
 
-static void keep(void *binary, int index, Bytes built)
-{
-    (void)index;
-    *(Bytes *)binary = built;
-}
-
 /* The kernel has one buffer, `y`. */
 static Status compile(const Target *target, const char *body, Bytes *out_binary)
 {
@@ -25,7 +19,8 @@ static Status compile(const Target *target, const char *body, Bytes *out_binary)
                                       "(__global int *y, long offset, __global void *fault, int tag) { %s }",
                                       body);
     const PlanKernel *kernel = &(PlanKernel){.source = source, .label = "sample"};
-    return opencl_backend.compile(scratch_arena(), target, &(KernelBatch){&kernel, 1, keep, out_binary});
+    return opencl_backend.compile(scratch_arena(), target,
+                                  &(KernelBatch){&kernel, 1, kernel_batch_keep, out_binary});
 }
 
 static Status load(const char *body, DeviceKernel **out_kernel)

@@ -78,7 +78,7 @@ Status device_runner_open(Arena *arena, DeviceRunner *runner)
     for (int i = 0; i < count; i++)
         kernels[i] = &runner->plan->kernels.items[i];
     TRY(backend->compile(arena, &runner->device->info.target,
-                         &(KernelBatch){kernels, count, keep_binary, binaries}));
+                         &(KernelBatch){kernels, count, kernel_batch_keep, binaries}));
     for (int i = 0; i < count; i++) {
         DeviceKernel *kernel;
         TRY(backend->load(runner->device->device, binaries[i], &kernel));

@@ -6,7 +6,7 @@
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2, WIRE_FIXED32 = 5, WIRE_BITS = 3, OPSET = 18 };
 
-void onnx_put_varint(Text *text, uint64_t value)
+static void onnx_put_varint(Text *text, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7)
         text_append(text, &(uint8_t){(uint8_t)(value | 0x80)}, 1);

@@ -18,7 +18,6 @@ enum {
 enum { TENSOR_DIM = 1, TENSOR_TYPE = 2, TENSOR_FLOATS = 4, TENSOR_INT32S = 5, TENSOR_NAME = 8 };
 enum { TENSOR_RAW = 9, VALUE_NAME = 1, VALUE_TYPE = 2 };
 
-void onnx_put_varint(Text *text, uint64_t value);
 void onnx_put_number(Text *text, int field, int64_t value);
 void onnx_put_bytes(Text *text, int field, const void *data, size_t size);
 

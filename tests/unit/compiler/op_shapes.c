@@ -56,7 +56,7 @@ OpSizes random_nearby_sizes(Random *random, const RandomOp *op)
     return sizes;
 }
 
-Extent random_input_extent(OpWriter *writer)
+static Extent random_input_extent(OpWriter *writer)
 {
     static const int numbers[] = {1, 2, 3, 3, 3, 4, 5, 8, 16, 20};
     if (random_percent(writer->random, 25))

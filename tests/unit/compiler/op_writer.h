@@ -39,7 +39,6 @@ typedef struct {
 /* op_shapes.c */
 OpSizes random_sizes(Random *random);
 bool tensor_has_extent(const OpTensor *tensor, Extent extent);
-Extent random_input_extent(OpWriter *writer);
 /* Appends the lets that `extent_text` may mention. */
 void write_size_lets(const OpWriter *writer, Text *body);
 const char *extent_text(const OpWriter *writer, Extent extent);

@@ -4,11 +4,6 @@
 
 #include "backends/buffer.h"
 
-void keep_binary(void *binaries, int index, Bytes binary)
-{
-    ((Bytes *)binaries)[index] = binary;
-}
-
 Status buffer_contents(const Plan *plan, SourceFile file, const PlanBuffer *buffer, const Tensor *inputs,
                        const int64_t *sizes, const void **out_contents)
 {

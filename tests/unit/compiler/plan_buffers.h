@@ -7,9 +7,6 @@
 
 enum { NAN_BYTE = 0xff, MARGIN_BYTE = 0xfe };
 
-/* A KernelBatch's `built`, whose context is an array of Bytes. */
-void keep_binary(void *binaries, int index, Bytes binary);
-
 /* What the buffer holds before any launch, or NULL. It also checks the buffer's size and place. */
 MUST_USE Status buffer_contents(const Plan *plan, SourceFile file, const PlanBuffer *buffer,
                                 const Tensor *inputs, const int64_t *sizes, const void **out_contents);

@@ -55,7 +55,7 @@ Status plan_runner_open(Arena *arena, const Plan *plan, SourceFile file, const T
     Bytes *binaries = NEW_ARRAY(arena, Bytes, count);
     for (int i = 0; i < count; i++)
         kernels[i] = quick_to_build(arena, &plan->kernels.items[i]);
-    TRY(toolchain_compile(arena, target, &(KernelBatch){kernels, count, keep_binary, binaries}));
+    TRY(toolchain_compile(arena, target, &(KernelBatch){kernels, count, kernel_batch_keep, binaries}));
     for (int i = 0; i < count; i++)
         TRY(library_open(binaries[i], &out_runner->libraries[i]));
     return OK;

@@ -1,20 +1,5 @@
 /* The `clients` section, and the listeners that need it. */
-#include "config/config.h"
-#include "tests/unit/common/scratch.h"
-
-static Config load(const char *text)
-{
-    Config config;
-    assert_ok(config_load(scratch_arena(), scratch_write("c.yaml", text), &config));
-    return config;
-}
-
-static void assert_refused(const char *text, const char *message)
-{
-    Config config;
-    assert_fails(config_load(scratch_arena(), scratch_write("c.yaml", text), &config),
-                 STATUS_INVALID_ARGUMENT, message);
-}
+#include "tests/unit/config/loading.h"
 
 TEST(a_client_is_read_with_its_defaults)
 {
