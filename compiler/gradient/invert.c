@@ -1,7 +1,7 @@
 #include "compiler/gradient/invert.h"
 
-#include "compiler/graph/bounds.h"
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/bounds.h"
+#include "compiler/graph/indices/index.h"
 #include "compiler/graph/walk.h"
 
 enum { MOST_STEPS = 64 };

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "compiler/graph/bounds.h"
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/bounds.h"
+#include "compiler/graph/indices/index.h"
+#include "compiler/graph/indices/interval.h"
 #include "compiler/graph/intern.h"
-#include "compiler/graph/interval.h"
 #include "compiler/graph/scalar.h"
 #include "compiler/graph/stage.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/graph/bounds.h"
+#include "compiler/graph/indices/bounds.h"
 #include "compiler/graph/walk.h"
 
 /* Stages by name, in a tree that branches on the bits of a hash. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/graph/interval.h"
+#include "compiler/graph/indices/interval.h"
 
 /* With the hash at hand, neither a collision nor growing has to touch a node. */
 typedef struct {

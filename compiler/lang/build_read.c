@@ -1,8 +1,8 @@
 /* Reads. Each index is proved in range, or tested by `pad`, or checked as the kernel runs. */
 #include <inttypes.h>
 
-#include "compiler/graph/bounds.h"
-#include "compiler/graph/counterexample.h"
+#include "compiler/graph/indices/bounds.h"
+#include "compiler/graph/indices/counterexample.h"
 #include "compiler/graph/print.h"
 #include "compiler/lang/builder.h"
 

@@ -1,6 +1,6 @@
 /* Reductions. A stage holds one, and evaluates it unconditionally. So a statement's first unconditional
  * reduction stays in its stage, and each other becomes a stage of its own. */
-#include "compiler/graph/bounds.h"
+#include "compiler/graph/indices/bounds.h"
 #include "compiler/graph/scalar.h"
 #include "compiler/lang/builder.h"
 #include "compiler/lang/builtins.h"

@@ -1,7 +1,7 @@
 #include "compiler/lower/loops.h"
 
-#include "compiler/graph/bounds.h"
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/bounds.h"
+#include "compiler/graph/indices/index.h"
 #include "compiler/graph/intern.h"
 
 static const Stmt *make(const Expr *neighbour, Stmt stmt)

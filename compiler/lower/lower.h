@@ -1,4 +1,5 @@
-/* From scheduled stages to loops. Lowering reads stages, directives and the target, and nothing else. */
+/* From scheduled stages to loops. Lowering reads stages, directives and the target, and nothing else.
+ * What only one kind of device needs is in cpu/ or gpu/. */
 #pragma once
 
 #include "compiler/lower/loops.h"

@@ -1,7 +1,7 @@
 /* `compute_at` and `stage`: works out which box of a producer one turn of a loop reads. */
 #include "compiler/lower/placement.h"
 
-#include "compiler/graph/bounds.h"
+#include "compiler/graph/indices/bounds.h"
 #include "compiler/graph/walk.h"
 
 /* Both ends are included. They are NULL before the first read is seen. */

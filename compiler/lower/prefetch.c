@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/graph/bounds.h"
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/bounds.h"
+#include "compiler/graph/indices/index.h"
 #include "compiler/graph/walk.h"
 #include "compiler/lower/builder.h"
 #include "compiler/lower/lower.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/onnx/model.h"
+#include "compiler/onnx/model/model.h"
 
 enum { MEAN_OPERAND = 3, VARIANCE_OPERAND = 4 };
 

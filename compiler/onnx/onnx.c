@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "compiler/onnx/learning.h"
-#include "compiler/onnx/model.h"
+#include "compiler/onnx/model/model.h"
 #include "compiler/onnx/parts.h"
 #include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"

@@ -1,4 +1,5 @@
-/* The ONNX front end. It only translates, and knows no target. */
+/* The ONNX front end. It only translates, and knows no target. model/ reads and checks the file, the files
+ * here walk its nodes, operators/ makes each node's stages, and support/ holds what operators share. */
 #pragma once
 
 #include "compiler/lang/lang.h"

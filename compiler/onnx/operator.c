@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/onnx/elements.h"
+#include "compiler/onnx/model/elements.h"
 #include "compiler/onnx/sequence.h"
 
 const Family operator_families[] = {

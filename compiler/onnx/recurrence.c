@@ -1,7 +1,7 @@
 #include "compiler/onnx/recurrence.h"
 
-#include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
+#include "compiler/onnx/model/elements.h"
 #include "compiler/onnx/parts.h"
 #include "compiler/onnx/sequence.h"
 #include "compiler/onnx/subgraph.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/onnx/model.h"
+#include "compiler/onnx/model/model.h"
 #include "compiler/onnx/sequence.h"
 
 static int compare_names(const void *a, const void *b)

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "compiler/onnx/call.h"
-#include "compiler/onnx/elements.h"
-#include "compiler/onnx/model.h"
+#include "compiler/onnx/model/elements.h"
+#include "compiler/onnx/model/model.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/parts.h"
 #include "compiler/onnx/sequence.h"

@@ -5,7 +5,7 @@
 #include "common/bundle.h"
 #include "common/file.h"
 #include "common/machine.h"
-#include "compiler/onnx/members.h"
+#include "compiler/onnx/model/members.h"
 #include "daemon/repository/batch_size.h"
 #include "daemon/repository/graph_writer.h"
 #include "daemon/repository/interface.h"

@@ -65,7 +65,7 @@ def _texts() -> Iterator[str]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield node.value
-    for path in ROOT.glob("tests/unit/*/*.c"):
+    for path in ROOT.glob("tests/unit/**/*.c"):
         for run in re.findall(rf"(?:{C_STRING}\s*)+", path.read_text()):
             yield (
                 "".join(part[1:-1] for part in re.findall(C_STRING, run))

@@ -1,8 +1,8 @@
 /* Activation functions. Each passes NaN through unless its definition says otherwise. */
 #include <math.h>
 
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static const Expr *attribute_like(const Node *node, const Expr *x, const char *name, double fallback)
 {

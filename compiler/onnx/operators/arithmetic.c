@@ -1,7 +1,7 @@
 /* Elementwise arithmetic, rounding and conversion. */
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/elements.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/model/elements.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static const Expr *divide(const Node *node, const Expr *const *x)
 {

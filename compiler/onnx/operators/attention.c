@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/heads.h"
-#include "compiler/onnx/reduction.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/heads.h"
+#include "compiler/onnx/support/reduction.h"
 
 enum { QUERIES, KEYS, VALUES, MASK, PAST_KEYS, PAST_VALUES, KEY_COUNTS };
 enum { PRESENT_KEYS = 1, PRESENT_VALUES, SCORES };

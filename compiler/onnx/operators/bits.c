@@ -1,7 +1,7 @@
 /* Operators on the bits of elements. */
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/elements.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/model/elements.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static const Expr *complement(const Expr *x)
 {

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/formula.h"
 
 enum { MAX_BLOCK_SIZE = 1 << 20 };
 

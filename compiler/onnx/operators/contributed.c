@@ -1,10 +1,10 @@
 /* The fused operators that ONNX Runtime's optimisers write into models. */
 #include <float.h>
 
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/heads.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/heads.h"
 
 static const double DEFAULT_EPSILON = 1e-12, DEFAULT_MASK_FILTER = -10000;
 

@@ -1,8 +1,8 @@
 /* The products that ONNX Runtime's optimisers join with what comes before or after them. */
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/window.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/window.h"
 
 #define ACTIVATIONS "activation:Relu|Tanh|Sigmoid|LeakyRelu|HardSigmoid"
 

@@ -1,10 +1,10 @@
 /* Convolution and its transpose, over any number of spatial axes. */
 #include <inttypes.h>
 
-#include "compiler/onnx/convolve.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/convolve.h"
+#include "compiler/onnx/support/formula.h"
 
 static Status import_convolution(Node *node)
 {

@@ -1,9 +1,9 @@
 /* NonMaxSuppression: for each image and class, the best boxes that do not overlap better ones too much. */
 #include "compiler/graph/routines/routines.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/partition.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/partition.h"
 
 enum { BOXES, SCORES, MOST_BOXES, OVERLAP_LIMIT, SCORE_LIMIT };
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/prefix.h"
-#include "compiler/onnx/broadcast.h"
+#include "compiler/onnx/support/broadcast.h"
 
 /* A label is a letter's code. The axes under "..." have the codes below MAX_RANK, counted from the last. */
 enum { LABEL_COUNT = 128, MAX_TERMS = 32 };

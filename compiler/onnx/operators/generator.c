@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "compiler/graph/scalar.h"
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
+#include "compiler/onnx/model/elements.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/compose.h"
 
 static Status attribute_tensor(const Node *node, const Onnx__Attribute *value, Tensor *out_tensor)
 {

@@ -1,10 +1,10 @@
 /* LinearAttention: each head keeps a matrix from keys' features to values', which every position updates and
  * then queries. */
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/heads.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/recurrence.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/heads.h"
 
 enum { QUERIES, KEYS, VALUES, PAST_STATE, DECAY, RATE };
 

@@ -1,6 +1,6 @@
 /* Comparisons, logic and choice. */
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static const Expr *reversed(const Node *node, const Expr *const *x)
 {

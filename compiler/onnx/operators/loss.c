@@ -1,7 +1,7 @@
 /* Losses for classifiers. Scores have the axes batch, class and any others; labels lack the class. */
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
 
 #define LOSS_ATTRIBUTES "ignore_index:int reduction:none|sum|mean"
 

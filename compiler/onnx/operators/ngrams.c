@@ -2,9 +2,9 @@
  * input's tokens is looked up. The columns that they give are then counted. */
 #include <inttypes.h>
 
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
 
 enum { MAX_GRAM_LENGTH = 32, MAX_COLUMNS = 1 << 26 };
 

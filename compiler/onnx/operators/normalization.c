@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/learning.h"
-#include "compiler/onnx/reduction.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/reduction.h"
 
 enum { CHANNEL_AXIS = 1 };
 

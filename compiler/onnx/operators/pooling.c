@@ -1,11 +1,11 @@
 /* Pooling, over any number of spatial axes. */
 #include <inttypes.h>
 
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/reduction.h"
-#include "compiler/onnx/window.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/reduction.h"
+#include "compiler/onnx/support/window.h"
 
 /* A pool's result, declared, and an element of the window for each value of `taps`. */
 typedef struct {

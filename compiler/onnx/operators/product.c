@@ -1,6 +1,6 @@
 /* Matrix products. Each is one sum over a product of two loads. */
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static Status cannot_multiply(const Node *node)
 {

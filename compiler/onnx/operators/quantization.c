@@ -2,12 +2,12 @@
  * in i32. */
 #include <inttypes.h>
 
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/convolve.h"
-#include "compiler/onnx/elements.h"
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/reduction.h"
+#include "compiler/onnx/model/elements.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/convolve.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/reduction.h"
 
 /* How the elements of a tensor share scales and zero points, unless all have the same. */
 typedef struct {

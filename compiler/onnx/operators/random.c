@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/learning.h"
+#include "compiler/onnx/model/elements.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/formula.h"
 
 #define UNIFORM_ATTRIBUTES "dtype:type seed:float low:float high:float"
 #define NORMAL_ATTRIBUTES "dtype:type seed:float mean:float scale:float"

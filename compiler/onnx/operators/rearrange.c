@@ -1,7 +1,7 @@
 /* Operators that reorder, repeat, join or mask elements. */
-#include "compiler/onnx/broadcast.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static Status import_transpose(Node *node)
 {

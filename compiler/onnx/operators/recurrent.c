@@ -2,9 +2,9 @@
  * then takes a step in each direction, so every tensor of a turn is [direction, batch, unit]. */
 #include <inttypes.h>
 
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/gate_activation.h"
 #include "compiler/onnx/recurrence.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/gate_activation.h"
 
 enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
 enum { MAX_DIRECTIONS = 2, MAX_ACTIVATIONS = 3 };

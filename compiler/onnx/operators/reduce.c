@@ -1,7 +1,7 @@
 /* Reductions over some axes. */
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/reduction.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/reduction.h"
 
 #define REDUCE_ATTRIBUTES "axes:ints keepdims:int noop_with_empty_axes:int"
 #define SEARCH_ATTRIBUTES "axis:int keepdims:int select_last_index:int"

@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/interpolation.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/window.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/interpolation.h"
+#include "compiler/onnx/support/window.h"
 
 enum { HEIGHT, WIDTH, MAX_BINS = 1 << 20 };
 

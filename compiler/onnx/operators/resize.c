@@ -2,10 +2,10 @@
  * and not their product. */
 #include <math.h>
 
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/interpolation.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/scaling.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/interpolation.h"
+#include "compiler/onnx/support/scaling.h"
 
 static bool rounds_down(const Node *node, const Scaling *axis)
 {

@@ -3,9 +3,9 @@
 
 #include "compiler/graph/routines/routines.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/partition.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/partition.h"
 
 #define RUNNING_ATTRIBUTES "exclusive:int reverse:int"
 

@@ -1,11 +1,11 @@
 /* Operators that read an image at coordinates that are data. */
 #include <inttypes.h>
 
-#include "compiler/onnx/convolve.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
-#include "compiler/onnx/interpolation.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/convolve.h"
+#include "compiler/onnx/support/formula.h"
+#include "compiler/onnx/support/interpolation.h"
 
 /* -1 and 1 are the centres of the first and last elements, or else their outer edges. */
 static const Expr *grid_coordinate(const Node *node, const Expr *given, const Expr *size)

@@ -2,7 +2,7 @@
 #include "compiler/graph/routines/routines.h"
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/partition.h"
+#include "compiler/onnx/support/partition.h"
 
 /* A tensor as a list: of its slices along an axis, or of its elements if the node names no axis. */
 typedef struct {

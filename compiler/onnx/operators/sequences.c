@@ -1,11 +1,11 @@
 /* Sequences that stay inside a model. Their lengths and positions are fixed at import, under guards. */
 #include <inttypes.h>
 
-#include "compiler/onnx/compose.h"
-#include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
+#include "compiler/onnx/model/elements.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/sequence.h"
+#include "compiler/onnx/support/compose.h"
 
 enum { MAX_SEQUENCE_LENGTH = 4096 };
 

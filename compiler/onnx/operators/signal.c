@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "compiler/onnx/elements.h"
 #include "compiler/onnx/evaluate.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/model/elements.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/support/formula.h"
 
 enum { PREFERRED_RADIX = 8, MAX_LENGTH = 1 << 30 };
 

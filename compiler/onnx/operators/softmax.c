@@ -1,7 +1,7 @@
 /* Softmax and its relatives. Helper stages leave out the axes that they reduce. */
-#include "compiler/onnx/compose.h"
 #include "compiler/onnx/operator.h"
-#include "compiler/onnx/reduction.h"
+#include "compiler/onnx/support/compose.h"
+#include "compiler/onnx/support/reduction.h"
 
 /* The stages that Softmax and LogSoftmax share. */
 typedef struct {

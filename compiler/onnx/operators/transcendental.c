@@ -2,8 +2,8 @@
  * that they have. */
 #include <math.h>
 
-#include "compiler/onnx/broadcast.h"
-#include "compiler/onnx/formula.h"
+#include "compiler/onnx/support/broadcast.h"
+#include "compiler/onnx/support/formula.h"
 
 static const Expr *plus(const Expr *x, double number)
 {

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "compiler/graph/bounds.h"
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/bounds.h"
+#include "compiler/graph/indices/index.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/loops.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/index.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/writer.h"
 

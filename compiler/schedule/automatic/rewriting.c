@@ -1,7 +1,7 @@
 /* Which rewrites pay. */
 #include <math.h>
 
-#include "compiler/graph/bounds.h"
+#include "compiler/graph/indices/bounds.h"
 #include "compiler/schedule/automatic/automatic.h"
 #include "compiler/schedule/automatic/contraction.h"
 #include "compiler/schedule/automatic/dot.h"

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "compiler/graph/index.h"
+#include "compiler/graph/indices/index.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/automatic/choice.h"
 #include "compiler/schedule/automatic/writer.h"

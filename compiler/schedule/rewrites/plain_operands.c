@@ -1,7 +1,7 @@
 /* `rewrite plain_operands`: in a sum of products, an operand that is padded or converted as it is read
  * becomes a stage of its own. The tests and conversions are then made once for each element, and not once for
  * each use. */
-#include "compiler/graph/bounds.h"
+#include "compiler/graph/indices/bounds.h"
 #include "compiler/graph/walk.h"
 #include "compiler/schedule/rewrites/rewrites.h"
 

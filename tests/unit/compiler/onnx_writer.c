@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/onnx/elements.h"
+#include "compiler/onnx/model/elements.h"
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2, WIRE_FIXED32 = 5, WIRE_BITS = 3, OPSET = 18 };
 

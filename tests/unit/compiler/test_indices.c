@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "compiler/graph/bounds.h"
+#include "compiler/graph/indices/bounds.h"
 #include "compiler/graph/print.h"
 #include "compiler/graph/scalar.h"
 #include "compiler/graph/walk.h"

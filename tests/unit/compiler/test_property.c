@@ -14,12 +14,12 @@
 #include "compiler/compile.h"
 #include "compiler/graph/scalar.h"
 #include "compiler/onnx/onnx.h"
-#include "tests/unit/compiler/device_runner.h"
 #include "tests/unit/compiler/onnx_writer.h"
 #include "tests/unit/compiler/op_calls.h"
-#include "tests/unit/compiler/plan_runner.h"
-#include "tests/unit/compiler/random_op.h"
-#include "tests/unit/compiler/random_schedule.h"
+#include "tests/unit/compiler/property/device_runner.h"
+#include "tests/unit/compiler/property/plan_runner.h"
+#include "tests/unit/compiler/property/random_op.h"
+#include "tests/unit/compiler/property/random_schedule.h"
 
 enum { USUAL_CASES = 150, OTHER_SHAPES = 3, MOST_FAILURES = 10, MOST_SIMULATED_POINTS = 30000 };
 

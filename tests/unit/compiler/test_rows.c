@@ -8,7 +8,7 @@
 #include "compiler/graph/rows.h"
 #include "tests/unit/compiler/onnx_writer.h"
 #include "tests/unit/compiler/op_calls.h"
-#include "tests/unit/compiler/random_op.h"
+#include "tests/unit/compiler/property/random_op.h"
 
 enum { USUAL_CASES = 200 };
 
