@@ -12,5 +12,5 @@ typedef struct {
     Exprs dims; /* the sizes that it is passed */
 } KernelSource;
 
-/* The kernel's loops must be unrolled and vectorised already. */
+/* The kernel must have been through the passes of lower.h that suit its target. */
 KernelSource emit_kernel(Arena *arena, const Kernel *kernel, const Target *target);

@@ -104,7 +104,7 @@ struct Expr {
     ExprKind combiner;  /* REDUCE, ACROSS: one of ADD, MUL, MIN and MAX */
     bool from_end;      /* CHECKED: -args[1] to -1 are also accepted, and count from the end */
     Stage *stage;       /* LOAD */
-    Buffer *buffer;     /* ADDRESS, READ */
+    Buffer *buffer;     /* ADDRESS, READ, WORD */
 
     int count;
     const Expr *args[];

@@ -17,7 +17,7 @@ MUST_USE Status check_gpu_types(Schedule *schedule, const Kernel *kernel);
 MUST_USE Status check_tensorize(const Target *target, const Stage *stage, const Directive *directive,
                                 int *out_depth);
 
-/* And the body with every barrier where all of a block's threads reach it. */
+/* The kernel's body, with every barrier where all of a block's threads reach it. */
 const Stmt *converge_threads(const Kernel *kernel);
 
 /* The passes that make a kernel ready to print as source, in order. */
@@ -28,8 +28,6 @@ const Expr *flatten_address(const Expr *expr, void *unused);
 
 /* Gives whole tiles a version that tests no bounds. */
 const Stmt *split_edges(Arena *arena, const Stmt *body);
-MUST_USE Status check_unrolled_size(const Kernel *kernel);
-MUST_USE Status check_source_size(const Kernel *kernel, const char *source);
 const Stmt *unroll_loops(const Stmt *body);
 const Stmt *hoist_addresses(Arena *arena, const Stmt *body);
 const Stmt *tensorize_loops(const Stmt *body, const Target *target);
@@ -38,6 +36,10 @@ const Stmt *vectorize_loops(const Stmt *body, int lanes);
 /* A GPU's compiler unrolls and hoists well, and its edges are predicates. It has these passes instead. */
 bool indices_fit_32_bits(Graph *graph, const Stmt *body);
 const Stmt *widen_accesses(const Stmt *body, int lanes);
+
+/* size_limits.c: one comes before unrolling, and the other after printing. */
+MUST_USE Status check_unrolled_size(const Kernel *kernel);
+MUST_USE Status check_source_size(const Kernel *kernel, const char *source);
 
 /* For people, under the names that they gave. */
 void kernel_print(Text *text, const Kernel *kernel);
