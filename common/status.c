@@ -2,13 +2,14 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct StatusRecord {
     StatusCode code;
-    char *message;
+    char *message, *request_id;
 };
 
-static struct StatusRecord out_of_memory = {STATUS_RESOURCE_EXHAUSTED, "out of memory"};
+static struct StatusRecord out_of_memory = {STATUS_RESOURCE_EXHAUSTED, "out of memory", NULL};
 
 Status status_verror(StatusCode code, const char *format, va_list arguments)
 {
@@ -18,6 +19,7 @@ Status status_verror(StatusCode code, const char *format, va_list arguments)
         return &out_of_memory;
     }
     status->code = code;
+    status->request_id = NULL;
     return status;
 }
 
@@ -30,6 +32,21 @@ Status(status_error)(StatusCode code, const char *format, ...)
     return status;
 }
 
+void status_set_request_id(Status failure, const char *id, size_t length)
+{
+    if (failure == &out_of_memory)
+        return;
+    free(failure->request_id);
+    failure->request_id = strndup(id, length);
+}
+
+static Status with_request_id_of(Status made, Status origin)
+{
+    if (origin->request_id)
+        status_set_request_id(made, origin->request_id, strlen(origin->request_id));
+    return made;
+}
+
 Status status_context(Status status, const char *format, ...)
 {
     if (!status)
@@ -38,7 +55,8 @@ Status status_context(Status status, const char *format, ...)
     va_start(arguments, format);
     Status context = status_verror(status->code, format, arguments);
     va_end(arguments);
-    Status joined = status_error(status->code, "%s: %s", context->message, status->message);
+    Status joined =
+        with_request_id_of(status_error(status->code, "%s: %s", context->message, status->message), status);
     status_free(context);
     status_free(status);
     return joined;
@@ -46,7 +64,7 @@ Status status_context(Status status, const char *format, ...)
 
 Status status_copy(Status status)
 {
-    return status ? status_error(status->code, "%s", status->message) : OK;
+    return status ? with_request_id_of(status_error(status->code, "%s", status->message), status) : OK;
 }
 
 StatusCode status_code(Status status)
@@ -57,6 +75,11 @@ StatusCode status_code(Status status)
 const char *status_message(Status status)
 {
     return status ? status->message : "";
+}
+
+const char *status_request_id(Status status)
+{
+    return status ? status->request_id : NULL;
 }
 
 const char *status_code_name(StatusCode code)
@@ -74,6 +97,7 @@ void status_free(Status status)
 {
     if (status && status != &out_of_memory) {
         free(status->message);
+        free(status->request_id);
         free(status);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stddef.h>
 
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define MUST_USE __attribute__((warn_unused_result))
@@ -58,6 +59,11 @@ MUST_USE static inline Status status_surely_failed(Status status)
 /* Puts "context: " before a failure's message, consuming it. Success passes through. */
 MUST_USE Status status_context(Status status, const char *format, ...) PRINTF_LIKE(2, 3);
 MUST_USE Status status_copy(Status status);
+
+/* A failure that came from the daemon has the id of its call, which context and copies keep. Others have
+ * NULL. */
+void status_set_request_id(Status failure, const char *id, size_t length);
+const char *status_request_id(Status status);
 
 StatusCode status_code(Status status);
 const char *status_message(Status status);

@@ -19,9 +19,9 @@ static const Flag DAEMON_FLAGS[] = {
     {'v', NULL, "--version", NULL, "show the version"},
 };
 
-#define DAEMON_DESCRIPTION                                                                                \
-    "Compiles ONNX models and ops to kernels, and serves them over gRPC. It runs in the foreground and\n" \
-    "logs to standard error. SIGHUP reloads it, and SIGTERM stops it.\n"
+#define DAEMON_DESCRIPTION                                                                          \
+    "Compiles ONNX models and ops to kernels, and serves them over gRPC and REST. It runs in the\n" \
+    "foreground and logs to standard error. SIGHUP reloads it, and SIGTERM stops it.\n"
 
 #define DAEMON_EXAMPLES                                                         \
     "  computed                       # serves you and root, on every device\n" \

@@ -250,7 +250,7 @@ static Status exchange_failure(ComputeClient *client, const Exchange *exchange)
                      GRPC_SLICE_START_PTR(exchange->details));
     Bytes id = find_trailer(exchange, "x-request-id");
     if (id.size)
-        status = error_note_request_id(status, id);
+        status_set_request_id(status, (const char *)id.data, id.size);
     if (exchange->code == GRPC_STATUS_RESOURCE_EXHAUSTED &&
         strstr(status_message(status), GRPC_TOO_LARGE) == status_message(status))
         return status_context(status, "the request is over the daemon's limits.max_request");

@@ -240,6 +240,12 @@ def test_a_model_takes_its_external_files_along(client, tmp_path):
     assert not model(weights).any()
 
 
+def test_a_files_ending_may_be_in_capitals(client, tmp_path):
+    weights = random_array(1000)
+    path = save_with_external_weights(tmp_path / "model", weights)
+    assert not client.load(path.rename(path.with_suffix(".ONNX")))(weights).any()
+
+
 def test_external_files_must_be_in_the_models_folder(client, tmp_path):
     path = save_with_external_weights(tmp_path / "model", random_array(1000))
     with pytest.raises(InvalidArgumentError, match="give the model's path"):

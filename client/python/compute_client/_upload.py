@@ -35,12 +35,13 @@ def read_file(file: Model, name: str | None) -> File:
     """`name` stands for a path's stem, and a model in memory needs one."""
     if isinstance(file, str | os.PathLike):
         path = Path(file)
-        if path.suffix not in (".onnx", ".op"):
+        ending = path.suffix.lower()
+        if ending not in (".onnx", ".op"):
             got = str(file)[:100]
             raise InvalidArgumentError(
                 f"expected NAME.onnx, NAME.op, or an op's text as source=; got {got!r}"
             )
-        return File((name or path.stem) + path.suffix, path.read_bytes(), path.parent)
+        return File((name or path.stem) + ending, path.read_bytes(), path.parent)
     if not name:
         raise InvalidArgumentError('a model in memory needs a name, as in load(model, name="mine")')
     return File(f"{name}.onnx", file if isinstance(file, bytes) else file.SerializeToString())
