@@ -214,6 +214,10 @@ Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed)
 
 void fleet_cancel(Fleet *fleet, Run *run, Status reason)
 {
+    if (run->dismissal) {
+        status_free(reason);
+        return;
+    }
     if (run->job.state == JOB_RUNNING) {
         station_stop_run(fleet->stations[run->job.device], reason);
         return;

@@ -46,6 +46,7 @@ DeviceSet fleet_devices_holding(const Fleet *fleet, uint64_t plan);
 MUST_USE Status fleet_submit(Fleet *fleet, Run *run, DeviceSet allowed);
 
 /* Makes a submitted run call back with `reason`: at once if it is waiting, otherwise when its worker stops.
+ * One that has been dismissed keeps that outcome.
  */
 void fleet_cancel(Fleet *fleet, Run *run, Status reason);
 

@@ -1,6 +1,8 @@
 /* One turn on a device: a plan and the tensors to run it on, or else a copy. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "backends/worker/protocol.h"
 #include "daemon/fleet/tenant.h"
 #include "daemon/fleet/view.h"
@@ -47,6 +49,9 @@ struct Run {
     int next_launch;         /* where it goes on after a pause */
     int64_t sent_at;         /* when a worker was first told to run it */
     int64_t held_time;       /* on the device, over all its parts; the final reply has the same */
+
+    Status dismissal; /* from `check_awaited`: the run has left the queue, and `done` is about to be called */
+    STAILQ_ENTRY(Run) next_dismissed;
 };
 
 /* What it needs of its tenant's quota. */

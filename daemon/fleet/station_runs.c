@@ -287,8 +287,6 @@ static void offer_to_batch(Station *station)
 static Status start_run(Station *station)
 {
     Run *run = station->run;
-    if (run->check_awaited)
-        TRY(run->check_awaited(run->owner));
     if (run->target && memcmp(run->target, &station->info.target, sizeof(Target)) != 0) {
         turn_run_away(station, "cannot run this plan", "its self-test or its settings have changed");
         return OK;
@@ -306,8 +304,29 @@ static Status start_run(Station *station)
     return load_ahead(station) ? OK : send_load(station, run);
 }
 
+/* Its owner is told later, with `tell_dismissed`. */
+static bool dismiss_if_unwanted(Station *station)
+{
+    Run *run = station->run;
+    if (!run->check_awaited || !(run->dismissal = run->check_awaited(run->owner)))
+        return false;
+    station->run = NULL;
+    station_release_run(station->fleet, run);
+    return true;
+}
+
+static void tell_dismissed(Run *run)
+{
+    Status dismissal = run->dismissal;
+    run->dismissal = OK;
+    run->done(run->owner, dismissal, NULL);
+}
+
+/* Under overload several runs are dismissed for each that starts, and the device does not wait while their
+ * owners are told. */
 void station_advance(Station *station)
 {
+    STAILQ_HEAD(, Run) dismissed = STAILQ_HEAD_INITIALIZER(dismissed);
     if (station->state == STATION_LOADING && station->warming.gives_way &&
         scheduler_peek(scheduler_of(station), station->index))
         worker_set_yield(&station->worker, true);
@@ -319,14 +338,21 @@ void station_advance(Station *station)
         } else if (station->residents.to_drop.count > 0) {
             send_drop(station);
         } else if (take_next_run(station)) {
-            Status failure = start_run(station);
-            if (failure)
+            Run *run = station->run;
+            Status failure;
+            if (dismiss_if_unwanted(station))
+                STAILQ_INSERT_TAIL(&dismissed, run, next_dismissed);
+            else if ((failure = start_run(station)))
                 station_finish_run(station, failure, NULL);
         } else {
             if (station_try_to_vacate(station))
                 station_retire_worker(station);
-            return;
+            break;
         }
+    }
+    for (Run *run; (run = STAILQ_FIRST(&dismissed));) {
+        STAILQ_REMOVE_HEAD(&dismissed, next_dismissed);
+        tell_dismissed(run);
     }
 }
 
