@@ -248,8 +248,7 @@ static void write_prefetches(Schedule *schedule, Writer *writer, const Contracti
     const Target *target = schedule->target;
     const StageSchedule *packed = schedule_of(schedule, panel);
     if (loops->sums.count && writer->has_tasks && (packed->is_prepared || packed->is_copy) &&
-        choose_whether(schedule, stage, "prefetch_panel",
-                       estimate_count(panel) * sizeof(float) > target->l1_bytes)) {
+        choose_whether(schedule, stage, "prefetch_panel", !stays_in_first_cache(target, panel))) {
         bool is_reused = count_rows(stage, contraction) > MOST_ROWS;
         const char *loop = !is_reused            ? loops->sums.items[loops->sums.count - 1]
                            : loops->depth_blocks ? loops->depth_blocks

@@ -52,7 +52,7 @@ static bool is_worth_packing(Schedule *schedule, const Stage *stage, const Expr 
         return false;
     bool is_free = load->stage->kind == STAGE_COMPUTED && operand->readers.count == 1 &&
                    !graph_is_output(schedule->graph, load->stage);
-    if (is_free || estimate_count(load->stage) * sizeof(float) <= schedule->target->l1_bytes)
+    if (is_free || stays_in_first_cache(schedule->target, load->stage))
         return is_free;
     const Expr *uses = expr_index(stage->pool, 1);
     for (int axis = 0; axis < stage->rank; axis++)

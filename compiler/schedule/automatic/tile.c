@@ -28,6 +28,7 @@ typedef struct {
     const Target *target;
     double columns, depth; /* of the panel operand */
     double rows, repeats;  /* rows that tiles run through, and how many times over */
+    bool columns_vary;
 } Problem;
 
 static double step_cycles(const Problem *problem, double rows, double vectors)
@@ -39,18 +40,23 @@ static double step_cycles(const Problem *problem, double rows, double vectors)
     return rows && vectors ? cycles + (rows + vectors) * CYCLES_LOST_TO_A_LOAD : 0;
 }
 
+/* Through all the rows, for one tile's columns. */
+static double column_cycles(const Problem *problem, int rows, double vectors)
+{
+    return problem->repeats * (floor(problem->rows / rows) * step_cycles(problem, rows, vectors) +
+                               step_cycles(problem, fmod(problem->rows, rows), vectors));
+}
+
+/* Columns whose number varies suit no width exactly. They are taken to be many, and to waste half a tile. */
 static double total_cycles(const Problem *problem, int rows, int vectors)
 {
-    double all_vectors = ceil(problem->columns / problem->target->vector_lanes), cycles = 0;
-    for (int row_edge = 0; row_edge < 2; row_edge++) {
-        for (int column_edge = 0; column_edge < 2; column_edge++) {
-            double tiles = (row_edge ? 1 : floor(problem->rows / rows)) *
-                           (column_edge ? 1 : floor(all_vectors / vectors));
-            cycles += tiles * step_cycles(problem, row_edge ? fmod(problem->rows, rows) : rows,
-                                          column_edge ? fmod(all_vectors, vectors) : vectors);
-        }
-    }
-    return cycles * problem->repeats;
+    enum { LONG_AXIS = 384 };
+    double lanes = problem->target->vector_lanes, all_vectors = ceil(problem->columns / lanes);
+    if (problem->columns_vary)
+        return all_vectors / vectors * column_cycles(problem, rows, vectors) *
+               (1 + vectors * lanes / 2 / LONG_AXIS);
+    return floor(all_vectors / vectors) * column_cycles(problem, rows, vectors) +
+           column_cycles(problem, rows, fmod(all_vectors, vectors));
 }
 
 /* Whether the rows of a tile that runs through the last `fused` row axes are a constant distance apart. */
@@ -110,8 +116,13 @@ static Tile choose_dense_tile(Schedule *schedule, const Stage *stage, const Cont
                               Tile tile)
 {
     const Target *target = schedule->target;
-    Problem problem = {target, estimate(stage->shape[contraction->vector_axis]),
-                       estimate_work(stage) / fmax(estimate_count(stage), 1), 1, 1};
+    const Expr *columns = stage->shape[contraction->vector_axis];
+    Problem problem = {.target = target,
+                       .columns = estimate(columns),
+                       .depth = estimate_work(stage) / fmax(estimate_count(stage), 1),
+                       .rows = 1,
+                       .repeats = 1,
+                       .columns_vary = columns->kind != EXPR_CONSTANT};
     for (int i = 0; i < tile.row_axis_count; i++)
         problem.repeats *= estimate(stage->shape[tile.row_axes[i]]);
     Tile best = tile;

@@ -36,6 +36,12 @@ double estimate_work(const Stage *stage)
     return work;
 }
 
+bool stays_in_first_cache(const Target *target, const Stage *stage)
+{
+    return stage_count(stage, stage->pool)->kind == EXPR_CONSTANT &&
+           estimate_count(stage) * sizeof(float) <= target->l1_bytes;
+}
+
 void names_append(Arena *arena, Names *names, Names more)
 {
     FOR_EACH (name, more)

@@ -10,6 +10,9 @@ double estimate(const Expr *size);
 double estimate_count(const Stage *stage);
 double estimate_work(const Stage *stage);
 
+/* False if its size varies, however small that is thought to be. */
+bool stays_in_first_cache(const Target *target, const Stage *stage);
+
 typedef struct {
     Arena *arena;
     StageSchedule *entry;
