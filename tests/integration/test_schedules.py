@@ -198,3 +198,9 @@ def test_a_tile_too_large_for_the_registers_is_still_right(daemon):
     daemon.write("large.op", f"schedule product.c on cpu {{\n {block}\n}}\n")
     a, b = random_array(53, 7), random_array(7, 70)
     assert_near(daemon.run("product", {"a": a, "b": b}, "--schedule", "large.op")["c"], a @ b)
+
+
+@pytest.mark.parametrize(("rows", "is_packed"), [(2, False), (200, True)])
+def test_an_operand_of_open_size_is_packed_for_many_rows(daemon, rows, is_packed):
+    schedule = explain(daemon, "schedule", "product", f"a=f32[{rows},300]", "b=f32[300,400]")
+    assert ("layout b as" in schedule) == is_packed

@@ -79,7 +79,7 @@ static bool rows_are_regular(Schedule *schedule, const Stage *stage, const Expr 
 /* A run of rows whose length varies ends, on average, with half a tile wasted. Such axes are often short. */
 static double ragged_cost(const Stage *stage, const Tile *tile)
 {
-    enum { SHORT_AXIS = 20, HALF_TILE = 3 };
+    enum { SHORT_AXIS = 20, USUAL_ROWS = 6 };
     double run = 1;
     bool varies = false;
     for (int i = tile->row_axis_count - tile->fused; i < tile->row_axis_count; i++) {
@@ -87,7 +87,7 @@ static double ragged_cost(const Stage *stage, const Tile *tile)
         varies |= size->kind != EXPR_CONSTANT;
         run *= size->kind == EXPR_CONSTANT ? estimate(size) : SHORT_AXIS;
     }
-    return varies ? 1 + HALF_TILE / run : 1;
+    return varies ? 1 + fmax(tile->rows, USUAL_ROWS) / 2 / run : 1;
 }
 
 /* A tile holds whole blocks of channels, and in a grouped convolution it stays within one group. Nor does it
