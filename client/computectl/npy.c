@@ -188,5 +188,7 @@ NpyFile npy_encode(Arena *arena, const Tensor *tensor)
     text_format(&header, "%*s\n", (int)(HEADER_ALIGNMENT - 1 - header.length % HEADER_ALIGNMENT), "");
     header.data[LENGTH_OFFSET] = (char)(header.length - start);
     header.data[LENGTH_OFFSET + 1] = (char)((header.length - start) >> 8);
-    return (NpyFile){bytes_of_text(&header), {stored.data, (size_t)tensor_bytes(&stored)}};
+    /* Once widened, an empty tensor's other sizes may be too large for `tensor_bytes`. */
+    size_t size = (size_t)tensor_count(&stored) * (size_t)dtype_size(stored.type);
+    return (NpyFile){bytes_of_text(&header), {stored.data, size}};
 }

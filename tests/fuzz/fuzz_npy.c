@@ -13,6 +13,10 @@ static Status read_and_save(Arena *arena, const char *path)
     Text file = {.arena = arena};
     text_append(&file, saved.header.data, saved.header.size);
     text_append(&file, saved.data.data, saved.data.size);
+    Tensor wide = tensor;
+    wide.type = DTYPE_F32;
+    if (tensor.type == DTYPE_BF16 && tensor_bytes(&wide) < 0)
+        return OK; /* it is saved as f32, in a shape that we refuse to read */
     Status failure = npy_decode(arena, bytes_of_text(&file), &again);
     if (!failure && (tensor.type == DTYPE_BF16 ||
                      hash_equal(elements, hash_bytes(again.data, (size_t)tensor_bytes(&again)))))
