@@ -3,16 +3,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/integer.h"
+
 /* A group ends at either limit. Its buffers' bytes stand for how long it will take. */
 enum { GROUP_LAUNCHES = 8, GROUP_BYTES = 64 << 20 };
 
 int64_t launcher_scratch_bytes(const Launcher *launcher)
 {
-    int64_t most = 0, total;
+    int64_t most = 0;
     FOR_EACH (launch, *launcher->launches)
         if (buffer_align(launcher->sizes[launch->scratch_bytes]) > most)
             most = buffer_align(launcher->sizes[launch->scratch_bytes]);
-    return __builtin_mul_overflow(most, launcher->context->target.threads, &total) ? INT64_MAX : total;
+    return saturating_multiply(most, launcher->context->target.threads);
 }
 
 static int64_t bytes_of(const Launcher *launcher, int32_t buffer)

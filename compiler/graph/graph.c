@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/integer.h"
 #include "compiler/graph/indices/bounds.h"
 #include "compiler/graph/walk.h"
 
@@ -163,9 +164,29 @@ static const Expr *dim_to_value(const Expr *expr, void *unused)
     return expr->kind == EXPR_DIM ? expr_index(expr->pool, expr->value.integer) : expr;
 }
 
+/* Sums and products saturate as a plan's do, or a guard could fail the very request that it came from. */
 int64_t graph_value(const Expr *size)
 {
-    return (size->kind == EXPR_CONSTANT ? size : expr_rewrite(size, dim_to_value, NULL))->value.integer;
+    if (size->kind == EXPR_CONSTANT)
+        return size->value.integer;
+    Arena scratch = {0};
+    Rewrite walk = {{.arena = &scratch}, dim_to_value, NULL};
+    Exprs nodes = {0};
+    expr_collect(&(ExprMap){.arena = &scratch}, size, &scratch, &nodes);
+    FOR_EACH (item, nodes) {
+        const Expr *node = *item;
+        if (node->type != DTYPE_I64 || (node->kind != EXPR_ADD && node->kind != EXPR_MUL))
+            continue;
+        const Expr *a = rewrite_apply(&walk, node->args[0]), *b = rewrite_apply(&walk, node->args[1]);
+        if (a->kind != EXPR_CONSTANT || b->kind != EXPR_CONSTANT)
+            continue;
+        int64_t value = node->kind == EXPR_ADD ? saturating_add(a->value.integer, b->value.integer)
+                                               : saturating_multiply(a->value.integer, b->value.integer);
+        expr_map_put(&walk.done, node, expr_index(node->pool, value));
+    }
+    int64_t value = rewrite_apply(&walk, size)->value.integer;
+    arena_free(&scratch);
+    return value;
 }
 
 bool graph_decide(Graph *graph, const Expr *condition)

@@ -3,10 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int64_t saturated(bool negative)
-{
-    return negative ? INT64_MIN : INT64_MAX;
-}
+#include "common/integer.h"
 
 static int64_t floor_divide(int64_t a, int64_t b)
 {
@@ -27,10 +24,9 @@ static int64_t floor_remainder(int64_t a, int64_t b)
 
 static int64_t combine(SizeOp op, int64_t a, int64_t b)
 {
-    int64_t result;
     switch (op) {
-    case SIZE_ADD: return __builtin_add_overflow(a, b, &result) ? saturated(a < 0) : result;
-    case SIZE_MUL: return __builtin_mul_overflow(a, b, &result) ? saturated((a < 0) != (b < 0)) : result;
+    case SIZE_ADD: return saturating_add(a, b);
+    case SIZE_MUL: return saturating_multiply(a, b);
     case SIZE_DIV: return floor_divide(a, b);
     case SIZE_MOD: return floor_remainder(a, b);
     case SIZE_MINIMUM: return a < b ? a : b;

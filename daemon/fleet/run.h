@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "backends/worker/protocol.h"
+#include "common/integer.h"
 #include "daemon/fleet/tenant.h"
 #include "daemon/fleet/view.h"
 
@@ -57,8 +58,7 @@ struct Run {
 /* What it needs of its tenant's quota. */
 static inline int64_t run_memory(const Run *run)
 {
-    int64_t total;
-    return __builtin_add_overflow(run->memory, run->private_weights, &total) ? INT64_MAX : total;
+    return saturating_add(run->memory, run->private_weights);
 }
 
 static inline Job run_job(Run *run, DeviceSet allowed)

@@ -5,6 +5,7 @@
 
 #include "backends/buffer.h"
 #include "common/clock.h"
+#include "common/integer.h"
 #include "daemon/service/handover.h"
 #include "daemon/service/room.h"
 
@@ -148,7 +149,7 @@ static int64_t bytes_of_slot(const Execution *execution, int slot)
     int copies = slot < output_slot(execution, 0)
                      ? 1
                      : loop_copies(&execution->loop, slot - output_slot(execution, 0));
-    return __builtin_mul_overflow(buffer_align(bytes), copies, &bytes) ? INT64_MAX : bytes;
+    return saturating_multiply(buffer_align(bytes), copies);
 }
 
 static void place_slot(Execution *execution, Room *room, int slot)

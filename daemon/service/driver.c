@@ -3,6 +3,7 @@
 #include "backends/buffer.h"
 #include "backends/worker/run.h"
 #include "common/clock.h"
+#include "common/integer.h"
 #include "daemon/service/lateness.h"
 #include "daemon/service/specialised.h"
 
@@ -36,12 +37,12 @@ static Checks checks_of(const Execution *execution)
 int64_t driver_checked_memory(const Plan *plan, const int64_t *sizes, int threads, int64_t region_bytes,
                               Checks checks)
 {
-    int64_t most = 0, scratch, memory = 0;
+    int64_t most = 0, memory = 0;
     FOR_EACH (launch, plan->launches)
         if (buffer_align(sizes[launch->scratch_bytes]) > most)
             most = buffer_align(sizes[launch->scratch_bytes]);
     buffer_place(&memory, run_buffer_bytes(plan, sizes, checks));
-    buffer_place(&memory, __builtin_mul_overflow(most, threads, &scratch) ? INT64_MAX : scratch);
+    buffer_place(&memory, saturating_multiply(most, threads));
     buffer_place(&memory, region_bytes);
     return memory;
 }
