@@ -6,6 +6,7 @@
 #include "daemon/http/routes.h"
 #include "daemon/http/tensor_json.h"
 #include "daemon/http/triton_json.h"
+#include "daemon/service/methods.h"
 #include "daemon/service/wire.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -28,9 +29,7 @@ static Status write_tensors(Arena *arena, const Inference__ModelInferRequest *re
 /* What has been read is packed, as for its handler, and written as JSON again. */
 static Status decode(Arena *arena, const HttpRoute *route, const char *path, HttpBody body)
 {
-    const ProtobufCMessageDescriptor *type = protobuf_c_service_descriptor_get_method_by_name(
-                                                 &inference__grpcinference_service__descriptor, route->method)
-                                                 ->input;
+    const ProtobufCMessageDescriptor *type = service_find_method(route->method)->request.descriptor;
     ProtobufCMessage *message = wire_message(arena, type);
     TRY(route_decode(arena, arena, route, path, body, message));
     protobuf_c_message_pack(message, arena_alloc(arena, protobuf_c_message_get_packed_size(message)));
