@@ -83,6 +83,7 @@ def test_version_1_is_read_applied_and_written_back(team, target):
 def test_an_interrupted_tuning_keeps_its_winner_through_a_restart(team, target):
     _, alice, _ = team
     give_record(alice, target)
+    (given,) = alice.query("records", "list")
     with start_tuning(alice, *CALL, "--budget", "5m") as tuning:
         assert "won" in tuning.stderr.readline()
         tuning.send_signal(signal.SIGINT)
@@ -91,10 +92,13 @@ def test_an_interrupted_tuning_keeps_its_winner_through_a_restart(team, target):
     assert report["wrong"] == report["failed"] == 0
     team[0].computectl("cache", "clear")
     alice.daemon.restart()
-    last = {win["decision"]: win["after"] for win in report["wins"]}
-    (record,) = alice.query("records", "list")
-    assert {pick["decision"]: pick["value"] for pick in record["picks"]} == {"tile": "1x1/1"} | last
-    assert f"from tuned record {record['id']}" in origins(alice)
+    expected = {given["id"]: {"tile": "1x1/1"}}
+    for win in report["wins"]:  # the copy that packs b is a stage too, and may win a record of its own
+        expected.setdefault(win["record"], {})[win["decision"]] = win["after"]
+    records = alice.query("records", "list")
+    kept = {one["id"]: {pick["decision"]: pick["value"] for pick in one["picks"]} for one in records}
+    assert kept == expected
+    assert f"from tuned record {given['id']}" in origins(alice)
     assert_near(alice.infer("matmul", INPUTS)["c"], INPUTS["a"] @ INPUTS["b"])
 
 
